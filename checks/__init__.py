@@ -1,0 +1,1 @@
+"""Independent references, and their comparison with jaxfit. Run `python -m checks`."""

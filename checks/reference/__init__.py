@@ -1,0 +1,1 @@
+"""Hand-derived and standard-library references. None imports what it checks."""

@@ -1,0 +1,10 @@
+"""Fit models in JAX, and learn whether the answer means anything.
+
+Import the part that you need: `jaxfit.cp`, `jaxfit.optim`, `jaxfit.data` or `jaxfit.report`.
+Importing `jaxfit` itself loads none of them, and none of them changes a JAX setting.
+"""
+
+from jaxfit._errors import InputError
+
+__all__ = ["InputError"]
+__version__ = "0.1.0"
