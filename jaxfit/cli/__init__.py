@@ -1,0 +1,96 @@
+"""The `jaxfit` command: arguments in, calls out.
+
+Each command is a module with `add_parser(subparsers)`, which sets `run(args)` as a default. `run`
+returns an exit status, or `None` for success. A command imports JAX inside `run`, never at the
+top of its module, so that `jaxfit --help` answers at once.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from jaxfit import InputError, __version__
+
+__all__ = ["main"]
+
+_COMMANDS: tuple[ModuleType, ...] = ()
+
+# What a shell reports for a program stopped by SIGINT and by SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv` (by default, the program's arguments), and return its status."""
+    try:
+        status = _run(argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits, which must not raise a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (InputError, OSError) as error:
+        print(f"jaxfit: error: {_describe(error)}", file=sys.stderr)
+        return _BAD_INPUT
+    return status
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    try:
+        args = _parser().parse_args(argv)
+    except SystemExit as stop:  # argparse has printed the help, the version or its complaint
+        return int(stop.code or 0)
+    _configure_jax()
+    return args.run(args) or 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jaxfit",
+        description="Fit CP (PARAFAC) models and audit optimisers, and learn whether the answer "
+        "means anything.",
+    )
+    parser.add_argument("--version", action="version", version=f"jaxfit {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
+
+
+def _configure_jax() -> None:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_compilation_cache_dir", _cache_folder())
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+
+def _cache_folder() -> str | None:
+    """Where compiled code is kept between runs, or `None` if it cannot be kept."""
+    chosen = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if chosen is not None and (not chosen or "://" in chosen):
+        return chosen or None
+    try:
+        folder = Path(chosen) if chosen else _user_cache() / "jaxfit"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
+        return None
+    return str(folder) if os.access(folder, os.W_OK) else None
+
+
+def _user_cache() -> Path:
+    if named := os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME"):
+        return Path(named)
+    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
