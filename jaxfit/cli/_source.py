@@ -1,0 +1,92 @@
+"""The arguments that name a tensor and prepare it, for every command that reads one."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxfit.data import Preprocessed
+
+_READING = ("variable", "modes", "sheet", "decimal", "encoding", "included_only")
+_PREPROCESSING = ("center", "scale", "rayleigh", "raman", "emission", "excitation")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add SOURCE, and the options for reading and preprocessing it."""
+    parser.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="a file (.npy, .npz, .mat, .nc, .csv, .tsv, .xlsx, .parquet), a folder of matrices, "
+        "or example:NAME (covid, il2, kinetic, indian-pines)",
+    )
+    _add_preprocessing(parser)
+    _add_reading(parser)
+
+
+def load(args: argparse.Namespace) -> "Preprocessed":
+    """The tensor that the arguments name, preprocessed as they ask."""
+    from jaxfit import data
+
+    tensor = data.read(args.source, **{name: getattr(args, name) for name in _READING})
+    return data.preprocess(tensor, **{name: getattr(args, name) for name in _PREPROCESSING})
+
+
+def mode(text: str) -> int | str:
+    """The argument type for one mode, by index or by name."""
+    text = text.strip()
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
+def modes(text: str) -> list[int | str]:
+    """The argument type for modes separated by commas."""
+    return [mode(part) for part in text.split(",")]
+
+
+def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
+    about = (
+        "Modes go by name, or by index from 0. Masking comes first, then centring, then scaling."
+    )
+    add = parser.add_argument_group("preprocessing", about).add_argument
+    several = {"type": modes, "action": "extend", "metavar": "MODES"}
+    add("--center", **several, help="subtract the mean across each of these modes, such as 0,1")
+    add("--scale", **several, help="divide each slice of these modes by its root mean square")
+    add(
+        "--rayleigh",
+        type=_widths,
+        metavar="NM[,NM]",
+        help="mask this far on each side of first- and second-order Rayleigh scatter",
+    )
+    add(
+        "--raman", type=float, metavar="NM", help="mask this far on each side of water's Raman line"
+    )
+    for role in ("emission", "excitation"):
+        add(f"--{role}", type=mode, metavar="MODE", help=f"the {role} mode, if it is not evident")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading", "Needed only where a file is ambiguous."
+    ).add_argument
+    add("--variable", metavar="NAME", help="the array to read, or a long table's column of values")
+    add(
+        "--modes", type=_names, metavar="COLUMNS", help="a long table's mode columns, such as a,b,c"
+    )
+    add("--sheet", metavar="NAME", help="the sheet of a workbook that holds the long table")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: '.' or ','")
+    add("--encoding", metavar="NAME", help="the encoding of text that is not UTF-8, such as cp1252")
+    add(
+        "--included-only",
+        action="store_true",
+        help="keep only the levels that a PLS_Toolbox DataSet marks as included",
+    )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _widths(text: str) -> float | tuple[float, ...]:
+    try:
+        widths = tuple(float(part) for part in text.split(",", 1))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give one or two widths in nm, not {text!r}") from None
+    return widths if len(widths) == 2 else widths[0]

@@ -1,0 +1,131 @@
+"""What the cells of a table mean: a number, a missing value or a label."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit.data._options import option
+
+Cell = str | float
+"""Text without spaces around it, or a number from a format that stores numbers as such."""
+
+_MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "-", "--", "?"]
+)
+_GAPS = " \u00a0\u202f\u2009'\u2019"  # between thousands, whichever the decimal mark
+_LONGEST_EXACT = 15  # digits of a whole number that float64 is sure to keep
+
+
+def _spelling(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{_GAPS}]\d{{3}})+)"
+    digits = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
+    return re.compile(rf"[-+\u2212]?{digits}(?:[eE][-+\u2212]?\d+)?")
+
+
+_SPELLING = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_TO_PLAIN = {
+    mark: str.maketrans(f"{mark}\u2212", ".-", group + _GAPS) for mark, group in (".,", ",.")
+}
+
+
+def is_missing(cell: Cell) -> bool:
+    """Whether a cell among values says that there is none."""
+    return cell.lower() in _MISSING if isinstance(cell, str) else math.isnan(cell)
+
+
+def is_number(cell: Cell) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return not isinstance(cell, str) or any(s.fullmatch(cell) for s in _SPELLING.values())
+
+
+def is_text(cell: Cell) -> bool:
+    """Whether a cell is neither a number nor a missing value."""
+    return not is_missing(cell) and not is_number(cell)
+
+
+def as_text(cell: Cell) -> str:
+    """A cell as a label, the same however its accents and spaces were typed."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", " ".join(cell.split()))
+    return f"{cell:.15g}"
+
+
+def counts_rows(cells: Sequence[Cell]) -> bool:
+    """Whether the cells are 0, 1, 2, ... or 1, 2, 3, ..."""
+    return any(
+        all(as_text(cell) == str(n) for n, cell in enumerate(cells, start)) for start in (0, 1)
+    )
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What is known of how a table spells numbers: its separator, and the user's decimal mark."""
+
+    separator: str | None = None
+    decimal: str | None = None
+
+    def values(self, cells: Sequence[Cell], place: Callable[[int], str]) -> np.ndarray:
+        """The cells as numbers, NaN where missing. `place` says where a cell is, for a refusal."""
+        texts = {n: c for n, c in enumerate(cells) if isinstance(c, str) and not is_missing(c)}
+        mark = self.decimal or self._decimal_mark(texts.values())
+        if mark is None:
+            n = next(n for n, text in texts.items() if "," in text or "." in text)
+            raise InputError(
+                f"{place(n)}: {texts[n]!r} may have a decimal mark or a thousands separator. "
+                f"Say which of '.' and ',' is the decimal mark with {option('decimal')}."
+            )
+        values = np.array([np.nan if isinstance(cell, str) else cell for cell in cells], float)
+        for n, text in texts.items():
+            if not _SPELLING[mark].fullmatch(text):
+                raise InputError(f"{place(n)}: {_not_a_number(text, mark)}")
+            values[n] = float(text.translate(_TO_PLAIN[mark]))
+        for n in np.flatnonzero(np.isinf(values)):
+            raise InputError(f"{place(int(n))}: {_not_a_number('inf', mark)}")
+        return values
+
+    def labels(self, cells: Sequence[Cell]) -> list[float] | list[str]:
+        """The cells as numbers if all of them are and nothing is lost by it, or else as text."""
+        texts = [as_text(cell) for cell in cells]
+        if not all(map(is_number, cells)) or any(map(_is_code, texts)):
+            return texts
+        try:
+            numbers = self.values(cells, str).tolist()
+        except InputError:
+            return texts
+        # 300 and 300.0 are one wavelength, but 1.1 and 1.10 may be two questions.
+        fractions = {text: n for text, n in zip(texts, numbers, strict=True) if n % 1}
+        return numbers if len(set(fractions.values())) == len(fractions) else texts
+
+    def _decimal_mark(self, texts: Iterable[str]) -> str | None:
+        """The mark that the numbers show, or that the separator implies. `None` if neither does."""
+        doubtful, has_hundreds = set(), False
+        for text in texts:
+            marks = [mark for mark, spelling in _SPELLING.items() if spelling.fullmatch(text)]
+            if len(marks) == 1:
+                return marks[0]
+            if marks:
+                doubtful |= set(text) & set(marks)
+                has_hundreds |= len(text) == 3 and text.isdigit()
+        if "," in doubtful:
+            return "," if self.separator == ";" and "." not in doubtful else None
+        return None if doubtful and has_hundreds and self.separator == ";" else "."
+
+
+def _is_code(text: str) -> bool:
+    return bool(re.match(r"0\d", text)) or (text.isdigit() and len(text) > _LONGEST_EXACT)
+
+
+def _not_a_number(text: str, mark: str) -> str:
+    if text.lower().lstrip("+-") in ("inf", "infinity"):
+        return "the value is infinite. Correct it, or leave the cell empty if it is missing."
+    if is_number(text):
+        return (
+            f"{text!r} does not have the decimal mark {mark!r} of the other numbers. "
+            f"Use one mark throughout, or check {option('decimal')}."
+        )
+    return f"{text!r} is text, not a number. Correct it, or leave the cell empty if it is missing."

@@ -1,0 +1,88 @@
+"""MATLAB files: plain arrays, the N-way toolbox's unfolded ones, and PLS_Toolbox DataSets."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit._tensor import Mode, Tensor
+from jaxfit.data._damage import reading
+from jaxfit.data._matfile import mat_variables
+from jaxfit.data._options import Options, option
+from jaxfit.data._variables import Variable, as_labels, choose, with_axes
+
+_Variables = dict[str, Variable]
+
+
+def read_mat(path: Path, options: Options) -> Tensor:
+    """The file's tensor, with whatever names and labels are stored beside it."""
+    options.allow("a .mat file", "variable", "included_only")
+    with reading(path, "a MATLAB file"), mat_variables(path) as stored:
+        variables = {name: _refolded(name, stored) for name in stored}
+        wanted = options.variable
+        if f"{wanted}.data" in variables:
+            wanted = f"{wanted}.data"
+        name = choose({n: v.shape for n, v in variables.items()}, wanted, path)
+        struct = name.removesuffix("data")
+        if f"{struct}axisscale" in variables:
+            fields = {n.removeprefix(struct): v for n, v in stored.items() if n.startswith(struct)}
+            return _dataset(fields, options.included_only)
+        options.allow("an array that is not in a DataSet", "variable")
+        return with_axes(variables[name].load(), variables)
+
+
+def _refolded(name: str, variables: _Variables) -> Variable:
+    """A matrix X in the shape that a vector DimX gives it, if there is one."""
+    matrix, sizes = variables[name], variables.get(f"Dim{name}")
+    if len(matrix.shape) != 2 or sizes is None or not sizes.is_vector:
+        return matrix
+    shape = tuple(int(size) for size in sizes.load().ravel())
+    if math.prod(shape) != math.prod(matrix.shape) or shape[0] != matrix.shape[0]:
+        return matrix
+    return Variable(shape, lambda: matrix.load().reshape(shape, order="F"))
+
+
+def _dataset(fields: _Variables, included_only: bool) -> Tensor:
+    values = fields["data"].load()
+    modes = tuple(_dataset_mode(fields, n, size) for n, size in enumerate(values.shape))
+    included = [_included(fields, n, size) for n, size in enumerate(values.shape)]
+    shape = tuple(map(len, included))
+    if shape == values.shape:
+        return Tensor(values, modes)
+    marked = f"The DataSet marks {shape} of its {values.shape} levels as included."
+    if included_only:
+        kept = tuple(map(_some_levels, modes, included))
+        return Tensor(values[np.ix_(*included)], kept, (f"{marked} Only those were read.",))
+    notice = f"{marked} All were read; {option('included_only')} leaves out the rest."
+    return Tensor(values, modes, (notice,))
+
+
+def _dataset_mode(fields: _Variables, n: int, size: int) -> Mode:
+    """Each field has a row for each mode: its content, then the content's name."""
+    axes = [field for field in ("label", "axisscale") if _cell(fields, field, n).size == size]
+    titles = [_cell(fields, "title", n), *(_cell(fields, field, n, 1) for field in axes)]
+    name = next((str(title.flat[0]).strip() for title in titles if title.size), f"mode {n}")
+    return Mode(name, as_labels(_cell(fields, axes[0], n)) if axes else None)
+
+
+def _included(fields: _Variables, n: int, size: int) -> np.ndarray:
+    levels = _cell(fields, "include" if "include" in fields else "includ", n).ravel().astype(int)
+    if ((levels < 1) | (levels > size)).any():
+        raise InputError(f"The DataSet includes levels that mode {n} lacks. Save it again.")
+    return levels - 1 if levels.size else np.arange(size)
+
+
+def _cell(fields: _Variables, field: str, row: int, column: int = 0) -> np.ndarray:
+    """One cell of a field's first set, or an empty array if there is none."""
+    cells = fields[field].load() if field in fields else np.empty((0, 0))
+    cells = cells.reshape(-1, 1) if cells.ndim == 1 else cells
+    if row >= cells.shape[0] or column >= cells.shape[1]:
+        return np.empty(0)
+    cell = np.asarray(cells[row, column] if cells.ndim == 2 else cells[row, column, 0])
+    return np.array(["".join(line.ravel()) for line in cell.flat]) if cell.dtype == object else cell
+
+
+def _some_levels(mode: Mode, levels: np.ndarray) -> Mode:
+    labels = None if mode.labels is None else as_labels(np.array(mode.labels)[levels])
+    return Mode(mode.name, labels)

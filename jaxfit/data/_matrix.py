@@ -1,0 +1,164 @@
+"""One sample's matrix in a sheet, with labels in its first row and column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit.data._cells import Cell, as_text, counts_rows, is_missing, is_number, is_text
+from jaxfit.data._sheets import Sheet
+
+# "230 nm", and the X230 that R makes of a column called 230.
+_WAVELENGTH = re.compile(r"X(\d{3,}(?:\.\d+)?)|([\d.,]+) ?nm")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The cells that hold values, and their labels. An axis without labels has `None`."""
+
+    body: Sheet
+    rows: list[float] | list[str] | None
+    columns: list[float] | list[str] | None
+    corner: str = ""
+    notices: tuple[str, ...] = ()
+
+    def values(self) -> np.ndarray:
+        """The numbers, once the labels are seen to give each its own place."""
+        body = self.body
+        _check_labels(self.rows, "row", body.lines, body.where)
+        _check_labels(self.columns, "column", body.columns, body.where)
+        width = body.cells.shape[1]
+        numbers = body.dialect.values(
+            list(body.cells.flat), lambda n: body.place(*divmod(n, width))
+        )
+        return numbers.reshape(body.cells.shape)
+
+
+def find_matrix(sheet: Sheet) -> Matrix | None:
+    """The matrix under any title, or `None` if the sheet has no block of numbers."""
+    sheet = sheet.part(slice(_header_row(sheet.cells), None)).trimmed()
+    if min(sheet.cells.shape) < 2 or not _holds_numbers(sheet.cells[1:, 1:]):
+        return None
+    sheet = _without_row_numbers(_with_corner(sheet))
+    corner, header, side = sheet.cells[0, 0], sheet.cells[0, 1:], sheet.cells[1:, 0]
+    if is_number(corner) and not _are_axes(sheet):
+        return Matrix(sheet, None, None)
+    columns = _labels(header, sheet)
+    if all(map(is_text, sheet.cells[0])) and _are_measurements(side, sheet):
+        return Matrix(sheet.part(slice(1, None)), None, _labels(sheet.cells[0], sheet))
+    sheet, notices = _without_notes(sheet.part(slice(1, None)))
+    rows = _labels(sheet.cells[:, 0], sheet)
+    name = as_text(corner) if is_text(corner) else ""
+    return Matrix(sheet.part(columns=slice(1, None)), rows, columns, name, notices)
+
+
+def _holds_numbers(cells: np.ndarray) -> bool:
+    """Whether the cells are numbers, allowing for slips, or else are all marked as missing."""
+    sample = cells[:100, :100].ravel()
+    return any(map(is_number, sample)) or all(map(is_missing, sample))
+
+
+def _header_row(cells: np.ndarray) -> int:
+    """The first row that spans the matrix, unless it is a title over the row that does."""
+    filled = cells != ""
+    shared = np.flatnonzero(filled.sum(axis=0) >= max(2, filled.sum(axis=0).max(initial=0) / 4))[1:]
+    for at, row in enumerate(cells[:-1]):
+        spanned = filled[at, shared].sum()
+        if str(row[0]).startswith("#") or not spanned or spanned < len(shared) - 1:
+            continue
+        below, is_words = cells[at + 1], not any(map(is_number, row))
+        is_over_header = is_words and filled[at + 1, shared].all() and not filled[at + 1, 0]
+        is_short = spanned < len(shared) and len(shared) < 4 and not _is_one_kind(row[filled[at]])
+        if not (is_over_header and any(map(is_number, below))) and not is_short:
+            return at
+    return 0
+
+
+def _is_one_kind(cells: Sequence[Cell] | np.ndarray) -> bool:
+    return len({is_number(cell) for cell in cells}) == 1
+
+
+def _with_corner(sheet: Sheet) -> Sheet:
+    """Move a header that starts over the row labels, as R writes it, one place to the right."""
+    header = sheet.cells[0]
+    if header[-1] != "" or header[0] == "" or not _is_one_kind(header[:-1]):
+        return sheet
+    if np.mean(sheet.cells[1:, -1] != "") < 0.5:  # a stray remark, not the last column
+        return sheet
+    return replace(sheet, cells=np.vstack([np.roll(header, 1), sheet.cells[1:]]))
+
+
+def _without_row_numbers(sheet: Sheet) -> Sheet:
+    """Drop a data frame's index, where the next column holds the row labels."""
+    corner, name, *rest = sheet.cells[0]
+    is_named_axis = is_text(name) and bool(rest) and isinstance(_labels(rest, sheet)[0], float)
+    is_axis = is_named_axis and isinstance(_labels([name], sheet)[0], str)
+    if corner == "" and (is_axis or all(map(is_text, sheet.cells[1:, 1]))):
+        return (
+            sheet.part(columns=slice(1, None)) if counts_rows(list(sheet.cells[1:, 0])) else sheet
+        )
+    return sheet
+
+
+def _are_axes(sheet: Sheet) -> bool:
+    """Whether a first row and column that meet in a number are labels around a placeholder."""
+    (corner,) = sheet.dialect.labels([sheet.cells[0, 0]])
+    edges = [_labels(edge, sheet) for edge in (sheet.cells[0, 1:], sheet.cells[1:, 0])]
+    is_worded = all(map(is_text, sheet.cells[1:, 0]))
+    return is_worded or (corner == 0 and all(map(_runs_one_way, edges)))
+
+
+def _runs_one_way(labels: list[float] | list[str]) -> bool:
+    if isinstance(labels[0], str):
+        return False
+    return abs(np.sign(np.diff(labels)).sum()) == len(labels) - 1
+
+
+def _are_measurements(cells: np.ndarray, sheet: Sheet) -> bool:
+    labels = _labels(cells, sheet)
+    return not _runs_one_way(labels) and any(isinstance(n, float) and n % 1 for n in labels)
+
+
+def _labels(cells: Sequence[Cell] | np.ndarray, sheet: Sheet) -> list[float] | list[str]:
+    found = [_WAVELENGTH.fullmatch(as_text(cell)) for cell in cells]
+    if all(found):
+        return sheet.dialect.labels([match[1] or match[2] for match in found if match])
+    return sheet.dialect.labels(list(cells))
+
+
+def _without_notes(sheet: Sheet) -> tuple[Sheet, tuple[str, ...]]:
+    """Drop rows of units, footnotes and totals. The first column of `sheet` is its labels."""
+    labels, body = sheet.cells[:, 0], sheet.cells[:, 1:]
+    has_numbers = np.array([any(map(is_number, row)) for row in body])
+    on_an_axis = has_numbers.any() and np.mean([is_number(c) for c in labels[has_numbers]]) > 0.5
+    is_word = np.array([c == "" or (on_an_axis and not is_number(c)) for c in labels])
+    notes = is_word & ~has_numbers
+    last = np.flatnonzero(~notes)[-1:]
+    notes[last] = _ends_with_totals(sheet.part(~notes))
+    notices = (
+        f"{sheet.place(row)} is not data, and was left out." for row in np.flatnonzero(notes)
+    )
+    return sheet.part(~notes), tuple(notices)
+
+
+def _ends_with_totals(sheet: Sheet) -> bool:
+    if len(sheet.cells) < 3 or as_text(sheet.cells[-1, 0]).lower() not in ("total", "sum"):
+        return False
+    values = Matrix(sheet.part(columns=slice(1, None)), None, None).values()
+    return np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
+
+
+def _check_labels(
+    labels: Sequence[Cell] | None, kind: str, numbers: np.ndarray, where: str
+) -> None:
+    seen: dict[Cell, int] = {}
+    for label, number in zip(labels or (), numbers, strict=False):
+        if label == "":
+            raise InputError(f"{where}: {kind} {number} has no label. Label it, or delete it.")
+        if seen.setdefault(label, number) != number:
+            raise InputError(
+                f"{where}: {kind} {number} repeats the label {as_text(label)!r} of {kind} "
+                f"{seen[label]}. A matrix needs a different label for each row and column."
+            )

@@ -1,0 +1,34 @@
+"""netCDF files and xarray objects."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxfit._tensor import Mode, Tensor, as_tensor
+from jaxfit.data._damage import reading
+from jaxfit.data._memory import require_room
+from jaxfit.data._options import Options
+from jaxfit.data._variables import as_labels, choose
+
+
+def read_netcdf(path: Path, options: Options) -> Tensor:
+    """The file's tensor, with its fill values as NaN."""
+    import xarray
+
+    with reading(path, "netCDF"), xarray.open_dataset(path, decode_timedelta=False) as dataset:
+        return read_xarray(dataset, str(path), options)
+
+
+def read_xarray(source: Any, where: str, options: Options) -> Tensor:
+    """A `DataArray`, or the tensor in a `Dataset`, with its dimensions and coordinates."""
+    options.allow("netCDF or xarray data", "variable")
+    if hasattr(source, "data_vars"):
+        shapes = {name: array.shape for name, array in source.data_vars.items()}
+        source = source[choose(shapes, options.variable, where)]
+    require_room(source.shape, where)
+    modes = tuple(
+        Mode(str(dim), as_labels(np.asarray(source[dim])) if dim in source.coords else None)
+        for dim in source.dims
+    )
+    return as_tensor(Tensor(source.values, modes))

@@ -1,0 +1,72 @@
+"""NumPy's .npy and .npz files. Nothing here unpickles."""
+
+import math
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from jaxfit._errors import InputError
+from jaxfit._tensor import Tensor, as_tensor
+from jaxfit.data._damage import reading
+from jaxfit.data._memory import require_room
+from jaxfit.data._options import Options
+from jaxfit.data._variables import Variable, choose, with_axes
+
+_ALIGNMENT = 64  # bytes; JAX on a CPU can share an array that starts on such a boundary
+
+
+def read_npy(path: Path, options: Options) -> Tensor:
+    """The file's array. One of float64 is read straight into the memory that it stays in."""
+    options.allow("a .npy file")
+    with reading(path, "a .npy file"), path.open("rb") as file:
+        shape, fortran_order, dtype = _header(file)
+        _refuse_objects(dtype, str(path))
+        require_room(shape, str(path))
+        values = _aligned_bytes(math.prod(shape) * dtype.itemsize)
+        if file.readinto(values.data) < values.size:
+            raise EOFError("it ends before its last entry")
+        values = values.view(dtype).reshape(shape, order="F" if fortran_order else "C")
+    return as_tensor(values)
+
+
+def read_npz(path: Path, options: Options) -> Tensor:
+    """The archive's tensor, labelled by the vectors beside it."""
+    options.allow("a .npz file", "variable")
+    with reading(path, "a .npz file"), zipfile.ZipFile(path) as archive:
+        variables, dtypes = {}, {}
+        for member in (name for name in archive.namelist() if name.endswith(".npy")):
+            name = member.removesuffix(".npy")
+            with archive.open(member) as file:
+                shape, _, dtypes[name] = _header(file)
+            variables[name] = Variable(shape, partial(_load_member, archive, member))
+        name = choose({n: v.shape for n, v in variables.items()}, options.variable, path)
+        _refuse_objects(dtypes[name], f"{name!r} in {path}")
+        plain = {n: v for n, v in variables.items() if not dtypes[n].hasobject}
+        return with_axes(variables[name].load(), plain)
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    is_first_version = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
+
+
+def _load_member(archive: zipfile.ZipFile, member: str) -> np.ndarray:
+    with archive.open(member) as file:
+        return npy.read_array(file, allow_pickle=False)
+
+
+def _refuse_objects(dtype: np.dtype, where: str) -> None:
+    if dtype.hasobject:
+        raise InputError(
+            f"{where} holds pickled Python objects, which jaxfit never loads because they can "
+            "run code. Save it as numbers: np.save(path, np.asarray(x, dtype=float))."
+        )
+
+
+def _aligned_bytes(count: int) -> np.ndarray:
+    buffer = np.empty(count + _ALIGNMENT, np.uint8)
+    return buffer[-buffer.ctypes.data % _ALIGNMENT :][:count]

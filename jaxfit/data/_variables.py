@@ -1,0 +1,96 @@
+"""Finding the tensor and its axes among a file's named arrays."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit._tensor import Mode, Tensor
+from jaxfit.data._memory import require_room
+from jaxfit.data._options import listed, option
+
+Labels = tuple[str, ...] | tuple[float, ...]
+
+_NAMED_AS_AXIS = re.compile(r"ax$|axis|label|name|wave", re.IGNORECASE)
+_NOT_AN_AXIS = re.compile(r"^(readme|notes?|comments?|description|shape|dims?|DimX)$", re.I)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array in a file, whose shape is known before it is loaded."""
+
+    shape: tuple[int, ...]
+    load: Callable[[], np.ndarray]
+
+    @property
+    def is_vector(self) -> bool:
+        return bool(self.shape) and math.prod(self.shape) == max(self.shape) > 1
+
+
+def choose(shapes: Mapping[str, tuple[int, ...]], wanted: str | None, where: object) -> str:
+    """The name of the array to read: `wanted`, or else the only one with three or more modes."""
+    names = [name for name, shape in shapes.items() if len(shape) >= 3]
+    held = listed((f"{name} {shape}" for name, shape in shapes.items()), 20) or "nothing"
+    if wanted is not None and wanted not in shapes:
+        raise InputError(f"{where} has no variable {wanted!r}. It holds {held}.")
+    if wanted is None and not names:
+        raise InputError(
+            f"{where} has no array with three or more modes. It holds {held}. "
+            "Stack your matrices along a new mode, and save that."
+        )
+    if wanted is None and len(names) > 1:
+        raise InputError(
+            f"{where} has several arrays with three or more modes: {listed(names)}. "
+            f"Choose one with {option('variable')}."
+        )
+    name = names[0] if wanted is None else wanted
+    require_room(shapes[name], f"{name!r} in {where}")
+    return name
+
+
+def with_axes(values: np.ndarray, variables: Mapping[str, Variable]) -> Tensor:
+    """`values`, with each mode named and labelled by the vector that can only be its axis."""
+    axes = _possible_axes(variables, values.shape)
+    modes, unused = [], []
+    for n, size in enumerate(values.shape):
+        names = [name for name, labels in axes.items() if len(labels) == size]
+        names = [name for name in names if _NAMED_AS_AXIS.search(name)] or names
+        certain = len(names) == 1 and values.shape.count(size) == 1
+        modes.append(Mode(names[0], axes[names[0]]) if certain else Mode(f"mode {n}"))
+        unused += [] if certain else names
+    notice = (
+        f"{listed(dict.fromkeys(unused))} may be axes, but their lengths do not show which "
+        "belongs to which mode, so they are not used as labels."
+    )
+    return Tensor(values, tuple(modes), (notice,) if unused else ())
+
+
+def as_labels(vector: np.ndarray) -> Labels:
+    """A vector's entries as all numbers or all text."""
+    if vector.dtype.kind in "iuf":
+        # By way of text, so that a float32 0.1 stays 0.1.
+        return tuple(float(str(entry)) for entry in vector.ravel())
+    if vector.dtype.kind == "M":
+        return tuple(np.datetime_as_string(vector.ravel(), unit="auto").tolist())
+    return tuple(entry.strip() for entry in vector.ravel().astype(str).tolist())
+
+
+def _possible_axes(variables: Mapping[str, Variable], shape: tuple[int, ...]) -> dict[str, Labels]:
+    vectors = {
+        name: variable.load()
+        for name, variable in variables.items()
+        if variable.is_vector and max(variable.shape) in shape and not _NOT_AN_AXIS.match(name)
+    }
+    return {name: as_labels(v) for name, v in vectors.items() if _may_be_axis(name, v.ravel())}
+
+
+def _may_be_axis(name: str, vector: np.ndarray) -> bool:
+    """Text, or numbers that run one way. Other numbers are measurements on the samples."""
+    if vector.dtype.kind not in "iuf":
+        return vector.dtype.kind in "USM"
+    steps = np.diff(vector.astype(float))
+    ordered = (steps > 0).all() or (steps < 0).all()
+    return bool(np.isfinite(vector).all() and (ordered or _NAMED_AS_AXIS.search(name)))
