@@ -1,0 +1,26 @@
+"""CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
+
+from jaxfit.cp._als import ALS
+from jaxfit.cp._constraints import Constraints
+from jaxfit.cp._driver import Solution, Status
+from jaxfit.cp._model import Model
+from jaxfit.cp._newton import Newton
+from jaxfit.cp._objective import objective
+from jaxfit.cp._optax import Optax
+from jaxfit.cp._solve import solve
+from jaxfit.cp._stops import ErrorStop, Settled, SizeStop
+
+__all__ = [
+    "ALS",
+    "Constraints",
+    "ErrorStop",
+    "Model",
+    "Newton",
+    "Optax",
+    "Settled",
+    "SizeStop",
+    "Solution",
+    "Status",
+    "objective",
+    "solve",
+]

@@ -1,0 +1,83 @@
+"""Contractions of a tensor with factors.
+
+Factors come here transposed, as `rows` of shape (rank, levels). With the rank leading, a pass over
+the tensor is one matrix product that reads it in storage order, also under `vmap`.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import combinations
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def khatri_rao(rows: Sequence[Any]) -> Any:
+    """Each term's outer product over the given modes, flattened: shape (rank, cells)."""
+    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), rows)
+
+
+def mttkrps(x: Array, rows: list[Array]) -> Iterator[Array]:
+    """For each mode in turn, `x` contracted with all the other modes' rows.
+
+    This is a dimension tree: two passes over `x` serve every mode. `rows` is read as late as
+    possible, so a caller that replaces `rows[n]` after receiving mode n performs an ALS sweep.
+    """
+    split = tree_split(x.shape)
+    for kept in (range(split), range(split, x.ndim)):
+        yield from _descend(_first_pass(x, rows, kept), rows, kept)
+
+
+def tree_split(shape: Sequence[int]) -> int:
+    """Where to divide the modes so that the partial results are smallest."""
+    return min(range(1, len(shape)), key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:]))
+
+
+def pair_contractions(x: Array, rows: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    """For each pair of modes n < m, `x` contracted with the other modes' rows.
+
+    Each has shape (rank, levels of n, levels of m). Three passes over `x` serve every pair.
+    """
+    modes = range(x.ndim)
+    longest = sorted(modes, key=lambda n: -x.shape[n])[:3]
+    kept = {gone: [n for n in modes if n != gone] for gone in longest}
+    partial = {gone: _first_pass(x, rows, kept[gone]) for gone in longest}
+    pairs = {}
+    for pair in combinations(modes, 2):
+        gone = next(n for n in longest if n not in pair)
+        pairs[pair] = _reduce(partial[gone], rows, kept[gone], pair)
+    return pairs
+
+
+def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
+    """Contract the modes that are not kept, which are adjacent: shape (rank, *kept)."""
+    gone = [n for n in range(x.ndim) if n not in kept]
+    weights = khatri_rao([rows[n] for n in gone])
+    if 0 < gone[0] and gone[-1] < x.ndim - 1:
+        # A product for each leading index, since one product would transpose the tensor.
+        slabs = x.reshape(-1, weights.shape[1], math.prod(x.shape[gone[-1] + 1 :]))
+        product = jnp.broadcast_to(weights, (len(slabs), *weights.shape)) @ slabs
+        return jnp.moveaxis(product, 1, 0).reshape(-1, *(x.shape[n] for n in kept))
+    weights = weights.reshape(-1, *(x.shape[n] for n in gone))
+    return lax.dot_general(weights, x, ((list(range(1, weights.ndim)), gone), ((), ())))
+
+
+def _descend(partial: Array, rows: list[Array], modes: range) -> Iterator[Array]:
+    if len(modes) == 1:
+        yield partial
+        return
+    half = len(modes) // 2
+    for kept in (modes[:half], modes[half:]):
+        yield from _descend(_reduce(partial, rows, modes, kept), rows, kept)
+
+
+def _reduce(
+    partial: Array, rows: Sequence[Array], modes: Sequence[int], kept: Sequence[int]
+) -> Array:
+    """Contract term r of `partial`, of shape (rank, *modes), with row r of each mode not kept."""
+    for axis, mode in reversed(list(enumerate(modes, start=1))):
+        if mode not in kept:
+            partial = lax.dot_general(partial, rows[mode], (((axis,), (1,)), ((0,), (0,))))
+    return partial
