@@ -1,0 +1,1 @@
+"""The AdaGrad loss-scaling study of the Zerone contributors, reproduced and extended."""
