@@ -3,10 +3,12 @@
 from jaxfit.cp._als import ALS
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._driver import Solution, Status
+from jaxfit.cp._fit import fit
 from jaxfit.cp._model import Model
 from jaxfit.cp._newton import Newton
 from jaxfit.cp._objective import objective
 from jaxfit.cp._optax import Optax
+from jaxfit.cp._result import Limit, Result, Verdict
 from jaxfit.cp._solve import solve
 from jaxfit.cp._stops import ErrorStop, Settled, SizeStop
 
@@ -14,13 +16,17 @@ __all__ = [
     "ALS",
     "Constraints",
     "ErrorStop",
+    "Limit",
     "Model",
     "Newton",
     "Optax",
+    "Result",
     "Settled",
     "SizeStop",
     "Solution",
     "Status",
+    "Verdict",
+    "fit",
     "objective",
     "solve",
 ]

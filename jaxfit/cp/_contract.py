@@ -55,7 +55,7 @@ def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
     """Contract the modes that are not kept, which are adjacent: shape (rank, *kept)."""
     gone = [n for n in range(x.ndim) if n not in kept]
     weights = khatri_rao([rows[n] for n in gone])
-    if 0 < gone[0] and gone[-1] < x.ndim - 1:
+    if gone[0] > 0 and gone[-1] < x.ndim - 1:
         # A product for each leading index, since one product would transpose the tensor.
         slabs = x.reshape(-1, weights.shape[1], math.prod(x.shape[gone[-1] + 1 :]))
         product = jnp.broadcast_to(weights, (len(slabs), *weights.shape)) @ slabs

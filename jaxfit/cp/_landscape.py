@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxfit.cp._als import DORMANT
+from jaxfit.cp._als import DORMANT, sweep
 from jaxfit.cp._constraints import nonzero, retract
 from jaxfit.cp._expansion import expand
 from jaxfit.cp._model import Model, stack, unstack
@@ -40,6 +40,7 @@ class Landscape(Protocol):
     def value(self, model: Model) -> Array: ...
     def local(self, model: Model, value: Array) -> Local: ...
     def retract(self, model: Model) -> Model: ...
+    def correct(self, model: Model) -> Model: ...
 
 
 class Factors(NamedTuple):
@@ -55,6 +56,10 @@ class Factors(NamedTuple):
         fixed = self.problem.constraints.fixed
         model = Model(f if n in fixed else f * alive[None] for n, f in enumerate(model.factors))
         return retract(self.problem.constraints, model)
+
+    def correct(self, model: Model) -> Model:
+        """A straight step leaves the floor of a curved valley. One sweep brings it back."""
+        return self.retract(sweep(self.problem, model)[0])
 
     def local(self, model: Model, value: Array) -> Local:
         expansion, point, shape = expand(self.problem, model), stack(model), model.shape
@@ -86,9 +91,8 @@ class Factors(NamedTuple):
             nonnegative = rows_of(constraints.nonnegative, shape)
         if constraints.orthogonal is not None:
             orthogonal = rows_of([constraints.orthogonal], shape).astype(sizes.dtype)
-        return Region(
-            stack(model), rows_of(free, shape) & (sizes > 0)[None], nonnegative, room, orthogonal
-        )
+        movable = rows_of(free, shape) & (sizes > 0)[None] & self.problem.present
+        return Region(stack(model), movable, nonnegative, room, orthogonal)
 
 
 def stack_blocks(blocks: Sequence[Array], shape: Sequence[int]) -> Array:

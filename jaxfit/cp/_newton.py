@@ -27,7 +27,7 @@ class _Memory(NamedTuple):
 
 
 class Newton(Solver):
-    """Levenberg-Marquardt damping on the exact Hessian, with columns rebalanced after each step.
+    """Levenberg-Marquardt damping on the exact Hessian, then an ALS sweep and a rebalancing.
 
     `Status.CONVERGED` is given only when the Hessian, apart from the model's symmetries and the
     binding constraints, is positive by a margin ten times the length of the Newton step. That is
@@ -57,7 +57,7 @@ class Newton(Solver):
         dense = local.gradient.size <= self.dense_limit
         step = newton_step(local, jnp.where(proving, -memory.margin, memory.damping), dense)
         length = relative_length(local, step.change)
-        trial = landscape.retract(unstack(local.region.point + step.change, state.model.shape))
+        trial = landscape.correct(unstack(local.region.point + step.change, state.model.shape))
         value = landscape.value(trial)
         moved = ~proving & step.definite & (value <= state.value + local.rounding)
         resting = step.definite & ((jnp.abs(step.predicts) <= local.rounding) | (length <= _SHORT))

@@ -17,10 +17,14 @@ _SLAB = 1 << 18
 
 
 class Problem(eqx.Module):
-    """`x` is zero where `mask` is zero; `mask` is None for complete data; `energy` is ‖x‖²."""
+    """`x` is zero where `mask` is zero, and `mask` is None for complete data. `energy` is ‖x‖².
+
+    `present` is a column that says, for each level of each mode, whether it was observed at all.
+    """
 
     x: Array
     mask: Array | None
+    present: Array
     energy: Array
     ridge: Array
     constraints: Constraints
@@ -55,6 +59,11 @@ class Problem(eqx.Module):
         """About how much of `value` is rounding error. It grows as the terms cancel."""
         entry = 8 * jnp.finfo(self.x.dtype).eps * (jnp.sum(model.sizes) + jnp.sqrt(self.energy))
         return entry * (jnp.sqrt(value) + entry)
+
+
+def level_counts(mask: Any) -> list[Any]:
+    """For each mode, how many entries of each slice are observed."""
+    return [mask.sum(tuple(m for m in range(mask.ndim) if m != n)) for n in range(mask.ndim)]
 
 
 def product_except(grams: list[Any], *modes: int) -> Any:

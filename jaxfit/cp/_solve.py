@@ -12,7 +12,7 @@ from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit.cp._constraints import Constraints, check_modes
 from jaxfit.cp._driver import Solution, Solver, Status, Stop, iterate
 from jaxfit.cp._model import Model
-from jaxfit.cp._problem import Problem
+from jaxfit.cp._problem import Problem, level_counts
 
 
 def solve(
@@ -72,10 +72,12 @@ def _solve(
         x.astype(dtype),
         jax.tree.map(lambda a: jnp.asarray(a, dtype), (model, ridge, constraints)),
     )
+    present = jnp.ones((sum(x.shape), 1), bool)
     if mask is not None:
         observed = (mask != 0) & ~jnp.isnan(x)
         x, mask = jnp.where(observed, x, 0), observed.astype(dtype)
-    problem = Problem(x, mask, jnp.vdot(x, x), ridge, constraints)
+        present = jnp.concatenate(level_counts(mask))[:, None] > 0
+    problem = Problem(x, mask, present, jnp.vdot(x, x), ridge, constraints)
     solution = iterate(
         problem, model, solver, stop, jnp.where(jnp.isfinite(problem.energy), max_steps, 0)
     )

@@ -1,0 +1,96 @@
+"""Checking the arguments of `fit`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxfit._errors import InputError, finite_number, whole_number
+from jaxfit._tensor import Mode, mode_index
+from jaxfit.cp._result import Options
+
+DEFAULT_STARTS = 32
+_MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
+
+
+def checked_options(
+    modes: Sequence[Mode], shape: Sequence[int], asked: Mapping[str, Any]
+) -> Options:
+    """`Options` from the arguments as the user gave them."""
+    bound, orthogonal, fixed = asked["bound"], asked["orthogonal"], asked["fixed"] or {}
+    if not isinstance(fixed, Mapping):
+        raise InputError("fixed must map each mode to its factor, as in fixed={0: matrix}.")
+    options = Options(
+        rank=whole_number("rank", asked["rank"], 1),
+        starts=whole_number("starts", asked["starts"], 1),
+        seed=whole_number("seed", asked["seed"], 0),
+        ridge=finite_number("ridge", asked["ridge"], zero_allowed=True),
+        bound=None if bound is None else finite_number("bound", bound),
+        nonnegative=_nonnegative(asked["nonnegative"], modes),
+        orthogonal=None if orthogonal is None else mode_index("orthogonal", orthogonal, modes),
+        fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
+    )
+    _check_memory(options, shape)
+    return options
+
+
+def fixed_factors(
+    fixed: Mapping[Any, Any] | None, modes: Sequence[Mode], shape: Sequence[int], options: Options
+) -> dict[int, np.ndarray]:
+    factors = {}
+    for mode, matrix in (fixed or {}).items():
+        n = mode_index("fixed", mode, modes)
+        factors[n] = factor = _matrix(
+            f"fixed: the factor of mode {n}", matrix, shape[n], options.rank
+        )
+        if not factor.any(axis=0).all():
+            raise InputError(f"fixed: the factor of mode {n} has a column of zeros. Remove it.")
+        if n in options.nonnegative and (factor < 0).any():
+            raise InputError(
+                f"fixed: the factor of mode {n} has negative entries, and nonnegative includes "
+                "that mode. List only the other modes in nonnegative."
+            )
+    return factors
+
+
+def initial_factors(
+    init: Any, shape: Sequence[int], rank: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The weights and factors of a `Result`, a `Model`, a (weights, factors) pair or factors."""
+    weights, factors = getattr(init, "weights", None), getattr(init, "factors", init)
+    if isinstance(init, tuple | list) and len(init) == 2:
+        weights, factors = init
+    if not isinstance(factors, Sequence) or len(factors) != len(shape):
+        raise InputError(f"init must be an earlier result, or {len(shape)} factors, one a mode.")
+    checked = [_matrix(f"init: factor {n}", f, shape[n], rank) for n, f in enumerate(factors)]
+    weights = np.ones(rank) if weights is None else weights
+    return _matrix("init: the weights", [weights], 1, rank)[0], checked
+
+
+def _nonnegative(asked: Any, modes: Sequence[Mode]) -> tuple[int, ...]:
+    if asked is None or isinstance(asked, bool | np.bool_):
+        return tuple(range(len(modes))) if asked else ()
+    several = isinstance(asked, Iterable) and not isinstance(asked, str)
+    return tuple(
+        sorted({mode_index("nonnegative", m, modes) for m in (asked if several else [asked])})
+    )
+
+
+def _matrix(name: str, matrix: Any, levels: int, rank: int) -> np.ndarray:
+    array = np.asarray(matrix)
+    if array.shape != (levels, rank):
+        raise InputError(f"{name} must have shape {(levels, rank)}, not {array.shape}.")
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold finite real numbers.")
+    return array.astype(float)
+
+
+def _check_memory(options: Options, shape: Sequence[int]) -> None:
+    rows, rank = sum(shape), options.rank
+    for name, entries in (("rank", rows * rank * rank), ("starts", rows * rank * options.starts)):
+        if entries > _MOST_ENTRIES:
+            raise InputError(
+                f"{name} {getattr(options, name)} is too large for data of shape {tuple(shape)}: "
+                f"(sum of the modes' lengths) × rank × {name} is {entries:.3g}, and the limit is "
+                f"{_MOST_ENTRIES:.3g}. Lower {name}."
+            )

@@ -1,0 +1,114 @@
+"""`fit`: from data to a model and a verdict."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxfit._precision import require_float64
+from jaxfit._tensor import as_tensor
+from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, initial_factors
+from jaxfit.cp._assemble import assemble, zero_result
+from jaxfit.cp._bounded import bounded_stand_in
+from jaxfit.cp._constraints import check_modes
+from jaxfit.cp._data import prepare
+from jaxfit.cp._driver import Status
+from jaxfit.cp._kernels import run_newton
+from jaxfit.cp._model import Model
+from jaxfit.cp._problem import Problem
+from jaxfit.cp._progress import Progress, progress_bar
+from jaxfit.cp._result import Result, Verdict
+from jaxfit.cp._search import Search, search
+from jaxfit.cp._starts import draw_starts
+from jaxfit.cp._terms import unit_columns
+
+
+def fit(
+    x: Any,
+    rank: int,
+    *,
+    starts: int | None = None,
+    seed: int = 0,
+    ridge: float = 0.0,
+    bound: float | None = None,
+    nonnegative: bool | Iterable[int | str] = False,
+    orthogonal: int | str | None = None,
+    fixed: Mapping[Any, Any] | None = None,
+    init: Any = None,
+    progress: bool = False,
+) -> Result:
+    """Fit a CP model, and say whether the best solution found is an optimum.
+
+    Args:
+        x: An array with three or more modes, a `data.Tensor` or an `xarray.DataArray`. NaN means
+            missing. Modes are given below by index, from 0, or by name.
+        rank: The number of terms.
+        starts: How many starts to try: 32, or 1 with `init`.
+        seed: The same seed gives the same result.
+        ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖.
+        bound: The largest norm that a term may have, as a multiple of ‖x‖.
+        nonnegative: True for every mode, or a list of modes.
+        orthogonal: A mode whose columns must be orthogonal.
+        fixed: Known factors, by mode. They come back as given.
+        init: The first start: an earlier result, a (weights, factors) pair or a list of factors.
+        progress: Show a progress bar on standard error.
+
+    >>> x = np.zeros((2, 2, 2))
+    >>> x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
+    >>> fit(x, rank=2).verdict
+    'no_optimum'
+    """
+    require_float64("cp.fit")
+    tensor = as_tensor(x)
+    if starts is None:
+        starts = DEFAULT_STARTS if init is None else 1
+    asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
+    asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
+    options = checked_options(tensor.modes, tensor.shape, asked)
+    given = fixed_factors(fixed, tensor.modes, tensor.shape, options)
+    warm = None if init is None else initial_factors(init, tensor.shape, options.rank)
+    data = prepare(tensor)
+    problem = data.problem(options)
+    check_modes(problem.constraints, tensor.shape, options.rank)
+    if data.norm == 0:
+        return zero_result(data, options, given)
+    rng = np.random.default_rng(options.seed)
+    first = draw_starts(problem, rng, options.starts, options.rank)
+    if warm is not None:
+        _place(first, warm[0] / data.norm, warm[1])
+    for n, factor in given.items():
+        first.factors[n][:] = unit_columns([factor])[0]
+    with progress_bar(progress, f"rank {options.rank}") as bar:
+        found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
+        shown = found.best
+        if shown.verdict == Verdict.NO_OPTIMUM:
+            shown = bounded_stand_in(problem, found)
+    value = shown.value
+    if options.ridge:
+        value = run_newton(replace(problem, ridge=np.float64(0)), shown.model, steps=0).value
+    return assemble(data, options, given, found, shown, math.sqrt(value))
+
+
+def _place(starts: Model, weights: np.ndarray, factors: list[np.ndarray]) -> None:
+    """Make these the first start. A dead term keeps its random columns, at a small size."""
+    live = Model(factors).sizes * weights != 0
+    for n, (batch, factor) in enumerate(zip(starts.factors, factors, strict=True)):
+        scaled = (factor * weights if n == 0 else factor) * batch[0].any(axis=1, keepdims=True)
+        batch[0] = np.where(live, scaled, 0.01 * batch[0])
+
+
+def _with_fewest_terms(
+    problem: Problem, found: Search, starts: Model, progress: Progress
+) -> Search:
+    """An exact fit that is not unique may not need all its terms. Drop them while it stays exact."""
+    while found.best.is_exact and found.best.status != Status.CONVERGED:
+        live = np.arange(starts.rank) < np.count_nonzero(found.best.model.sizes) - 1
+        if problem.constraints.fixed or not live.any():
+            break
+        fewer = search(problem, Model(f * live for f in starts.factors), progress, settle=False)
+        if not (fewer.best.is_exact and fewer.best.verdict == Verdict.OPTIMUM):
+            break
+        found = fewer
+    return found
