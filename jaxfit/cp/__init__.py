@@ -1,6 +1,7 @@
 """CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
 
 from jaxfit.cp._als import ALS
+from jaxfit.cp._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._driver import Solution, Status
 from jaxfit.cp._fit import fit
@@ -14,6 +15,7 @@ from jaxfit.cp._stops import ErrorStop, Settled, SizeStop
 
 __all__ = [
     "ALS",
+    "ClosedForm",
     "Constraints",
     "ErrorStop",
     "Limit",
@@ -26,7 +28,9 @@ __all__ = [
     "Solution",
     "Status",
     "Verdict",
+    "closed_form",
     "fit",
+    "hyperdeterminant",
     "objective",
     "solve",
 ]
