@@ -1,6 +1,9 @@
 """CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
 
 from jaxfit.cp._als import ALS
+from jaxfit.cp._analysis._diagnose import Diagnosis, diagnose
+from jaxfit.cp._analysis._remedies import Remedies, remedies
+from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._driver import Solution, Status
@@ -17,20 +20,26 @@ __all__ = [
     "ALS",
     "ClosedForm",
     "Constraints",
+    "Diagnosis",
     "ErrorStop",
     "Limit",
     "Model",
     "Newton",
     "Optax",
+    "Remedies",
     "Result",
     "Settled",
+    "SizeCurve",
     "SizeStop",
     "Solution",
     "Status",
     "Verdict",
     "closed_form",
+    "diagnose",
     "fit",
     "hyperdeterminant",
     "objective",
+    "remedies",
+    "size_curve",
     "solve",
 ]

@@ -1,0 +1,1 @@
+"""What to do with a fit: price its remedies, judge its rank and its slices, and use its model."""

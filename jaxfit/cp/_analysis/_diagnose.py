@@ -1,0 +1,130 @@
+"""Leverage and residuals by slice, to spot outliers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxfit._table import Table
+from jaxfit._tensor import Mode
+from jaxfit.cp._analysis._fitted import fitted
+from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
+from jaxfit.cp._problem import level_counts
+from jaxfit.cp._result import Result
+
+_LEVERAGE_RATIO = 3
+_LEAST_LEVERAGE = 0.2  # Keeps the peaks of a long spectrum from standing out.
+_RESIDUAL_RATIO = 2
+_ROUNDING = 1e-7  # An error this small leaves residuals that mean nothing.
+_MOST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Slices:
+    """One mode's name, and each slice's leverage and residual. None where wholly missing."""
+
+    name: str
+    leverage: Numbers
+    residuals: Numbers
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A slice that stands out. The ratios are to its mode's mean leverage and median residual."""
+
+    mode: int
+    level: int
+    label: str
+    leverage: float
+    leverage_ratio: float
+    residual: float
+    residual_ratio: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Diagnosis(Tabular):
+    """The figures for the slices of all `modes`, and the `outliers` of each, worst first."""
+
+    modes: tuple[Slices, ...]
+    outliers: tuple[Outlier, ...]
+
+    @property
+    def leverage(self) -> tuple[np.ndarray, ...]:
+        """For each mode, each slice's pull on the model, from 0 to 1."""
+        return tuple(as_array(mode.leverage) for mode in self.modes)
+
+    @property
+    def residuals(self) -> tuple[np.ndarray, ...]:
+        """For each mode, each slice's root mean square residual, in the units of the data."""
+        return tuple(as_array(mode.residuals) for mode in self.modes)
+
+    @property
+    def table(self) -> Table:
+        header = ("mode", "slice", "leverage", "× mean", "residual", "× median", "stands out by")
+        rows, notes = [], [] if self.outliers else ["No slice stands out."]
+        for n, mode in enumerate(self.modes):
+            own = [outlier for outlier in self.outliers if outlier.mode == n]
+            rows += [(mode.name, *_cells(outlier)) for outlier in own[:_MOST_SHOWN]]
+            if len(own) > _MOST_SHOWN:
+                notes.append(f"In {mode.name}, {len(own)} stand out. The worst are shown.")
+        notes.append(
+            f"A slice stands out if its leverage is above both {_LEAST_LEVERAGE:g} and "
+            f"{_LEVERAGE_RATIO} times its mode's mean, or if its root mean square residual is "
+            f"above {_RESIDUAL_RATIO} times the median."
+        )
+        return Table(header, rows, notes)
+
+
+def diagnose(x: Any, result: Result) -> Diagnosis:
+    """Each slice's leverage and residual, and the slices that stand out by either.
+
+    Leverage is the diagonal of A (AᵀA)⁺ Aᵀ, for a mode's factor A. A slice with a high residual is
+    unlike the model. One with high leverage has shaped the model, and so may hide its residual.
+    """
+    fit, modes, outliers = fitted(x, result), [], []
+    squares = level_counts(fit.residual**2)
+    for n, (mode, counts) in enumerate(zip(result.modes, fit.data.counts, strict=True)):
+        seen = np.where(counts > 0, 1, np.nan)
+        live = result.factors[n][:, result.sizes > 0] * (counts > 0)[:, None]
+        leverage = seen * _leverage(live)
+        residuals = np.sqrt(squares[n] / (seen * counts)) * fit.data.norm
+        modes.append(Slices(mode.name, plain(leverage), plain(residuals)))
+        found = _outliers(n, mode, leverage, residuals, exact=result.error < _ROUNDING)
+        outliers += sorted(found, key=_severity, reverse=True)
+    return Diagnosis(tuple(modes), tuple(outliers))
+
+
+def _leverage(factor: np.ndarray) -> np.ndarray:
+    return np.sum(factor * np.linalg.pinv(factor, rcond=1e-10).T, axis=1)
+
+
+def _outliers(
+    n: int, mode: Mode, leverage: np.ndarray, residuals: np.ndarray, exact: bool
+) -> Iterator[Outlier]:
+    typical = max(np.nanmedian(residuals), _ROUNDING * np.nanmax(residuals))
+    pull, misfit = leverage / (np.nanmean(leverage) or 1), residuals / (typical or 1)
+    tests = {
+        "leverage": (pull > _LEVERAGE_RATIO) & (leverage > _LEAST_LEVERAGE),
+        "residual": (misfit > _RESIDUAL_RATIO) & (not exact),
+    }
+    for i in np.flatnonzero(tests["leverage"] | tests["residual"]).tolist():
+        figures = [float(values[i]) for values in (leverage, pull, residuals, misfit)]
+        reason = " and ".join(name for name, failed in tests.items() if failed[i])
+        yield Outlier(n, i, mode.label(i), figures[0], figures[1], figures[2], figures[3], reason)
+
+
+def _severity(outlier: Outlier) -> float:
+    return max(outlier.leverage_ratio / _LEVERAGE_RATIO, outlier.residual_ratio / _RESIDUAL_RATIO)
+
+
+def _cells(outlier: Outlier) -> tuple[str, ...]:
+    return (
+        outlier.label,
+        cell(outlier.leverage, ".3f"),
+        cell(outlier.leverage_ratio, ".1f"),
+        cell(outlier.residual, ".3g"),
+        cell(outlier.residual_ratio, ".1f"),
+        outlier.reason,
+    )
