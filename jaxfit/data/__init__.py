@@ -1,7 +1,9 @@
 """Reading tensors from the files that people have, and preparing them for a fit."""
 
 from jaxfit._tensor import Mode, Tensor
+from jaxfit.data._export import export
 from jaxfit.data._preprocess import Preprocessed, preprocess
 from jaxfit.data._read import read
+from jaxfit.data._saved import load, save
 
-__all__ = ["Mode", "Preprocessed", "Tensor", "preprocess", "read"]
+__all__ = ["Mode", "Preprocessed", "Tensor", "export", "load", "preprocess", "read", "save"]
