@@ -11,7 +11,7 @@ from checks import compare
 
 
 def main(argv: list[str] | None = None) -> int:
-    groups = [module.name for module in pkgutil.iter_modules(compare.__path__)]
+    groups = [m.name for m in pkgutil.iter_modules(compare.__path__) if not m.name.startswith("_")]
     parser = argparse.ArgumentParser(prog="python -m checks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=groups, default=groups, help="groups to run")
     chosen = parser.parse_args(argv).only

@@ -47,11 +47,26 @@ class Tensor:
 def as_tensor(x: Any) -> Tensor:
     """Check any array, `Tensor` or `xarray.DataArray`, and keep its names and labels."""
     values = _checked_values(x)
+    return Tensor(values, modes_of(x, values.ndim), x.notices if isinstance(x, Tensor) else ())
+
+
+def modes_of(x: Any, ndim: int) -> tuple[Mode, ...]:
+    """The names and labels that `x` carries, or plain ones."""
     if isinstance(x, Tensor):
-        return Tensor(values, x.modes, x.notices)
+        return x.modes
     if hasattr(x, "dims") and hasattr(x, "coords"):
-        return Tensor(values, tuple(_xarray_mode(x, dim) for dim in x.dims))
-    return Tensor(values, tuple(Mode(f"mode {n}") for n in range(values.ndim)))
+        return tuple(_xarray_mode(x, dim) for dim in x.dims)
+    return tuple(Mode(f"mode {n}") for n in range(ndim))
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 3:
+        raise InputError(
+            f"The data have {len(shape)} modes (shape {shape}), and a CP model needs three or "
+            "more. Stack your matrices along a new mode; for a single matrix, use PCA."
+        )
+    if 0 in shape:
+        raise InputError(f"Mode {shape.index(0)} is empty (shape {shape}). Give it data.")
 
 
 def mode_index(argument: str, mode: Any, modes: Sequence[Mode]) -> int:
@@ -78,13 +93,7 @@ def _checked_values(x: Any) -> np.ndarray:
         raw = np.asarray(x)
     except ValueError as error:
         raise InputError("The data are ragged. Pad the short rows with NaN.") from error
-    if raw.ndim < 3:
-        raise InputError(
-            f"The data have {raw.ndim} modes (shape {raw.shape}), and a CP model needs three or "
-            "more. Stack your matrices along a new mode; for a single matrix, use PCA."
-        )
-    if 0 in raw.shape:
-        raise InputError(f"Mode {raw.shape.index(0)} is empty (shape {raw.shape}). Give it data.")
+    check_shape(raw.shape)
     values = _as_float(raw)
     if isinstance(x, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(x), np.nan, values)

@@ -22,7 +22,9 @@ def assemble(
     """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
     sizes = np.asarray(shown.model.sizes)
     order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")
-    model = Model(np.asarray(factor)[:, order] for factor in shown.model.factors)
+    model = Model(
+        np.asarray(f)[:n, order] for f, n in zip(shown.model.factors, data.shape, strict=True)
+    )
     limit = shown.limit
     if limit is not None:
         limit = replace(limit, terms=tuple(np.flatnonzero(np.isin(order, limit.terms)).tolist()))
@@ -43,7 +45,7 @@ def assemble(
 
 
 def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
-    model = Model(np.zeros((n, options.rank)) for n in data.x.shape)
+    model = Model(np.zeros((n, options.rank)) for n in data.shape)
     weights, factors = _presented(model, options, fixed)
     notice = "The data are all zeros, so the model is zero."
     return Result(

@@ -14,9 +14,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
+def outer(rows: Sequence[Any]) -> Any:
+    """Each term's outer product over the given modes: shape (rank, *levels)."""
+    return reduce(lambda a, b: a[..., None] * b.reshape(len(b), *[1] * (a.ndim - 1), -1), rows)
+
+
 def khatri_rao(rows: Sequence[Any]) -> Any:
-    """Each term's outer product over the given modes, flattened: shape (rank, cells)."""
-    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), rows)
+    """`outer`, flattened to shape (rank, cells)."""
+    return outer(rows).reshape(len(rows[0]), -1)
 
 
 def mttkrps(x: Array, rows: list[Array]) -> Iterator[Array]:
@@ -54,13 +59,13 @@ def pair_contractions(x: Array, rows: Sequence[Array]) -> dict[tuple[int, int], 
 def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
     """Contract the modes that are not kept, which are adjacent: shape (rank, *kept)."""
     gone = [n for n in range(x.ndim) if n not in kept]
-    weights = khatri_rao([rows[n] for n in gone])
+    weights = outer([rows[n] for n in gone])
     if gone[0] > 0 and gone[-1] < x.ndim - 1:
         # A product for each leading index, since one product would transpose the tensor.
-        slabs = x.reshape(-1, weights.shape[1], math.prod(x.shape[gone[-1] + 1 :]))
-        product = jnp.broadcast_to(weights, (len(slabs), *weights.shape)) @ slabs
-        return jnp.moveaxis(product, 1, 0).reshape(-1, *(x.shape[n] for n in kept))
-    weights = weights.reshape(-1, *(x.shape[n] for n in gone))
+        leading = list(range(gone[0]))
+        weights = jnp.broadcast_to(weights, (*x.shape[: gone[0]], *weights.shape))
+        product = lax.dot_general(weights, x, (([n + 1 for n in gone], gone), (leading, leading)))
+        return jnp.moveaxis(product, gone[0], 0)
     return lax.dot_general(weights, x, ((list(range(1, weights.ndim)), gone), ((), ())))
 
 

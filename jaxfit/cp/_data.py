@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.cp._constraints import Constraints
+from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem, level_counts
 from jaxfit.cp._result import Options
 
@@ -23,6 +25,12 @@ class Data:
     counts: list[np.ndarray]
     modes: tuple[Mode, ...]
     notices: tuple[str, ...]
+    mesh: Mesh | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The user's shape. `x` may have further slices of zeros, so that it divides evenly."""
+        return tuple(map(len, self.counts))
 
     def problem(self, options: Options) -> Problem:
         constraints = Constraints(
@@ -31,9 +39,11 @@ class Data:
             fixed=options.fixed,
             bound=None if options.bound is None else np.float64(options.bound),
         )
-        present = np.concatenate(self.counts)[:, None] > 0
+        present = np.concatenate(
+            padded(Model(c[:, None] > 0 for c in self.counts), self.x.shape).factors
+        )
         scalars = (np.float64(1), np.float64(options.ridge))
-        return Problem(self.x, self.mask, present, *scalars, constraints)  # type: ignore
+        return Problem(self.x, self.mask, present, *scalars, constraints, self.mesh)  # type: ignore
 
 
 def prepare(tensor: Tensor) -> Data:
@@ -43,9 +53,10 @@ def prepare(tensor: Tensor) -> Data:
     peak = max(values.max(), -values.min())
     if np.isnan(peak):
         observed = ~np.isnan(values)
-        if not observed.any():
-            raise InputError("Every entry is missing, so there is nothing to fit. Check the data.")
-        peak, counts = max(np.nanmax(values), -np.nanmin(values)), level_counts(observed)
+        peak, counts = (
+            np.fmax(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)),
+            level_counts(observed),
+        )
         mask = _aligned(values.shape)
         mask[...] = observed
     # Dividing by the peak first keeps the squares from overflowing or vanishing.
@@ -54,11 +65,30 @@ def prepare(tensor: Tensor) -> Data:
         np.copyto(x, 0, where=mask == 0)
     length = math.sqrt(np.einsum("i,i", x.ravel(), x.ravel()))
     x /= length or 1
-    if math.isinf(norm := float(peak) * length):
-        raise InputError("The norm of the data overflows float64. Divide them by a constant.")
+    norm = checked_norm(float(peak), length)
     return Data(
         *jax.device_put((x, mask), may_alias=True), norm, counts, tensor.modes, tensor.notices
     )
+
+
+def padded(model: Model, shape: tuple[int, ...]) -> Model:
+    """A model, or a batch of them, with rows of zeros added to reach `shape`."""
+    return Model(
+        np.pad(factor, [*[(0, 0)] * (factor.ndim - 2), (0, n - factor.shape[-2]), (0, 0)])
+        for factor, n in zip(model.factors, shape, strict=True)
+    )
+
+
+def checked_norm(peak: float, length: float) -> float:
+    """‖x‖, from its largest entry and the length of x over that entry."""
+    if math.isnan(peak):
+        raise InputError("Every entry is missing, so there is nothing to fit. Check the data.")
+    if not math.isfinite(peak * length):
+        raise InputError(
+            "The norm of the data is not finite. Set infinite entries to NaN, or if there are "
+            "none, divide the data by a constant."
+        )
+    return peak * length
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:

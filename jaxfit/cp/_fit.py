@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxfit._precision import require_float64
 from jaxfit._tensor import as_tensor
@@ -13,12 +14,13 @@ from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors,
 from jaxfit.cp._assemble import assemble, zero_result
 from jaxfit.cp._bounded import bounded_stand_in
 from jaxfit.cp._constraints import check_modes
-from jaxfit.cp._data import prepare
+from jaxfit.cp._data import padded, prepare
+from jaxfit.cp._devices import distribute, is_distributed
 from jaxfit.cp._driver import Status
 from jaxfit.cp._kernels import run_newton
 from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
-from jaxfit.cp._progress import Progress, progress_bar
+from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Result, Verdict
 from jaxfit.cp._search import Search, search
 from jaxfit.cp._starts import draw_starts
@@ -37,6 +39,7 @@ def fit(
     orthogonal: int | str | None = None,
     fixed: Mapping[Any, Any] | None = None,
     init: Any = None,
+    mesh: Mesh | None = None,
     progress: bool = False,
 ) -> Result:
     """Fit a CP model, and say whether the best solution found is an optimum.
@@ -53,6 +56,8 @@ def fit(
         orthogonal: A mode whose columns must be orthogonal.
         fixed: Known factors, by mode. They come back as given.
         init: The first start: an earlier result, a (weights, factors) pair or a list of factors.
+        mesh: Devices to share the work: its axis "starts" divides the starts, and its axis
+            "levels" divides the longest mode. An `x` that is already sharded stays as it is.
         progress: Show a progress bar on standard error.
 
     >>> x = np.zeros((2, 2, 2))
@@ -61,30 +66,29 @@ def fit(
     'no_optimum'
     """
     require_float64("cp.fit")
-    tensor = as_tensor(x)
+    data = distribute(x, mesh) if mesh is not None or is_distributed(x) else prepare(as_tensor(x))
     if starts is None:
         starts = DEFAULT_STARTS if init is None else 1
     asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
     asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
-    options = checked_options(tensor.modes, tensor.shape, asked)
-    given = fixed_factors(fixed, tensor.modes, tensor.shape, options)
-    warm = None if init is None else initial_factors(init, tensor.shape, options.rank)
-    data = prepare(tensor)
+    options = checked_options(data.modes, data.shape, asked)
+    given = fixed_factors(fixed, data.modes, data.shape, options)
+    warm = None if init is None else initial_factors(init, data.shape, options.rank)
     problem = data.problem(options)
-    check_modes(problem.constraints, tensor.shape, options.rank)
+    check_modes(problem.constraints, data.shape, options.rank)
     if data.norm == 0:
         return zero_result(data, options, given)
-    rng = np.random.default_rng(options.seed)
-    first = draw_starts(problem, rng, options.starts, options.rank)
+    first = draw_starts(data, options)
     if warm is not None:
         _place(first, warm[0] / data.norm, warm[1])
     for n, factor in given.items():
         first.factors[n][:] = unit_columns([factor])[0]
-    with progress_bar(progress, f"rank {options.rank}") as bar:
-        found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
-        shown = found.best
-        if shown.verdict == Verdict.NO_OPTIMUM:
-            shown = bounded_stand_in(problem, found)
+    first = padded(first, data.x.shape)
+    bar = Progress(progress, f"rank {options.rank}")
+    found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
+    shown = found.best
+    if shown.verdict == Verdict.NO_OPTIMUM:
+        shown = bounded_stand_in(problem, found)
     value = shown.value
     if options.ridge:
         value = run_newton(replace(problem, ridge=np.float64(0)), shown.model, steps=0).value

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxfit.cp._als import ALS
 from jaxfit.cp._chart import Chart, Layout
@@ -46,9 +47,10 @@ def with_bound(problem: Problem, bound: float) -> Problem:
 
 @jax.jit
 def _als(problem: Problem, starts: Model, sweeps: int) -> Solution:
-    return jax.vmap(lambda start: iterate(problem, start, ALS(accelerate=True), None, sweeps))(
-        starts
-    )
+    def solve(start: Model) -> Solution:
+        return iterate(problem, start, ALS(accelerate=True), None, sweeps)
+
+    return _spread(problem, jax.vmap(solve)(_spread(problem, starts, "starts")))
 
 
 @jax.jit
@@ -58,9 +60,17 @@ def _newton(problem: Problem, model: Model, steps: int, cancelled: Array) -> Sol
         sizes = nonzero(after.model.sizes)
         return jnp.min(overlaps / jnp.outer(sizes, sizes)) < cancelled - 1
 
-    return iterate(problem, model, Newton(), stop, steps)
+    return _spread(problem, iterate(problem, model, Newton(), stop, steps))
 
 
 @jax.jit
 def _chart(chart: Chart, point: Model, steps: int) -> Solution:
-    return iterate(chart, point, Newton(), None, steps)
+    return _spread(chart.problem, iterate(chart, point, Newton(), None, steps))
+
+
+def _spread(problem: Problem, tree: Any, axis: str | None = None) -> Any:
+    """Divide the leading dimension over an axis of the mesh, or give every device the whole."""
+    if problem.mesh is None:
+        return tree
+    spec = PartitionSpec(axis) if axis in problem.mesh.axis_names else PartitionSpec()
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(problem.mesh, spec))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxfit.cp._contract import khatri_rao
+from jaxfit.cp._contract import outer
 
 
 class Model(eqx.Module):
@@ -48,7 +48,7 @@ class Model(eqx.Module):
     def reconstruct(self) -> Array:
         """The full tensor that the model stands for."""
         *leading, last = self.factors
-        return (khatri_rao([factor.T for factor in leading]).T @ last.T).reshape(self.shape)
+        return jnp.tensordot(outer([factor.T for factor in leading]), last, axes=(0, 1))
 
 
 def stack(model: Model) -> Array:

@@ -60,14 +60,15 @@ class Newton(Solver):
         trial = landscape.correct(unstack(local.region.point + step.change, state.model.shape))
         value = landscape.value(trial)
         moved = ~proving & step.definite & (value <= state.value + local.rounding)
-        resting = step.definite & ((jnp.abs(step.predicts) <= local.rounding) | (length <= _SHORT))
+        spent = step.definite & (jnp.abs(step.predicts) <= local.rounding + 1e-27)
+        resting = spent | (step.definite & (length <= _SHORT))
         gain = (state.value - value) / step.predicts
         after_step = _Memory(
             _next_damping(step, gain, moved, resting),
             jnp.where(moved & (length <= _SHORT), jnp.maximum(100 * length, _LEAST_MARGIN), 0),
             memory.rests + resting,
         )
-        proved = proving & step.definite & step.exact & (10 * length <= memory.margin)
+        proved = proving & spent & step.exact & (10 * length <= memory.margin)
         memory = choose(proving, memory._replace(margin=jnp.float64(0)), after_step)
         status = jnp.where(proved, Status.CONVERGED.value, _unproved(step, length, memory, proving))
         model, value = choose(moved, (trial, value), (state.model, state.value))

@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._model import Model
@@ -13,13 +14,13 @@ from jaxfit.cp._objective import objective
 
 # Past this many entries, no array of the tensor's size is made from complete data.
 LARGE = 1 << 20
-_SLAB = 1 << 18
 
 
 class Problem(eqx.Module):
     """`x` is zero where `mask` is zero, and `mask` is None for complete data. `energy` is ‖x‖².
 
     `present` is a column that says, for each level of each mode, whether it was observed at all.
+    `mesh` holds the devices, if there are several.
     """
 
     x: Array
@@ -28,21 +29,22 @@ class Problem(eqx.Module):
     energy: Array
     ridge: Array
     constraints: Constraints
-    sharded: bool = eqx.field(static=True, default=False)
+    mesh: Mesh | None = eqx.field(static=True, default=None)
+    slab: int = eqx.field(static=True, default=LARGE)
 
     @property
     def is_large(self) -> bool:
-        return self.x.size > LARGE and self.mask is None
+        return self.x.size > self.slab and self.mask is None
 
     def penalty(self, model: Model) -> Array:
         return self.ridge * sum(jnp.sum(factor**2) for factor in model.factors)
 
     def value(self, model: Model) -> Array:
         """The objective, taken a slab at a time if the tensor is large."""
-        if self.sharded or not self.is_large:
+        if self.mesh is not None or not self.is_large:
             return objective(model, self.x, self.mask, self.ridge)
         levels = len(self.x)
-        depth = max(1, _SLAB * levels // self.x.size)
+        depth = max(1, self.slab * levels // self.x.size)
 
         def add_slab(k: Array, total: Array) -> Array:
             start = jnp.minimum(k * depth, levels - depth)  # The last slab overlaps the one before.
@@ -59,6 +61,16 @@ class Problem(eqx.Module):
         """About how much of `value` is rounding error. It grows as the terms cancel."""
         entry = 8 * jnp.finfo(self.x.dtype).eps * (jnp.sum(model.sizes) + jnp.sqrt(self.energy))
         return entry * (jnp.sqrt(value) + entry)
+
+
+def pose(x: Array, mask: Any, ridge: Array, constraints: Constraints) -> Problem:
+    """The problem for data as they come: a mask of any type, and anything under its zeros."""
+    present = jnp.ones((sum(x.shape), 1), bool)
+    if mask is not None:
+        observed = (mask != 0) & ~jnp.isnan(x)
+        x, mask = jnp.where(observed, x, 0), observed.astype(x.dtype)
+        present = jnp.concatenate(level_counts(mask))[:, None] > 0
+    return Problem(x, mask, present, jnp.vdot(x, x), ridge, constraints)
 
 
 def level_counts(mask: Any) -> list[Any]:

@@ -32,12 +32,11 @@ def search(problem: Problem, starts: Model, progress: Progress, settle: bool = T
     starts, values, hopes = screen(problem, starts, progress)
     findings: list[Finding] = []
     led_to = np.full(len(values), -1)
-    for start in np.argsort(values, kind="stable"):
+    for start in progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
         least = min((finding.value for finding in findings), default=np.inf)
         weak = len(findings) >= _LEAST_FINISHED and hopes[start] > least
         if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
             continue
-        progress.note("finishing by Newton")
         model = pick(starts, int(start))
         finding = approach(problem, model)
         alike = np.maximum(likeness(model, starts), likeness(finding.model, starts)) > _SAME
@@ -63,7 +62,8 @@ def best_of(findings: list[Finding]) -> Finding:
 def _settle(problem: Problem, findings: list[Finding], progress: Progress) -> list[Finding]:
     """Pursue each undecided finding that could still come out best."""
     settled, pursued = list(findings), {}
-    for n in sorted(range(len(findings)), key=lambda n: findings[n].value):
+    order = sorted(range(len(findings)), key=lambda n: findings[n].value)
+    for n in progress.track(order, "testing limits"):
         finding = findings[n]
         if finding.verdict != Verdict.UNDECIDED:
             continue
@@ -74,7 +74,6 @@ def _settle(problem: Problem, findings: list[Finding], progress: Progress) -> li
             settled[n] = settled[twin]
         elif finding is best_of(settled) or _hope(finding) < math.sqrt(best_of(settled).value):
             if len(pursued) < _most_finished(problem, finding.model) // 2:
-                progress.note("testing the limit")
                 settled[n] = pursued[n] = pursue(problem, finding)
     return settled
 

@@ -7,26 +7,27 @@ import jax
 import numpy as np
 
 from jaxfit.cp._contract import tree_split
+from jaxfit.cp._data import Data
 from jaxfit.cp._kernels import run_als
 from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
 from jaxfit.cp._progress import Progress
+from jaxfit.cp._result import Options
 
 _SWEEPS = 25
 _ROUNDS = 6
 _COSTLY = 1 << 19  # Entries times rank, past which a sweep costs more than its overheads.
 
 
-def draw_starts(problem: Problem, rng: np.random.Generator, count: int, rank: int) -> Model:
+def draw_starts(data: Data, options: Options) -> Model:
     """Starts that alternate between positive and signed entries: each kind suits some data."""
-    shape = problem.x.shape
-    present = np.split(np.asarray(problem.present), np.cumsum(shape[:-1]))
-    signed = (np.arange(count) % 2 == 1)[:, None, None]
+    rng = np.random.default_rng(options.seed)
+    signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
-    for n, levels in enumerate(shape):
-        draw = rng.standard_normal((count, levels, rank)) / math.sqrt(levels)
-        keep_signs = signed & (n not in problem.constraints.nonnegative)
-        factors.append(np.where(keep_signs, draw, np.abs(draw)) * present[n])
+    for n, counts in enumerate(data.counts):
+        draw = rng.standard_normal((options.starts, len(counts), options.rank))
+        draw = np.where(signed & (n not in options.nonnegative), draw, np.abs(draw))
+        factors.append(draw * (counts > 0)[:, None] / math.sqrt(len(counts)))
     return Model(factors)
 
 
@@ -38,10 +39,10 @@ def screen(
     starts = jax.tree.map(np.array, starts)
     values, hopes = np.full(count, np.inf), np.full(count, -np.inf)
     running = np.arange(count)
-    for _ in range(_ROUNDS if width == count or not _is_costly(problem, starts) else _ROUNDS // 2):
+    rounds = _ROUNDS // 2 if _is_costly(problem, starts) else _ROUNDS
+    for _ in progress.track(range(rounds), "sweeping the starts"):
         before = values.copy()
         for batch in np.resize(running, (math.ceil(len(running) / width), width)):
-            progress.note("sweeping starts")
             solution = run_als(problem, pick(starts, batch), _SWEEPS)
             values[batch] = np.nan_to_num(solution.value, nan=np.inf)
             for factor, swept in zip(starts.factors, solution.model.factors, strict=True):
@@ -71,4 +72,7 @@ def _width(problem: Problem, starts: Model) -> int:
     columns = rank if problem.mask is None else rank * (rank + 3) // 2
     each = columns * max(math.prod(shape[:split]), math.prod(shape[split:]))
     most = max(1, max(1 << 23, problem.x.size // 24) // each)
-    return min(len(starts.factors[0]), most, 8 if _is_costly(problem, starts) else most)
+    devices = 1 if problem.mesh is None else problem.mesh.shape.get("starts", 1)
+    return min(
+        len(starts.factors[0]), devices * min(most, 8 if _is_costly(problem, starts) else most)
+    )

@@ -15,7 +15,7 @@ from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._kernels import run_newton, with_bound
 from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
-from jaxfit.cp._progress import Progress, progress_bar
+from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Result
 
 _DIVERGING = (1.0, 1.5, 2.0, 3.0, 4.5, 6.5, 10.0, 14.0, 20.0, 30.0)
@@ -53,9 +53,9 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
         raise InputError("Every term of this model is zero, so there is no size to vary.")
     sizes = _DIVERGING if limit else tuple(largest * multiple for multiple in _AROUND)
     below = [size for size in sizes if size < largest * (1 - 1e-6)]
-    with progress_bar(progress, "size curve") as bar:
-        falling = list(_continued(fit.problem, fit.model, reversed(below), bar))
-        rising = list(_continued(fit.problem, fit.model, sizes[len(below) :], bar))
+    bar = Progress(progress, "size curve")
+    falling = list(_continued(fit.problem, fit.model, reversed(below), bar))
+    rising = list(_continued(fit.problem, fit.model, sizes[len(below) :], bar))
     predicted = tuple(float(limit.error_at(size)) for size in sizes) if limit else None
     return SizeCurve(sizes, (*reversed(falling), *rising), predicted)
 
@@ -65,7 +65,6 @@ def _continued(
 ) -> Iterator[float]:
     """The error at each bound in turn. Each fit starts where the last one ended."""
     unpenalised = replace(problem, ridge=np.float64(0))
-    for bound in bounds:
-        progress.note(f"bound {bound:.3g}")
+    for bound in progress.track(list(bounds), "bounded fits"):
         model = run_newton(with_bound(problem, bound), model, _STEPS).model
         yield math.sqrt(run_newton(with_bound(unpenalised, bound), model, 0).value)
