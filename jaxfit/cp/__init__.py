@@ -1,9 +1,15 @@
 """CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
 
 from jaxfit.cp._als import ALS
+from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
+from jaxfit.cp._analysis._compare import Similarity, compare
+from jaxfit.cp._analysis._convert import to_pyttb, to_tensorly, to_xarray
 from jaxfit.cp._analysis._diagnose import Diagnosis, diagnose
+from jaxfit.cp._analysis._fill import fill
 from jaxfit.cp._analysis._remedies import Remedies, remedies
+from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
+from jaxfit.cp._analysis._terms import Terms, as_terms
 from jaxfit.cp._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._driver import Solution, Status
@@ -26,20 +32,32 @@ __all__ = [
     "Model",
     "Newton",
     "Optax",
+    "RankChoice",
     "Remedies",
     "Result",
+    "Scores",
     "Settled",
+    "Similarity",
     "SizeCurve",
     "SizeStop",
     "Solution",
     "Status",
+    "Terms",
     "Verdict",
+    "as_terms",
+    "choose_rank",
     "closed_form",
+    "compare",
     "diagnose",
+    "fill",
     "fit",
     "hyperdeterminant",
     "objective",
     "remedies",
+    "score",
     "size_curve",
     "solve",
+    "to_pyttb",
+    "to_tensorly",
+    "to_xarray",
 ]

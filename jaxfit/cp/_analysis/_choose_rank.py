@@ -1,0 +1,142 @@
+"""`choose_rank`: the evidence on each of several ranks, and a suggestion."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import InitVar, dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxfit._errors import InputError, whole_number
+from jaxfit._precision import require_float64
+from jaxfit._table import Table
+from jaxfit._tensor import as_tensor, mode_index
+from jaxfit.cp._analysis._core import core_consistency
+from jaxfit.cp._analysis._fitted import fit_keywords, fitted
+from jaxfit.cp._analysis._suggest import RankRow, suggest
+from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
+from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
+from jaxfit.cp._data import Data, prepare
+from jaxfit.cp._fit import fit
+from jaxfit.cp._result import Result
+
+
+@dataclass(frozen=True)
+class RankChoice(Tabular):
+    """The evidence in `rows`, the `suggested` rank (None if none is sound) and the `reasons`.
+
+    `results` has the fit at each rank. It is not a field, so `dataclasses.asdict` leaves it out.
+    """
+
+    rows: tuple[RankRow, ...]
+    suggested: int | None
+    reasons: tuple[str, ...]
+    split: str
+    fits: InitVar[Mapping[int, Result]]
+
+    def __post_init__(self, fits: Mapping[int, Result]) -> None:
+        vars(self)["_fits"] = dict(fits)
+
+    @property
+    def results(self) -> dict[int, Result]:
+        return vars(self)["_fits"]
+
+    @property
+    def table(self) -> Table:
+        header = ("rank", "verdict", "explained", "core", "agreeing", "split-half", "held-out")
+        key = (
+            f"Core is core consistency. Split-half is the similarity of the least alike term in "
+            f"two halves of {self.split}. Held-out is the error on {HELD_OUT:.0%} of the entries, "
+            "hidden from a fit."
+        )
+        return Table(header, [_cells(row) for row in self.rows], (*self.reasons, key))
+
+
+def choose_rank(
+    x: Any, ranks: Iterable[int], *, split: int | str | None = None, **fit_options: Any
+) -> RankChoice:
+    """Fit each rank, test it, and suggest one.
+
+    A rank is sound if it has an optimum, uses all its terms, has a core consistency of 50 or more,
+    and finds each term in both halves of the data. The suggestion is the lowest sound rank whose
+    error on held-out entries is within a standard error of the best sound rank's.
+
+    Args:
+        x: The data, as for `fit`.
+        ranks: The ranks to try, such as `range(1, 7)`. Each takes four fits.
+        split: The mode to cut in halves. By default it is mode 0, unless a half of it would have
+            fewer slices than the highest rank; then it is the longest mode.
+        fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
+    """
+    require_float64("cp.choose_rank")
+    tensor, ranks = as_tensor(x), _checked_ranks(ranks)
+    data = prepare(tensor)
+    _check(data, fit_options)
+    mode = _split_mode(split, data, ranks[-1])
+    # Highest first: if `fit` refuses any of the ranks, it refuses that one.
+    results = {rank: fit(tensor, rank, **fit_options) for rank in reversed(ranks)}
+    parts = draw_parts(tensor, data, mode, np.random.default_rng(results[ranks[0]].options.seed))
+    rows, misses = [], {}
+    for rank in ranks:
+        row, misses[rank] = _examine(tensor, results[rank], parts, fit_options.get("progress"))
+        rows.append(row)
+    in_order = {rank: results[rank] for rank in ranks}
+    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, in_order)
+
+
+def _examine(x: Any, result: Result, parts: Parts, progress: Any) -> tuple[RankRow, np.ndarray]:
+    keywords = fit_keywords(result) | {"progress": bool(progress)}
+    misses = parts.squared_misses(keywords)
+    row = RankRow(
+        rank=result.rank,
+        verdict=result.verdict.value,
+        error=result.error,
+        explained=100 * (1 - result.error**2),
+        core_consistency=core_consistency(fitted(x, result)),
+        agreeing=result.agreeing,
+        starts=result.options.starts,
+        split_half=parts.split_half(keywords),
+        held_out=math.sqrt(misses.sum()),
+        dead_terms=int(np.sum(result.sizes == 0)),
+    )
+    return row, misses
+
+
+def _checked_ranks(ranks: Any) -> list[int]:
+    listed = list(ranks) if isinstance(ranks, Iterable) and not isinstance(ranks, str) else []
+    if not listed:
+        raise InputError(f"ranks must list the ranks to try, such as range(1, 7), not {ranks!r}.")
+    return sorted({whole_number("Each of ranks", rank, 1) for rank in listed})
+
+
+def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
+    for name in ("rank", "fixed", "init"):
+        if fit_options.get(name) is not None:
+            raise InputError(f"{name} belongs to one rank, and this tries several. Leave it out.")
+    if data.norm == 0:
+        raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
+
+
+def _split_mode(asked: Any, data: Data, highest: int) -> int:
+    lengths = [np.count_nonzero(counts) for counts in data.counts]
+    default = 0 if lengths[0] >= 2 * highest else int(np.argmax(lengths))
+    mode = default if asked is None else mode_index("split", asked, data.modes)
+    if lengths[mode] < 2:
+        raise InputError(
+            f"split: {data.modes[mode].name} has one observed slice, so it has no halves. "
+            "Choose a longer mode."
+        )
+    return mode
+
+
+def _cells(row: RankRow) -> tuple[str, ...]:
+    core = row.core_consistency
+    return (
+        str(row.rank),
+        in_words(row.verdict),
+        f"{row.explained:.2f}%",
+        "below 0" if core is not None and core < 0 else cell(core, ".1f"),
+        f"{row.agreeing} of {row.starts}",
+        cell(row.split_half, ".3f"),
+        cell(row.held_out, ".4g"),
+    )

@@ -1,0 +1,42 @@
+"""A model in the forms of other libraries. `as_terms` reads each of them back."""
+
+from typing import Any
+
+from jaxfit._errors import InputError, import_extra
+from jaxfit.cp._analysis._fitted import check_result
+from jaxfit.cp._analysis._terms import as_terms
+from jaxfit.cp._result import Result
+
+
+def to_tensorly(model: Any) -> Any:
+    """A TensorLy `CPTensor`, on TensorLy's present backend."""
+    tensorly, (weights, factors) = import_extra("tensorly", "peers"), as_terms(model)
+    return tensorly.cp_tensor.CPTensor(
+        (tensorly.tensor(weights), [tensorly.tensor(factor) for factor in factors])
+    )
+
+
+def to_pyttb(model: Any) -> Any:
+    """A pyttb `ktensor`."""
+    pyttb, (weights, factors) = import_extra("pyttb", "peers"), as_terms(model)
+    return pyttb.ktensor(list(factors), weights)
+
+
+def to_xarray(result: Result) -> Any:
+    """An xarray `Dataset` of `weights`, and `factor_0`, `factor_1` and so on, over `term`.
+
+    The modes' names and labels are its dimensions and coordinates, and the verdict and the error
+    are its attributes.
+    """
+    import xarray
+
+    check_result(result)
+    variables: dict[str, Any] = {"weights": ("term", result.weights.copy())}
+    for n, (mode, factor) in enumerate(zip(result.modes, result.factors, strict=True)):
+        variables[f"factor_{n}"] = ((mode.name, "term"), factor.copy())
+    names = ["term", *variables, *(mode.name for mode in result.modes)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"The Dataset would use the name {repeated[0]!r} twice. Rename that mode.")
+    coords = {mode.name: list(mode.labels) for mode in result.modes if mode.labels is not None}
+    attrs = {"verdict": result.verdict.value, "error": result.error}
+    return xarray.Dataset(variables, coords | {"term": list(range(result.rank))}, attrs)

@@ -1,0 +1,94 @@
+"""The rule that turns the evidence on several ranks into one suggestion, with its reasons."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxfit.cp._analysis._tabular import in_words
+
+LEAST_CORE = 50
+LEAST_SPLIT_HALF = 0.8
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class RankRow:
+    """The evidence on one rank. `explained` and `core_consistency` are percentages."""
+
+    rank: int
+    verdict: str
+    error: float
+    explained: float
+    core_consistency: float | None
+    agreeing: int
+    starts: int
+    split_half: float
+    held_out: float
+    dead_terms: int
+
+
+def suggest(
+    rows: Sequence[RankRow], misses: Mapping[int, np.ndarray]
+) -> tuple[int | None, tuple[str, ...]]:
+    """The lowest sound rank that predicts as well as any other sound rank, and the reasons.
+
+    `misses` has each rank's squared errors on the same held-out entries.
+    """
+    faults = {row.rank: list(_faults(row)) for row in rows}
+    sound = [row for row in rows if not faults[row.rank]]
+    if not sound:
+        reasons = [_unsound(rank, found) for rank, found in faults.items()]
+        return None, ("No rank tried is sound. Try lower ranks, or a constraint.", *reasons)
+    best = min(sound, key=lambda row: row.held_out)
+    chosen = next(row for row in sound if not _beats(misses[best.rank], misses[row.rank]))
+    reasons = [
+        _unsound(row.rank, faults[row.rank]) if faults[row.rank] else _passed_over(row, chosen)
+        for row in rows
+        if row is not chosen
+    ]
+    return chosen.rank, (_support(chosen), *reasons, *_caveats(chosen, rows))
+
+
+def _faults(row: RankRow) -> Iterator[str]:
+    if row.verdict != "optimum":
+        yield f"its verdict is {in_words(row.verdict)}"
+    if row.dead_terms:
+        yield f"it uses only {row.rank - row.dead_terms} of its terms"
+    if row.core_consistency is not None and row.core_consistency < LEAST_CORE:
+        yield f"its core consistency is below {LEAST_CORE}"
+    if row.split_half < LEAST_SPLIT_HALF:
+        yield f"a term differs between the halves (similarity below {LEAST_SPLIT_HALF:g})"
+
+
+def _beats(misses: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the gain on held-out entries is more than its own standard error."""
+    gains = others - misses
+    return gains.sum() > gains.std() * np.sqrt(gains.size) + _ROUNDING
+
+
+def _support(row: RankRow) -> str:
+    return (
+        f"Rank {row.rank} is suggested: it has an optimum, core consistency "
+        f"{row.core_consistency:.0f} and split-half similarity {row.split_half:.2f}, and no other "
+        "sound rank predicts held-out entries clearly better."
+    )
+
+
+def _unsound(rank: int, faults: Sequence[str]) -> str:
+    return f"Rank {rank} is not sound: {'; '.join(faults)}."
+
+
+def _passed_over(row: RankRow, chosen: RankRow) -> str:
+    how = "worse" if row.rank < chosen.rank else "no better, beyond chance"
+    return (
+        f"Rank {row.rank} is sound, but predicts held-out entries {how} "
+        f"(error {row.held_out:.3g} against {chosen.held_out:.3g})."
+    )
+
+
+def _caveats(chosen: RankRow, rows: Sequence[RankRow]) -> Iterator[str]:
+    if all(row.rank != chosen.rank + 1 for row in rows):
+        yield f"Rank {chosen.rank + 1} was not tried, and may be better."
+    if chosen.held_out >= 1:
+        yield "It predicts held-out entries no better than zero does: the data may be all noise."
