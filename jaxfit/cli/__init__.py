@@ -6,6 +6,7 @@ top of its module, so that `jaxfit --help` answers at once.
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -13,10 +14,11 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxfit import InputError, __version__
+from jaxfit.cli import _fit
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[ModuleType, ...] = ()
+_COMMANDS: tuple[ModuleType, ...] = (_fit,)
 
 # What a shell reports for a program stopped by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -25,6 +27,8 @@ _BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv` (by default, the program's arguments), and return its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label that it cannot encode must not crash it
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(argv)
         sys.stdout.flush()
@@ -45,6 +49,7 @@ def _run(argv: Sequence[str] | None) -> int:
         args = _parser().parse_args(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or its complaint
         return int(stop.code or 0)
+    args.words = sys.argv[1:] if argv is None else list(argv)  # for a report to quote
     _configure_jax()
     return args.run(args) or 0
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._options import option
+from jaxfit.data._options import listed, option
 
 Cell = str | float
 """Text without spaces around it, or a number from a format that stores numbers as such."""
@@ -51,8 +51,20 @@ def is_text(cell: Cell) -> bool:
 def as_text(cell: Cell) -> str:
     """A cell as a label, the same however its accents and spaces were typed."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", " ".join(cell.split()))
+        return unicodedata.normalize("NFC", " ".join(cell.replace("\0", "").split()))
     return f"{cell:.15g}"
+
+
+def says_total(cell: Cell) -> bool:
+    """Whether a label is one that people give to a row of sums."""
+    return as_text(cell).lower().rstrip(":") in ("total", "totals", "grand total", "sum")
+
+
+def mixed_labels(name: str, labels: Sequence[Cell]) -> list[str]:
+    """A notice if a few words, which may be slips, keep an axis from being numeric."""
+    words = [label for label in labels if not is_number(label)]
+    notice = f"The labels of {name!r} are read as text, not numbers, because of {listed(words)}."
+    return [notice] if 0 < len(words) < len(labels) / 2 else []
 
 
 def counts_rows(cells: Sequence[Cell]) -> bool:

@@ -103,12 +103,14 @@ def _named_sheet(sheets: Sequence[Sheet], name: str, path: Path) -> Sheet:
 
 
 def _looks_long(sheet: Sheet) -> bool:
-    """Whether its first column repeats, or labels recur in two others. A matrix has neither."""
+    """Whether labels recur down its leading columns, as they never do in a matrix."""
     columns = sheet.cells[-_SAMPLE_ROWS:].T
     repeating = [len(set(column)) <= 1 + len(column) / 2 for column in columns]
     worded = [sum(map(is_text, column)) > len(column) / 2 for column in columns]
-    labels = sum(r and w for r, w in zip(repeating, worded, strict=True))
-    return len(columns) >= 4 and sum(repeating) >= 3 and (repeating[0] or labels >= 2)
+    labels = [r and w for r, w in zip(repeating, worded, strict=True)]
+    if len(columns) < 4 or sum(repeating) < 3:
+        return False
+    return repeating[0] or labels[1] or sum(labels) >= 2
 
 
 def _noting(tensor: Tensor, unused: Sequence[str]) -> Tensor:

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._cells import as_text, is_missing, is_number, is_text
+from jaxfit.data._cells import as_text, is_missing, is_number, is_text, says_total
 from jaxfit.data._sheets import Sheet
 
 _SAMPLE_ROWS = 5000
@@ -22,7 +22,7 @@ def split_header(sheet: Sheet) -> tuple[list[str], Sheet, list[str]]:
         return names, body, [f"{sheet.where} has no header, so its columns go by their numbers."]
     header, body = sheet.cells[at], sheet.part(slice(at + 1, None))
     notes = _notes(body.cells, recurring[at + 1 :])
-    notices = [f"{body.place(row)} is not data, and was left out." for row in np.flatnonzero(notes)]
+    notices = body.left_out(notes)
     body = body.part(~notes & (body.cells != header).any(axis=1))  # joined files repeat the header
     if not len(body.cells):
         raise InputError(f"{sheet.where} has a header and no data. Add a row for each value.")
@@ -45,7 +45,8 @@ def filled_down(cells: np.ndarray) -> np.ndarray:
 def _is_grid(cells: np.ndarray) -> bool:
     """Whether these columns could be all of a table's modes, with no values among them."""
     is_whole = cells.shape[1] >= 3 and (cells != "").all()
-    return is_whole and len(set(map(tuple, cells))) == len(cells)
+    repeats = all(2 * len(set(labels)) <= len(labels) for labels in cells.T)
+    return is_whole and repeats and len(set(map(tuple, cells))) == len(cells)
 
 
 def _comment_lines(cells: np.ndarray) -> np.ndarray:
@@ -92,12 +93,19 @@ def _notes(cells: np.ndarray, recurring: np.ndarray) -> np.ndarray:
         under_numbers = [c for c, below in zip(*cells[:2], strict=True) if is_number(below)]
         notes[0] = "" in list(cells[0]) or not all(map(is_missing, under_numbers))
     for row in range(len(cells) - 1, 0, -1):
-        first, rest = cells[row, 0], cells[row, 1:]
-        is_remark = is_text(first) and "\n" not in first and np.sum(cells[:, 0] == first) == 1
-        if not is_remark or any(map(is_text, rest)) or np.sum(rest != "") >= len(rest) - 1:
+        if not _is_footer(cells[row], cells):
             break
         notes[row] = True
     return notes
+
+
+def _is_footer(row: np.ndarray, cells: np.ndarray) -> bool:
+    """Whether a last row starts with a word of its own, and lacks the labels of a row of data."""
+    first, rest = row[0], row[1:]
+    if not is_text(first) or "\n" in first or np.sum(cells[:, 0] == first) > 1:
+        return False
+    is_sparse = np.sum(rest != "") < len(rest) - 1 and not any(map(is_text, rest))
+    return bool(is_sparse) or says_total(first)
 
 
 def _names(header: np.ndarray, cells: np.ndarray) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.data import _roles
-from jaxfit.data._cells import Dialect, as_text
+from jaxfit.data._cells import Dialect, as_text, mixed_labels
 from jaxfit.data._columns import Column, column, relabelled, row_keys
 from jaxfit.data._header import filled_down, split_header
 from jaxfit.data._memory import require_room
@@ -61,7 +61,8 @@ def long_tensor(table: LongTable, options: Options) -> Tensor:
     array[tuple(mode.codes for mode in modes)] = numbers[values.codes]
     if absent := array.size - len(values.codes):
         notices.append(f"{absent:,} of {array.size:,} cells have no row, and count as missing.")
-    notices += [notice for mode in modes for notice in _similar_levels(mode)]
+    for mode in modes:
+        notices += [*_similar_levels(mode), *mixed_labels(mode.name, mode.cells)]
     named = (Mode(mode.name or f"mode {n}", tuple(mode.cells)) for n, mode in enumerate(modes))
     return Tensor(array, tuple(named), tuple(notices))
 
@@ -134,8 +135,9 @@ def _refuse_repeats(modes: list[Column], table: LongTable) -> None:
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     for row in np.flatnonzero(first[group] != np.arange(len(keys))):
         cell = ", ".join(f"{m.name} = {as_text(m.cells[m.codes[row]])}" for m in modes)
+        later, earlier = table.row(int(row)), table.row(int(first[group[row]]))
         raise InputError(
-            f"{table.where}: row {table.row(int(row))} repeats row {table.row(first[group[row]])} "
+            f"{table.where}: row {later} repeats row {earlier} "
             f"({cell}). Delete or average repeated rows, or add a column that numbers replicates."
         )
 

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._cells import Cell, as_text, counts_rows, is_missing, is_number, is_text
+from jaxfit.data._cells import (
+    Cell,
+    as_text,
+    counts_rows,
+    is_missing,
+    is_number,
+    is_text,
+    says_total,
+)
 from jaxfit.data._sheets import Sheet
 
 # "230 nm", and the X230 that R makes of a column called 230.
@@ -42,16 +50,26 @@ def find_matrix(sheet: Sheet) -> Matrix | None:
     if min(sheet.cells.shape) < 2 or not _holds_numbers(sheet.cells[1:, 1:]):
         return None
     sheet = _without_row_numbers(_with_corner(sheet))
-    corner, header, side = sheet.cells[0, 0], sheet.cells[0, 1:], sheet.cells[1:, 0]
-    if is_number(corner) and not _are_axes(sheet):
+    if _has_no_labels(sheet):
         return Matrix(sheet, None, None)
-    columns = _labels(header, sheet)
-    if all(map(is_text, sheet.cells[0])) and _are_measurements(side, sheet):
+    if all(map(is_text, sheet.cells[0])) and _are_measurements(sheet.cells[1:, 0], sheet):
         return Matrix(sheet.part(slice(1, None)), None, _labels(sheet.cells[0], sheet))
-    sheet, notices = _without_notes(sheet.part(slice(1, None)))
-    rows = _labels(sheet.cells[:, 0], sheet)
+    return _labelled(sheet)
+
+
+def _labelled(sheet: Sheet) -> Matrix:
+    corner, below = sheet.cells[0, 0], sheet.part(slice(1, None))
+    notes = _note_rows(below)
+    body = below.part(~notes)
+    remarks = _remark_columns(sheet.cells[0], body)
+    notices = below.left_out(notes) + [
+        f"{sheet.where}: column {n} holds remarks, and was left out."
+        for n in sheet.columns[remarks]
+    ]
+    kept = np.flatnonzero(~remarks)[1:]
+    rows, columns = _labels(body.cells[:, 0], sheet), _labels(sheet.cells[0, kept], sheet)
     name = as_text(corner) if is_text(corner) else ""
-    return Matrix(sheet.part(columns=slice(1, None)), rows, columns, name, notices)
+    return Matrix(body.part(columns=kept), rows, columns, name, tuple(notices))
 
 
 def _holds_numbers(cells: np.ndarray) -> bool:
@@ -69,7 +87,9 @@ def _header_row(cells: np.ndarray) -> int:
         if str(row[0]).startswith("#") or not spanned or spanned < len(shared) - 1:
             continue
         below, is_words = cells[at + 1], not any(map(is_number, row))
-        is_over_header = is_words and filled[at + 1, shared].all() and not filled[at + 1, 0]
+        heads_axis = is_text(below[0]) and all(map(is_number, cells[at + 2 : at + 5, 0]))
+        has_corner = below[0] == "" or (heads_axis and at + 3 < len(cells))
+        is_over_header = is_words and filled[at + 1, shared].all() and has_corner
         is_short = spanned < len(shared) and len(shared) < 4 and not _is_one_kind(row[filled[at]])
         if not (is_over_header and any(map(is_number, below))) and not is_short:
             return at
@@ -102,12 +122,15 @@ def _without_row_numbers(sheet: Sheet) -> Sheet:
     return sheet
 
 
-def _are_axes(sheet: Sheet) -> bool:
-    """Whether a first row and column that meet in a number are labels around a placeholder."""
-    (corner,) = sheet.dialect.labels([sheet.cells[0, 0]])
-    edges = [_labels(edge, sheet) for edge in (sheet.cells[0, 1:], sheet.cells[1:, 0])]
-    is_worded = all(map(is_text, sheet.cells[1:, 0]))
-    return is_worded or (corner == 0 and all(map(_runs_one_way, edges)))
+def _has_no_labels(sheet: Sheet) -> bool:
+    """Whether the first row and column are data. Labels may meet in a placeholder, 0 or NaN."""
+    corner, edges = sheet.cells[0, 0], (sheet.cells[0, 1:], sheet.cells[1:, 0])
+    if is_text(corner) or any(all(map(is_text, edge)) for edge in edges):
+        return False
+    if corner == "":
+        return all(_are_measurements(edge, sheet) for edge in edges)
+    is_placeholder = is_missing(corner) or sheet.dialect.labels([corner]) == [0]
+    return not (is_placeholder and all(_runs_one_way(_labels(edge, sheet)) for edge in edges))
 
 
 def _runs_one_way(labels: list[float] | list[str]) -> bool:
@@ -128,23 +151,34 @@ def _labels(cells: Sequence[Cell] | np.ndarray, sheet: Sheet) -> list[float] | l
     return sheet.dialect.labels(list(cells))
 
 
-def _without_notes(sheet: Sheet) -> tuple[Sheet, tuple[str, ...]]:
-    """Drop rows of units, footnotes and totals. The first column of `sheet` is its labels."""
+def _note_rows(sheet: Sheet) -> np.ndarray:
+    """Which rows are units, footnotes or totals. The first column of `sheet` is its labels."""
     labels, body = sheet.cells[:, 0], sheet.cells[:, 1:]
     has_numbers = np.array([any(map(is_number, row)) for row in body])
-    on_an_axis = has_numbers.any() and np.mean([is_number(c) for c in labels[has_numbers]]) > 0.5
-    is_word = np.array([c == "" or (on_an_axis and not is_number(c)) for c in labels])
-    notes = is_word & ~has_numbers
-    last = np.flatnonzero(~notes)[-1:]
-    notes[last] = _ends_with_totals(sheet.part(~notes))
-    notices = (
-        f"{sheet.place(row)} is not data, and was left out." for row in np.flatnonzero(notes)
-    )
-    return sheet.part(~notes), tuple(notices)
+    if not has_numbers.any():
+        return has_numbers
+    on_an_axis = np.mean([is_number(label) for label in labels[has_numbers]]) > 0.5
+    trailing = np.logical_and.accumulate((body == "").all(axis=1)[::-1])[::-1]
+    is_word = np.array([not is_number(label) for label in labels])
+    notes = ~has_numbers & ((labels == "") | (is_word & (on_an_axis | trailing)))
+    notes[np.flatnonzero(~notes)[-1]] = _ends_with_totals(sheet.part(~notes))
+    return notes
+
+
+def _remark_columns(header: np.ndarray, sheet: Sheet) -> np.ndarray:
+    """Which last columns have words and no numbers, beside rows that are surely labelled."""
+    side = sheet.cells[:, 0]
+    if not all(map(is_text, side)) and not _runs_one_way(_labels(side, sheet)):
+        return np.zeros(len(header), bool)
+    worded = [
+        n > 1 and not is_number(name) and any(map(is_text, c)) and not any(map(is_number, c))
+        for n, (name, c) in enumerate(zip(header, sheet.cells.T, strict=True))
+    ]
+    return np.logical_and.accumulate(worded[::-1])[::-1]
 
 
 def _ends_with_totals(sheet: Sheet) -> bool:
-    if len(sheet.cells) < 3 or as_text(sheet.cells[-1, 0]).lower() not in ("total", "sum"):
+    if len(sheet.cells) < 3 or not says_total(sheet.cells[-1, 0]):
         return False
     values = Matrix(sheet.part(columns=slice(1, None)), None, None).values()
     return np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)

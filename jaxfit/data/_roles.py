@@ -125,7 +125,9 @@ def _likely_values(numeric: _Columns, columns: _Columns) -> list[Column]:
     if (best := max(quality.values())) >= _WELL_FILLED:
         likely = [c for c in numeric if quality[c] >= 0.99 * best]
     else:
-        likely = _spoilt_values(columns) or _narrowed(numeric, lambda c: not c.repeats)
+        likely = _spoilt_values(columns) or _narrowed(
+            numeric, lambda c: c.size > 2 and not c.repeats
+        )
         likely = _narrowed(likely, lambda c: distinct_rows(_others(c, columns)) == len(c.codes))
     likely = _narrowed(likely, lambda c: c is not columns[0] or not counts_rows(c.cells))
     return _narrowed(likely, lambda c: len(columns) == 4 or not _is_nested(c, _others(c, columns)))

@@ -149,7 +149,8 @@ def _preprocessing(steps: dict[str, Any], arrays: Any, result: "Result") -> Prep
     offsets = tuple(arrays[f"offset_{n}"] for n in range(len(center)))
     scales = tuple(arrays[f"scale_{n}"] for n in range(len(scale)))
     mask = arrays["mask"] if steps["mask"] else None
-    if np.broadcast_shapes(result.shape, *map(np.shape, (*offsets, *scales, mask))) != result.shape:
+    shapes = [array.shape for array in (*offsets, *scales, mask) if array is not None]
+    if np.broadcast_shapes(result.shape, *shapes) != result.shape:
         raise ValueError("its preprocessing does not fit its model")
     return Preprocessed(_no_steps(result).tensor, center, offsets, scale, scales, mask)
 

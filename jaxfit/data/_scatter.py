@@ -80,8 +80,10 @@ def _named(role: str, modes: Sequence[Mode]) -> int | None:
 
 def _partner(role: str, known: int | None, modes: Sequence[Mode]) -> int | None:
     """The other mode of the pair: by its name, or as the only other one with wavelengths."""
-    if known is None or (named := _named(role, modes)) not in (None, known):
-        return None if known is None else named
+    if known is None:
+        return None
+    if (named := _named(role, modes)) not in (None, known):
+        return named
     return _only([n for n, mode in enumerate(modes) if n != known and _has_wavelengths(mode)])
 
 

@@ -17,7 +17,7 @@ from jaxfit._errors import InputError
 from jaxfit.data._cells import Cell, Dialect
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_bytes
-from jaxfit.data._options import Options, option
+from jaxfit.data._options import Options, listed, option
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -43,6 +43,11 @@ class Sheet:
         """Where a row or a cell is, as its author would count."""
         line = f"{self.where}, row {self.lines[row]}"
         return line if column is None else f"{line}, column {self.columns[column]}"
+
+    def left_out(self, rows: np.ndarray) -> list[str]:
+        """A notice about the marked rows, if there are any."""
+        lines = listed(self.lines[rows].tolist())
+        return [f"{self.where}: rows left out as notes, units or totals: {lines}."] if lines else []
 
     def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Sheet":
         """Some of the rows and columns."""

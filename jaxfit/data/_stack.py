@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
-from jaxfit.data._cells import as_text, is_number
+from jaxfit.data._cells import as_text, mixed_labels
 from jaxfit.data._matrix import Matrix
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed
@@ -86,9 +86,7 @@ def _grid_notices(
             f"and what was not measured in {listed(partial)} counts as missing."
         )
     for kind, mode in zip(("row", "column"), modes, strict=True):
-        words = [label for label in mode.labels or () if not is_number(label)]
         if mode.labels is None:
             notices.append(f"The matrices have no {kind} labels, so every {kind} was read as data.")
-        elif 0 < len(words) < len(mode.labels) / 2:
-            notices.append(f"The {kind} labels are read as text, because of {listed(words)}.")
+        notices += mixed_labels(mode.name, mode.labels or ())
     return notices
