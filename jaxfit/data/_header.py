@@ -34,6 +34,8 @@ def filled_down(cells: np.ndarray) -> np.ndarray:
     filled, in_block = cells.copy(), np.arange(len(cells)) > 0
     for n, labels in enumerate(filled.T[:-2]):
         blank = labels == ""
+        if blank.all():  # a margin, with only a title in it
+            continue
         is_outline = blank.sum() >= max(2, in_block.sum() / 2) and in_block[blank].all()
         if not is_outline or _is_grid(cells[:, n + 1 :]):  # or it is a column of values with gaps
             break
