@@ -5,11 +5,13 @@ from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
 from jaxfit.cp._analysis._compare import Similarity, compare
 from jaxfit.cp._analysis._convert import to_pyttb, to_tensorly, to_xarray
 from jaxfit.cp._analysis._diagnose import Diagnosis, diagnose
+from jaxfit.cp._analysis._differentiable import differentiable
 from jaxfit.cp._analysis._fill import fill
 from jaxfit.cp._analysis._remedies import Remedies, remedies
 from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._terms import Terms, as_terms
+from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
 from jaxfit.cp._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._constraints import Constraints
 from jaxfit.cp._driver import Solution, Status
@@ -41,6 +43,7 @@ __all__ = [
     "SizeCurve",
     "SizeStop",
     "Solution",
+    "StandardErrors",
     "Status",
     "Terms",
     "Verdict",
@@ -49,6 +52,7 @@ __all__ = [
     "closed_form",
     "compare",
     "diagnose",
+    "differentiable",
     "fill",
     "fit",
     "hyperdeterminant",
@@ -57,6 +61,7 @@ __all__ = [
     "score",
     "size_curve",
     "solve",
+    "standard_errors",
     "to_pyttb",
     "to_tensorly",
     "to_xarray",

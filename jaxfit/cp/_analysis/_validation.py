@@ -23,7 +23,7 @@ class Parts:
     split: int
 
     def squared_misses(self, keywords: dict[str, Any]) -> np.ndarray:
-        """For each held-out entry, the squared error of a fit to the rest. Their sum is relative."""
+        """Squared errors on held-out entries of a fit to the rest, over their sum of squares."""
         model = fit(np.where(self.held_out, np.nan, self.x), **keywords).reconstruct()
         hidden = self.x[self.held_out]
         return (model[self.held_out] - hidden) ** 2 / (np.sum(hidden**2) or 1)
