@@ -1,0 +1,84 @@
+"""The arguments of a fit, for every command that makes one."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from jaxfit._errors import InputError
+from jaxfit.cli import _source
+
+if TYPE_CHECKING:
+    from jaxfit.data import Mode, Tensor
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Add the constraints and the search's settings, and return their group."""
+    group = parser.add_argument_group("the model")
+    add = group.add_argument
+    add(
+        "--nonnegative",
+        nargs="?",
+        const=True,
+        type=_source.modes,
+        metavar="MODES",
+        help="keep the loadings at or above zero, in every mode or in these",
+    )
+    add("--orthogonal", type=_source.mode, metavar="MODE", help="make this mode's terms orthogonal")
+    add("--bound", type=float, metavar="S", help="the largest term size allowed; the data's is 1")
+    add("--ridge", type=float, metavar="MU", help="a penalty on the factors, such as 1e-4")
+    add("--starts", type=int, metavar="N", help="how many starts to try")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
+    return group
+
+
+def keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given, as `cp.fit` takes them. It checks them before it does any work."""
+    names = ("nonnegative", "orthogonal", "bound", "ridge", "starts", "seed")
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def add_saved_arguments(group: Any) -> None:
+    """Add the arguments that take factors from a saved result."""
+    group.add_argument(
+        "--init", metavar="SAVED", help="start from this saved result, or folder from --out"
+    )
+    group.add_argument(
+        "--fixed",
+        nargs=2,
+        metavar=("SAVED", "MODES"),
+        help="hold these modes at a saved result's loadings, as in --fixed out/standards 1,2",
+    )
+
+
+def saved_keywords(args: argparse.Namespace, tensor: "Tensor") -> dict[str, Any]:
+    """`init` and `fixed` for `cp.fit`."""
+    from jaxfit import data
+
+    return {
+        "init": data.load(args.init).result if args.init else None,
+        "fixed": _fixed(*args.fixed, tensor=tensor) if args.fixed else None,
+    }
+
+
+def _fixed(path: str, modes: str, tensor: "Tensor") -> dict[int, Any]:
+    from jaxfit import data
+    from jaxfit._tensor import mode_index
+
+    saved = data.load(path).result
+    if len(saved.modes) != len(tensor.modes):
+        raise InputError(
+            f"--fixed: {path} has {len(saved.modes)} modes, and the data have "
+            f"{len(tensor.modes)}. Give a result from data of the same kind."
+        )
+    indices = [mode_index("--fixed", mode, tensor.modes) for mode in _source.modes(modes)]
+    for n in indices:
+        _check_labels(saved.modes[n], tensor.modes[n], path)
+    return {n: saved.factors[n] for n in indices}
+
+
+def _check_labels(saved: "Mode", mode: "Mode", path: str) -> None:
+    for level in range(min(len(saved.labels or ()), len(mode.labels or ()))):
+        if saved.label(level) != mode.label(level):
+            raise InputError(
+                f"--fixed: level {level} of {mode.name} is {mode.label(level)!r} in the data and "
+                f"{saved.label(level)!r} in {path}. Give the same labels in the same order."
+            )

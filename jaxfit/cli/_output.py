@@ -1,0 +1,102 @@
+"""Where a command's answer goes: words or JSON on standard output, and a folder of results."""
+
+import argparse
+import dataclasses
+import json
+import math
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxfit._errors import InputError
+
+if TYPE_CHECKING:
+    from jaxfit.cp import Result
+    from jaxfit.data import Preprocessed
+
+
+def add_arguments(parser: argparse.ArgumentParser, metavar: str = "DIR", out: str = "") -> Any:
+    """Add --json, --out and --overwrite, and return their group."""
+    group = parser.add_argument_group("output")
+    add_json(group)
+    out = out or "write the report, its figures, the loadings and the saved result here"
+    group.add_argument("--out", type=path, metavar=metavar, help=out)
+    group.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    return group
+
+
+def add_json(parser: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and no words")
+
+
+def path(text: str) -> Path:
+    """The argument type for somewhere to write. An unset shell variable must not mean 'here'."""
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def check_folder(args: argparse.Namespace) -> None:
+    """Refuse --out now, if the report would be refused after the work."""
+    if args.out is None:
+        return
+    from jaxfit.data import _writing
+    from jaxfit.report._report import FILES
+
+    _writing.check_folder(args.out, FILES, args.overwrite)
+    if args.out.is_dir() and args.out.resolve() == Path(args.source).expanduser().resolve():
+        raise InputError(
+            "--out is the folder of the data, and its CSV files would pass as samples."
+        )
+
+
+def progress() -> bool:
+    """Whether to show progress bars."""
+    return sys.stderr.isatty()
+
+
+def say(args: argparse.Namespace, *paragraphs: object) -> None:
+    """Print at once, so that the verdict can be read while the rest is computed."""
+    if not args.json:
+        print(*paragraphs, sep="\n", flush=True)
+
+
+def print_json(args: argparse.Namespace, fields: Mapping[str, Any]) -> None:
+    if args.json:
+        print(json.dumps(_plain(fields), allow_nan=False))
+
+
+def result_fields(result: "Result") -> dict[str, Any]:
+    return {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)
+
+
+def write_report(
+    args: argparse.Namespace, prepared: "Preprocessed", result: "Result", **parts: Any
+) -> dict[str, Any]:
+    """Write the folder for --out, with `parts` beside those that every report has."""
+    from jaxfit import cp, report
+
+    x = prepared.tensor
+    if result.sizes.any():
+        parts["curve"] = cp.size_curve(x, result, progress=progress())
+    parts["diagnosis"] = cp.diagnose(x, result)
+    title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
+    content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)
+    page = content.write(args.out, overwrite=args.overwrite)
+    say(args, "", f"The report is {page}. Its figures, tables and saved result are beside it.")
+    return {"size_curve": content.curve, "diagnosis": content.diagnosis, "report": str(page)}
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's types, with null for a number that is not finite."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,53 @@
+"""The page's own sentences and tables."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from jaxfit._table import Table
+from jaxfit.cp import Result
+from jaxfit.data import Preprocessed
+from jaxfit.report._levels import term_labels
+
+_MOST_NUMBERS = 5000  # loadings of one mode that the page lists
+
+
+def about(result: Result, preprocessing: Preprocessed | None) -> str:
+    """The data's modes, what was done to them, and the constraints."""
+    options, names = result.options, [mode.name for mode in result.modes]
+    steps = {
+        "Centred across": preprocessing.center if preprocessing else (),
+        "Scaled within": preprocessing.scale if preprocessing else (),
+        "Non-negative in": options.nonnegative,
+        "Orthogonal in": () if options.orthogonal is None else (options.orthogonal,),
+        "Fixed in": options.fixed,
+    }
+    amounts = {"Ridge": options.ridge, "Term sizes bounded at": options.bound}
+    sentences = [
+        " × ".join(f"{name} ({n})" for name, n in zip(names, result.shape, strict=True)),
+        *(f"{step} {', '.join(names[n] for n in modes)}" for step, modes in steps.items() if modes),
+        *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
+    ]
+    return ". ".join(sentences) + "."
+
+
+def python_call(result: Result) -> str:
+    """The call of `cp.fit` with the result's options."""
+    given = {name: v for name, v in asdict(result.options).items() if v not in (None, ())}
+    keywords = {name: repr(value) for name, value in given.items()}
+    if result.options.fixed:
+        keywords["fixed"] = "{" + ", ".join(f"{n}: factor_{n}" for n in result.options.fixed) + "}"
+    return f"cp.fit(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
+
+
+def terms_table(result: Result) -> Table:
+    terms = zip(term_labels(result), result.weights, result.sizes, strict=True)
+    rows = [(name, f"{weight:.6g}", f"{size:.3g}") for name, weight, size in terms]
+    return Table(("term", "weight", "size"), rows)
+
+
+def loading_tables(result: Result) -> Iterator[Table]:
+    """The labels in full, and the numbers behind the figures, for all but very long modes."""
+    for mode, factor in zip(result.modes, result.factors, strict=True):
+        if factor.size <= _MOST_NUMBERS:
+            rows = [(mode.label(i), *(f"{v:z.4g}" for v in row)) for i, row in enumerate(factor)]
+            yield Table((mode.name, *term_labels(result)), rows)
