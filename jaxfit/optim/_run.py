@@ -39,8 +39,9 @@ def run(optimiser: optax.GradientTransformation, loss: Loss, params: Any, batche
     start, join = split(params)
 
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], Any]:
-        carry = descend(optimiser, lambda p: loss(join(p), batch), *carry)
-        return carry, carry[0]
+        updates, state = descend(optimiser, lambda p: loss(join(p), batch), *carry)
+        moved = optax.apply_updates(carry[0], updates)
+        return (moved, state), moved
 
     (end, state), path = jax.lax.scan(step, (start, optimiser.init(start)), batches)
     path = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), start, path)
@@ -50,11 +51,10 @@ def run(optimiser: optax.GradientTransformation, loss: Loss, params: Any, batche
 def descend(
     optimiser: optax.GradientTransformation, loss: Callable[[Any], Any], params: Any, state: Any
 ) -> tuple[Any, Any]:
-    """One step on `loss(params)`: the new parameters and the new state."""
+    """One step on `loss(params)`: the updates and the new state."""
     value, grad = jax.value_and_grad(loss)(gradient_point(params))
     update = optax.with_extra_args_support(optimiser).update
-    updates, state = update(grad, state, params, value=value, grad=grad, value_fn=loss)
-    return optax.apply_updates(params, updates), state
+    return update(grad, state, params, value=value, grad=grad, value_fn=loss)
 
 
 def gradient_point(params: Any) -> Any:
@@ -73,6 +73,12 @@ def split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
     return jax.tree.map(jnp.asarray, trained), lambda arrays: eqx.combine(
         arrays, rest if isinstance(arrays, optax.LookaheadParams) else gradient_point(rest)
     )
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """The leaves under their paths, such as `layers[0].weight`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path).lstrip(".") or "params": leaf for path, leaf in leaves}
 
 
 def _check_batches(batches: Any) -> None:

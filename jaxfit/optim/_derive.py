@@ -1,0 +1,111 @@
+"""The exponents that an optimiser's computation asks for, before any run confirms them."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxfit.optim._dimensions import blame, literals
+from jaxfit.optim._dimensions.facts import Facts, is_scale_free
+from jaxfit.optim._dimensions.graph import Graph
+from jaxfit.optim._dimensions.linear import LOSS, System, combine, unknown
+from jaxfit.optim._dimensions.rules import Kind, Rules
+from jaxfit.optim._probe import Probe
+from jaxfit.optim._settings import Settings, is_number, is_schedule
+
+Exponents = dict[str, Fraction]
+
+
+class Proposal(NamedTuple):
+    """Exponents, what contradicts them, and the guards against zero that they ignore."""
+
+    exponents: Exponents
+    conflicts: list[str]
+    guards: list[str]
+
+
+class Derivation:
+    """The equations of one optimiser on one probe."""
+
+    def __init__(self, probe: Probe, settings: Settings) -> None:
+        self._probe, self._given = probe, settings.values()
+        self._settings = self._continuous(settings)
+        numbers = {k: v for k, v in self._settings.values().items() if is_number(v)}
+        self._zeros = [name for name, value in numbers.items() if not np.any(value)]
+        others = [name for name, value in numbers.items() if not is_scale_free(value)]
+        # The last are the first to be left alone, when there is a choice.
+        self._names = sorted(others, key=lambda name: _is_whole(self._given[name]))
+        self._names += [k for k in self._settings.changes if k not in numbers]
+        self._rules = self._equations(self._settings, {name: {name: 1} for name in self._names})
+
+    def propose(self, keep_guards: bool) -> Proposal:
+        system, failed = System(), []
+        for equation in sorted(self._rules.equations, key=lambda equation: equation.kind):
+            skipped = equation.kind == Kind.GUARD and not keep_guards
+            if not skipped and not system.add(equation.form):
+                failed.append(equation)
+        system.prefer_zero(reversed(self._names))
+        if any(equation.kind < Kind.STEP for equation in failed):  # The step's fault follows.
+            failed = [equation for equation in failed if equation.kind != Kind.STEP]
+        failed.sort(key=lambda equation: equation.kind != Kind.CONSTANT)
+        causes = {blame.explain(e, self._rules, system): e.kind == Kind.GUARD for e in failed}
+        return Proposal(
+            {name: p for name in self._names if (p := system.value(unknown(name)))},
+            [cause for cause, is_guard in causes.items() if not is_guard],
+            [cause for cause, is_guard in causes.items() if is_guard],
+        )
+
+    def unused(self) -> list[str]:
+        """The fractional hyperparameters of which no trace was found in the computation."""
+        used = {name for found in self._rules.dependences.values() for name in found.names}
+        return [k for k in self._names if k not in used and not _is_whole(self._given[k])]
+
+    def with_zeros(self, exponents: Exponents) -> Exponents:
+        """Add the exponent that each hyperparameter at zero would need if it were switched on."""
+        found = exponents | {name: self._exponent_of_zero(name, exponents) for name in self._zeros}
+        return {name: found[name] for name in self._given if found.get(name)}
+
+    def _exponent_of_zero(self, name: str, exponents: Exponents) -> Fraction:
+        opened = self._settings.replace({name: self._settings.values()[name] + 0.3})
+        if self._probe.try_trace(opened) is None:
+            return Fraction(0)
+        others = "the others"
+        rules = self._equations(opened, {name: {name: 1}, others: exponents})
+        forms = [equation.form for equation in rules.equations if equation.kind != Kind.GUARD]
+        system = System()
+        holds = all(map(system.add, [combine((1, unknown(others)), (-1, LOSS)), *forms]))
+        system.prefer_zero([name])
+        return system.value(unknown(name)) if holds else Fraction(0)
+
+    def _continuous(self, settings: Settings) -> Settings:
+        """Give schedules a factor to nudge, and make floats of the integers that may be floats."""
+        for name, value in self._given.items():
+            if is_schedule(value):
+                trial = settings.scaled({name: 1}, 0.75)
+            elif is_number(value) and _is_whole(value):
+                trial = settings.scaled({name: 1}, 1.0)
+            else:
+                continue
+            settings = trial if self._probe.try_trace(trial) else settings
+        return settings
+
+    def _equations(self, settings: Settings, directions: Mapping[str, Mapping[str, Any]]) -> Rules:
+        graph = self._probe.trace(settings)
+        nudged = {name: self._nudge(graph, settings, way) for name, way in directions.items()}
+        found = literals.dependences(graph, {name: pair for name, pair in nudged.items() if pair})
+        return Rules(Facts(graph), found)
+
+    def _nudge(
+        self, graph: Graph, settings: Settings, direction: Mapping[str, Any]
+    ) -> tuple[float, Graph] | None:
+        """A small move in this direction that stays on the same side of every Python branch."""
+        for factor in (literals.NUDGE, 2 - literals.NUDGE):
+            other = self._probe.try_trace(settings.scaled(direction, factor))
+            if other and graph.same_steps(other):
+                return factor, other
+        return None
+
+
+def _is_whole(value: Any) -> bool:
+    return np.issubdtype(np.asarray(value).dtype, np.integer)
