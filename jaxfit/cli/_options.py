@@ -1,13 +1,33 @@
-"""The arguments of a fit, for every command that makes one."""
+"""The arguments that the commands about CP models have in common."""
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
 from jaxfit.cli import _source
 
 if TYPE_CHECKING:
-    from jaxfit.data import Mode, Tensor
+    from jaxfit.data import Tensor
+
+SAVED = "a saved result, or a folder from --out"
+
+
+def command(
+    subparsers: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
+) -> argparse.ArgumentParser:
+    """Add a command, and return its parser."""
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = subparsers.add_parser(name, help=summary, description=description)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def read_raw(args: argparse.Namespace) -> "Tensor":
+    """The tensor that the arguments name, with no preprocessing."""
+    from jaxfit import data
+
+    return data.read(args.source, **{name: getattr(args, name) for name in _source._READING})
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> Any:
@@ -38,9 +58,7 @@ def keywords(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_saved_arguments(group: Any) -> None:
     """Add the arguments that take factors from a saved result."""
-    group.add_argument(
-        "--init", metavar="SAVED", help="start from this saved result, or folder from --out"
-    )
+    group.add_argument("--init", metavar="SAVED", help=f"start from {SAVED}")
     group.add_argument(
         "--fixed",
         nargs=2,
@@ -62,6 +80,7 @@ def saved_keywords(args: argparse.Namespace, tensor: "Tensor") -> dict[str, Any]
 def _fixed(path: str, modes: str, tensor: "Tensor") -> dict[int, Any]:
     from jaxfit import data
     from jaxfit._tensor import mode_index
+    from jaxfit.cp._analysis._compare import check_labels
 
     saved = data.load(path).result
     if len(saved.modes) != len(tensor.modes):
@@ -71,14 +90,6 @@ def _fixed(path: str, modes: str, tensor: "Tensor") -> dict[int, Any]:
         )
     indices = [mode_index("--fixed", mode, tensor.modes) for mode in _source.modes(modes)]
     for n in indices:
-        _check_labels(saved.modes[n], tensor.modes[n], path)
+        if saved.shape[n] == tensor.shape[n]:  # `cp.fit` refuses any other length.
+            check_labels(tensor.modes[n], saved.modes[n])
     return {n: saved.factors[n] for n in indices}
-
-
-def _check_labels(saved: "Mode", mode: "Mode", path: str) -> None:
-    for level in range(min(len(saved.labels or ()), len(mode.labels or ()))):
-        if saved.label(level) != mode.label(level):
-            raise InputError(
-                f"--fixed: level {level} of {mode.name} is {mode.label(level)!r} in the data and "
-                f"{saved.label(level)!r} in {path}. Give the same labels in the same order."
-            )

@@ -1,0 +1,51 @@
+"""`jaxfit rank`: the evidence on several ranks, and a suggestion."""
+
+import argparse
+import dataclasses
+import re
+from typing import Any
+
+from jaxfit.cli import _options, _output, _source
+
+_MOST_RANKS = 1000
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = _options.command(subparsers, "rank", "fit several ranks, and suggest one", run)
+    parser.add_argument(
+        "--ranks", type=_ranks, required=True, help="the ranks to try, such as 1-6 or 2,3,5"
+    )
+    _options.add_arguments(parser).add_argument(
+        "--split", type=_source.mode, metavar="MODE", help="the mode to cut in halves"
+    )
+    _output.add_arguments(parser)
+    _source.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxfit import cp
+
+    _output.check_folder(args)
+    prepared = _source.load(args)
+    keywords = _options.keywords(args) | {"split": args.split, "progress": _output.progress()}
+    choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
+    result = choice.results[choice.suggested or min(choice.results)]
+    _output.say(args, choice, "", result)
+    fields = {"shape": result.shape, **dataclasses.asdict(choice)}
+    fields["result"] = _output.result_fields(result)
+    if args.out:
+        fields |= _output.write_report(args, prepared, result, ranks=choice)
+    _output.print_json(args, fields)
+
+
+def _ranks(text: str) -> list[int]:
+    ranks = []
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*(\d+)\s*(?:[-–]\s*(\d+)\s*)?", part)
+        first, last = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
+        if not 1 <= first <= last < first + _MOST_RANKS:
+            raise argparse.ArgumentTypeError(
+                f"give ranks of 1 or more in short rising runs, such as 1-6 or 2,3,5, not {text!r}"
+            )
+        ranks += range(first, last + 1)
+    return ranks

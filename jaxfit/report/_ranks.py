@@ -1,0 +1,53 @@
+"""The panels of the evidence on each rank."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.ticker import MaxNLocator
+
+from jaxfit.cp import RankChoice
+from jaxfit.report._panels import BLUE, GREY, RED, Panel
+
+_HEIGHT = 3.2
+
+
+def rank_panels(choice: RankChoice) -> list[Panel]:
+    return [
+        Panel("Error at each rank", _HEIGHT, partial(_errors, choice)),
+        Panel("How far each rank's terms hold up", _HEIGHT, partial(_stability, choice)),
+    ]
+
+
+def _errors(choice: RankChoice, place: FigureBase) -> None:
+    errors = {
+        "all entries": [row.error for row in choice.rows],
+        "held-out entries": [row.held_out for row in choice.rows],
+    }
+    axes = _by_rank(place, choice, errors)
+    highest = np.nanmax(np.minimum(list(errors.values()), 1.5))  # Above 1 is worse than no model.
+    axes.set(ylabel="relative error", ylim=(0, 1.1 * highest or 1))
+
+
+def _stability(choice: RankChoice, place: FigureBase) -> None:
+    core = np.array([row.core_consistency for row in choice.rows], dtype=float)
+    scores = {
+        "core consistency (0 if below)": np.maximum(core, 0).tolist(),
+        "split-half similarity": [100 * row.split_half for row in choice.rows],
+    }
+    _by_rank(place, choice, scores).set(ylabel="per cent", ylim=(-5, 105))
+
+
+def _by_rank(place: FigureBase, choice: RankChoice, lines: dict[str, list[float]]) -> Axes:
+    axes, ranks = place.subplots(), [row.rank for row in choice.rows]
+    for (name, values), colour, style in zip(
+        lines.items(), (BLUE, RED), ("o-", "s--"), strict=True
+    ):
+        axes.plot(ranks, values, style, color=colour, label=name)
+    if choice.suggested is not None:
+        axes.axvline(choice.suggested, color=GREY, ls=":", label="suggested")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set_xlabel("rank")
+    axes.legend(fontsize=9)
+    return axes
