@@ -1,5 +1,6 @@
 """Figures and pages. This package computes nothing: it is handed results."""
 
+from jaxfit.report._audit import audit_figure
 from jaxfit.report._report import Report
 
-__all__ = ["Report"]
+__all__ = ["Report", "audit_figure"]
