@@ -14,11 +14,11 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _fit
+from jaxfit.cli import _audit, _compare, _fit, _rank, _score
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[ModuleType, ...] = (_fit, _audit)
+_COMMANDS: tuple[ModuleType, ...] = (_fit, _rank, _score, _compare, _audit)
 
 # What a shell reports for a program stopped by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

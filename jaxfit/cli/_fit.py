@@ -1,39 +1,52 @@
 """`jaxfit fit`: a model of the data, and the verdict on it."""
 
 import argparse
+import io
 from typing import TYPE_CHECKING, Any
 
+from jaxfit._errors import InputError
 from jaxfit.cli import _options, _output, _source
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Remedies, Result
-    from jaxfit.data import Tensor
+    from jaxfit.cp import Remedies, Result, StandardErrors
+    from jaxfit.data import Preprocessed, Tensor
 
 
 def add_parser(subparsers: Any) -> None:
     summary = "fit a CP (PARAFAC) model, and say whether a best fit exists"
-    parser = subparsers.add_parser("fit", help=summary, description=f"F{summary[1:]}.")
+    parser = _options.command(subparsers, "fit", summary, run)
     parser.add_argument("--rank", type=int, required=True, metavar="R", help="the number of terms")
     _options.add_saved_arguments(_options.add_arguments(parser))
     add = _output.add_arguments(parser).add_argument
     add("--remedies", action="store_true", help="price a bound, constraints and the next ranks")
+    add("--standard-errors", action="store_true", help="give those of the weights and loadings")
+    add(
+        "--fill",
+        type=_output.path,
+        metavar="FILE",
+        help="write the data with the model's values where they are missing, as .csv or .npy",
+    )
     _source.add_arguments(parser)
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
 
     _output.check_folder(args)
+    _output.check_file(args, args.fill, "--fill", [".csv", ".npy"])
     prepared = _source.load(args)
     x = prepared.tensor
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     result = cp.fit(x, args.rank, **keywords, progress=_output.progress())
     _output.say(args, result)
     remedies = _remedies(args, x, result)
+    errors, refusal = _standard_errors(args, x, result)
     fields = _output.result_fields(result) | {"remedies": remedies}
+    fields |= {"standard_errors": errors, "standard_errors_refused": refusal}
     if args.out:
-        fields |= _output.write_report(args, prepared, result, remedies=remedies)
+        fields |= _output.write_report(args, prepared, result, remedies=remedies, errors=errors)
+    if args.fill:
+        _write_filled(args, prepared, result)
     _output.print_json(args, fields)
 
 
@@ -48,3 +61,42 @@ def _remedies(args: argparse.Namespace, x: "Tensor", result: "Result") -> "Remed
     if result.verdict == "no_optimum":
         _output.say(args, "Add --remedies to see what each way out costs in error.")
     return None
+
+
+def _standard_errors(
+    args: argparse.Namespace, x: "Tensor", result: "Result"
+) -> tuple["StandardErrors | None", str | None]:
+    """The errors, or the reason that there are none. That is a finding, not bad input."""
+    from jaxfit import cp
+
+    if not args.standard_errors:
+        return None, None
+    try:
+        errors = cp.standard_errors(x, result)
+    except InputError as error:
+        refusal = str(error).replace("cp.standard_errors", "--standard-errors")
+        refusal = refusal.replace("cp.remedies", "--remedies")
+        _output.say(args, "", f"No standard errors: {refusal}")
+        return None, refusal
+    _output.say(args, "", errors)
+    return errors, None
+
+
+def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "Result") -> None:
+    """In the source's units. Undoing the preprocessing rounds, so observed entries are reread."""
+    import numpy as np
+
+    from jaxfit import cp
+    from jaxfit.data._export import long_csv
+    from jaxfit.data._writing import write_file
+
+    missing, modelled = np.isnan(prepared.tensor), prepared.undo(cp.fill(prepared.tensor, result))
+    values = np.where(missing, modelled, _options.read_raw(args))
+    file = io.BytesIO()
+    if args.fill.suffix.lower() == ".npy":
+        np.save(file, values)
+    else:
+        file.write(long_csv(result.modes, values))
+    write_file(args.fill, file.getvalue(), args.overwrite)
+    count = np.sum(missing & ~np.isnan(values))
+    _output.say(args, "", f"{args.fill} has {count} of the {missing.sum()} missing entries filled.")

@@ -46,10 +46,23 @@ def check_folder(args: argparse.Namespace) -> None:
     from jaxfit.report._report import FILES
 
     _writing.check_folder(args.out, FILES, args.overwrite)
-    if args.out.is_dir() and args.out.resolve() == Path(args.source).expanduser().resolve():
-        raise InputError(
-            "--out is the folder of the data, and its CSV files would pass as samples."
-        )
+    if _is_source(args, args.out):
+        raise InputError("--out is the data's folder, where its CSV files would pass as samples.")
+
+
+def check_file(
+    args: argparse.Namespace, file: Path | None, flag: str, suffixes: Sequence[str]
+) -> None:
+    """Refuse the `file` given with `flag` now, if it would be refused after the work."""
+    if file is None:
+        return
+    from jaxfit.data import _writing
+
+    if file.suffix.lower() not in suffixes:
+        raise InputError(f"{flag} takes a file ending in {' or '.join(suffixes)}, not {file}.")
+    if _is_source(args, file):
+        raise InputError(f"{flag} would replace the data. Choose another file.")
+    _writing.check_file(file, args.overwrite)
 
 
 def progress() -> bool:
@@ -89,10 +102,14 @@ def write_report(
     return {"size_curve": content.curve, "diagnosis": content.diagnosis, "report": str(page)}
 
 
+def _is_source(args: argparse.Namespace, target: Path) -> bool:
+    return target.resolve() == Path(args.source).expanduser().resolve()
+
+
 def _plain(value: Any) -> Any:
     """`value` in JSON's types, with null for a number that is not finite."""
     if dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,42 +14,46 @@ from jaxfit._tensor import Mode
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Result
+    from jaxfit.cp import Diagnosis, Result, Scores, StandardErrors
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def export(path: PathLike, result: "Result", *, overwrite: bool = False) -> Path:
     """Write the weights and loadings as CSV: a column a term, and a row a level of each mode."""
-    return write_file(path, loadings_csv(result), overwrite)
+    return write_file(path, loadings_csv(result.modes, result), overwrite)
 
 
-def loadings_csv(result: "Result") -> bytes:
-    """The content of the file that `export` writes."""
-    weights = ["weights", "", *result.weights.tolist()]
-    rows = _level_rows(result.modes, result.factors)
-    return csv_bytes([["mode", "label", *term_names(result.rank)], weights, *rows])
+def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors") -> bytes:
+    """The content of the file that `export` writes, or standard errors in the same layout."""
+    header, weights = _term_names(len(model.weights)), ["weights", "", *model.weights.tolist()]
+    return _csv([["mode", "label", *header], weights, *_level_rows(modes, model.factors)])
 
 
-def levels_csv(modes: Sequence[Mode], names: Sequence[str], blocks: Sequence[Any]) -> bytes:
-    """A row for each level of each mode, from one (levels, names) block a mode."""
-    return csv_bytes([["mode", "label", *names], *_level_rows(modes, blocks)])
+def slices_csv(modes: Sequence[Mode], diagnosis: "Diagnosis") -> bytes:
+    pairs = zip(diagnosis.residuals, diagnosis.leverage, strict=True)
+    rows = _level_rows(modes, [np.column_stack(pair) for pair in pairs])
+    return _csv([["mode", "label", "residual", "leverage"], *rows])
 
 
-def long_csv(modes: Sequence[Mode], columns: Mapping[str, np.ndarray]) -> bytes:
-    """A row for each entry of the arrays in `columns`, which have these modes."""
-    shape = next(iter(columns.values())).shape
-    labels = (_labels(mode, n) for mode, n in zip(modes, shape, strict=True))
-    entries = zip(*(array.flat for array in columns.values()), strict=True)
-    rows = ((*at, *entry) for at, entry in zip(itertools.product(*labels), entries, strict=True))
-    return csv_bytes(itertools.chain([[*(mode.name for mode in modes), *columns]], rows))
+def scores_csv(scores: "Scores") -> bytes:
+    header = [scores.mode, *_term_names(len(scores.rows[0])), "error"]
+    samples = zip(scores.labels, scores.rows, scores.errors, strict=True)
+    return _csv([header, *([label, *row, error] for label, row, error in samples)])
 
 
-def term_names(rank: int) -> list[str]:
+def long_csv(modes: Sequence[Mode], values: np.ndarray) -> bytes:
+    """A long table, with a row for each entry."""
+    places = itertools.product(*map(_labels, modes, values.shape))
+    rows = ((*place, value) for place, value in zip(places, values.flat, strict=True))
+    return _csv(itertools.chain([[*(mode.name for mode in modes), "value"]], rows))
+
+
+def _term_names(rank: int) -> list[str]:
     return [f"term {r}" for r in range(rank)]
 
 
-def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     """UTF-8, with the byte-order mark that Excel needs if any character is outside ASCII."""
     file = io.StringIO()
     csv.writer(file).writerows(map(_cell, row) for row in rows)

@@ -32,7 +32,9 @@ def loading_panels(result: Result, errors: Sequence[np.ndarray] | None) -> list[
 def slice_panels(result: Result, diagnosis: Diagnosis) -> list[Panel]:
     """One panel a mode, with the slices that stand out in red."""
     return [
-        profile(f"Slices: {mode.name}", mode, _measures(diagnosis, n), one_scale=False)
+        profile(
+            f"Residuals and leverage: {mode.name}", mode, _measures(diagnosis, n), one_scale=False
+        )
         for n, mode in enumerate(result.modes)
     ]
 

@@ -59,7 +59,7 @@ def _bars(names: list[str], series: Sequence[Series], one_scale: bool, place: Fi
         axes.axvline(0, color=GREY, lw=0.8)
         axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
         axes.set_title(one.name.replace(" (", "\n("), fontsize=10)
-        axes.xaxis.set_major_locator(MaxNLocator(2 if len(series) > 2 else 4, steps=[1, 2, 5]))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5]))
         axes.tick_params(labelsize=8.5)
         axes.spines["left"].set_visible(False)
     for axes in grid[:, 0]:
@@ -89,9 +89,9 @@ def _strips(mode: Mode, series: Sequence[Series], one_scale: bool, place: Figure
 def _line(axes: Axes, mode: Mode, one: Series) -> None:
     at = np.arange(len(one.values)) if mode.labels is None else np.array(mode.labels)
     order = np.argsort(at, kind="stable")
-    style = {"ls": "--" if one.suspect else "-", "marker": "o" if len(at) <= _MOST_MARKED else ""}
+    style = ("o" if len(at) <= _MOST_MARKED else "") + ("--" if one.suspect else "-")
     width = 0.8 if mode.labels is None else 1.4
-    axes.plot(at[order], one.values[order], c=one.colour, label=one.name, lw=width, ms=4, **style)
+    axes.plot(at[order], one.values[order], style, c=one.colour, label=one.name, lw=width, ms=4)
     axes.plot(at[list(one.flagged)], one.values[list(one.flagged)], "o", color=RED, ms=4)
     axes.axhline(0, color=GREY, lw=0.6, zorder=0)
     if one.errors is not None:
@@ -100,16 +100,15 @@ def _line(axes: Axes, mode: Mode, one: Series) -> None:
 
 
 def _thin_bars(axes: Axes, mode: Mode, one: Series) -> None:
-    """Bars too many to be drawn apart, with a rule between groups of one label."""
+    """Bars too many to be drawn apart, with every other run of one label shaded."""
     edges = np.arange(len(one.values) + 1) - 0.5
-    hatch = {"hatch": "////", "edgecolor": "white", "lw": 0} if one.suspect else {}
-    axes.stairs(one.values, edges, fill=True, facecolor=one.colour, **hatch)
+    axes.stairs(np.nan_to_num(one.values), edges, fill=True, facecolor=one.colour)
     axes.plot(list(one.flagged), one.values[list(one.flagged)], "o", color=RED, ms=3)
     if one.errors is not None:
         axes.vlines(edges[1:] - 0.5, one.values - one.errors, one.values + one.errors, "k", lw=0.3)
     groups = _groups(mode)
-    for group in groups[1:] if len(groups) <= _MOST_TICKS else ():
-        axes.axvline(group[0] - 0.5, color=GREY, lw=0.6)
+    for group in groups[1::2] if len(groups) <= _MOST_TICKS else ():
+        axes.axvspan(group[0] - 0.5, group[-1] + 0.5, color="#ebebeb", lw=0, zorder=0)
     axes.set_xlim(edges[0], edges[-1])
 
 

@@ -3,27 +3,26 @@
 import base64
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit.cp import Diagnosis, Remedies, Result, SizeCurve
+from jaxfit.cp import Diagnosis, RankChoice, Remedies, Result, SizeCurve, StandardErrors
 from jaxfit.data import Preprocessed
-from jaxfit.data._export import levels_csv, loadings_csv, term_names
+from jaxfit.data._export import loadings_csv, slices_csv
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
 from jaxfit.data._writing import PathLike, check_folder, write_folder
 from jaxfit.report import _words
 from jaxfit.report._levels import loading_panels, slice_panels
 from jaxfit.report._panels import Panel, figure_of, png
+from jaxfit.report._ranks import rank_panels
 from jaxfit.report._size import size_panels
 
 PAGE_FILE = "report.html"
 _FIGURES = ("ranks", "size", "loadings", "slices")
-_TABLES = ("loadings", "standard-errors", "slices", "remedies", "ranks")
+_TABLES = ("loadings", "standard-errors", "slices")
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (PAGE_FILE, RESULT_FILE, *(f"{n}.png" for n in _FIGURES), *(f"{n}.csv" for n in _TABLES))
 
@@ -49,8 +48,8 @@ class Report:
     curve: SizeCurve | None = None
     diagnosis: Diagnosis | None = None
     remedies: Remedies | None = None
-    ranks: Any | None = None
-    errors: Any | None = None
+    ranks: RankChoice | None = None
+    errors: StandardErrors | None = None
     preprocessing: Preprocessed | None = None
     title: str = "Data"
     command: str | None = None
@@ -59,13 +58,16 @@ class Report:
         if not isinstance(self.result, Result):
             raise InputError(f"Report needs a result of cp.fit, not {type(self.result).__name__}.")
         if self.diagnosis and tuple(map(len, self.diagnosis.leverage)) != self.result.shape:
-            raise InputError("The diagnosis is of another fit. Give cp.diagnose(x, result).")
+            raise InputError("diagnosis is of another fit. Give cp.diagnose(x, result).")
+        shapes = [factor.shape for factor in self.result.factors]
+        if self.errors and [factor.shape for factor in self.errors.factors] != shapes:
+            raise InputError("errors is of another fit. Give cp.standard_errors(x, result).")
 
     def figures(self) -> dict[str, Figure]:
         """`"loadings"`, and `"size"`, `"slices"` and `"ranks"` where their parts were given."""
         titles = {"size": str(self.result).partition("\n")[0]}
         return {
-            name: figure_of(panels, titles.get(name, ""), across=name == "size")
+            name: figure_of(panels, titles.get(name, ""), across=name in ("size", "ranks"))
             for name, panels in self._panels().items()
         }
 
@@ -98,7 +100,10 @@ class Report:
         return write_folder(folder, files, overwrite) / PAGE_FILE
 
     def _panels(self) -> dict[str, list[Panel]]:
-        panels = {"loadings": loading_panels(self.result, self.errors and self.errors.factors)}
+        errors = self.errors.factors if self.errors else None
+        panels = {"loadings": loading_panels(self.result, errors)}
+        if self.ranks:
+            panels["ranks"] = rank_panels(self.ranks)
         if self.curve:
             panels["size"] = size_panels(self.result, self.curve)
         if self.diagnosis:
@@ -106,11 +111,12 @@ class Report:
         return panels
 
     def _tables(self) -> dict[str, bytes]:
-        modes, tables = self.result.modes, {"loadings": loadings_csv(self.result)}
+        modes = self.result.modes
+        tables = {"loadings": loadings_csv(modes, self.result)}
+        if self.errors:
+            tables["standard-errors"] = loadings_csv(modes, self.errors)
         if self.diagnosis:
-            pairs = zip(self.diagnosis.residuals, self.diagnosis.leverage, strict=True)
-            blocks = [np.column_stack(pair) for pair in pairs]
-            tables["slices"] = levels_csv(modes, ["residual", "leverage"], blocks)
+            tables["slices"] = slices_csv(modes, self.diagnosis)
         return tables
 
 
