@@ -21,6 +21,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def export(path: PathLike, result: "Result", *, overwrite: bool = False) -> Path:
     """Write the weights and loadings as CSV: a column a term, and a row a level of each mode."""
+    from jaxfit.cp._analysis._fitted import check_result
+
+    check_result(result)
     return write_file(path, loadings_csv(result.modes, result), overwrite)
 
 

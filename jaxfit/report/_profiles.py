@@ -36,12 +36,12 @@ def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool
     """The panel that suits the mode's labels. With `one_scale` the series share their axis."""
     levels = len(series[0].values)
     if not _is_axis(mode, levels) and levels <= _MOST_NAMED:
-        names = [wrapped(mode.label(level), 24, 2) for level in range(levels)]
+        names = [wrapped(mode.label(level), 28, 2) for level in range(levels)]
         row = 0.3 if any("\n" in name for name in names) else 0.19
         height = 0.3 + math.ceil(len(series) / _MOST_ACROSS) * (0.9 + row * levels)
         return Panel(title, height, partial(_bars, names, series, one_scale))
     if _is_axis(mode, levels) and one_scale and len(series) <= _MOST_OVERLAID:
-        return Panel(title, 3.2, partial(_overlaid, mode, series))
+        return Panel(title, 3.4, partial(_overlaid, mode, series))
     return Panel(title, 1.2 + len(series), partial(_strips, mode, series, one_scale))
 
 
@@ -72,7 +72,8 @@ def _overlaid(mode: Mode, series: Sequence[Series], place: FigureBase) -> None:
     axes = place.subplots()
     for one in series:
         _line(axes, mode, one)
-    axes.legend(fontsize=9, ncols=1 + len(series) // 5)
+    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "frameon": False}
+    axes.legend(fontsize=9, ncols=3 if any(one.suspect for one in series) else 4, **above)
     _label_axis(axes, mode)
 
 

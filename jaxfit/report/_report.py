@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from jaxfit import __version__
 from jaxfit._errors import InputError
 from jaxfit.cp import Diagnosis, RankChoice, Remedies, Result, SizeCurve, StandardErrors
+from jaxfit.cp._analysis._fitted import check_result
 from jaxfit.data import Preprocessed
 from jaxfit.data._export import loadings_csv, slices_csv
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
@@ -55,8 +56,7 @@ class Report:
     command: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.result, Result):
-            raise InputError(f"Report needs a result of cp.fit, not {type(self.result).__name__}.")
+        check_result(self.result)
         if self.diagnosis and tuple(map(len, self.diagnosis.leverage)) != self.result.shape:
             raise InputError("diagnosis is of another fit. Give cp.diagnose(x, result).")
         shapes = [factor.shape for factor in self.result.factors]

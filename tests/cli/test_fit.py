@@ -1,0 +1,197 @@
+import csv
+import dataclasses
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jaxfit import cp, data
+
+
+@pytest.fixture
+def w(x):
+    """A tensor with no best fit at rank 2, as w.npy."""
+    np.save("w.npy", np.dstack([np.eye(2), [[0, -1], [1, 0]]]))
+
+
+@pytest.fixture
+def saved(x):
+    """A fit of the preprocessed table, as saved.npz."""
+    prepared = data.preprocess(data.read("x.csv"), center="site", scale="nm")
+    result = cp.fit(prepared.tensor, 2)
+    data.save("saved.npz", result, prepared)
+    return result
+
+
+@pytest.fixture
+def asked(saved, monkeypatch):
+    """The arguments of the last `cp.fit`, which is spared the compilation of each constraint."""
+    seen = {}
+    monkeypatch.setattr(cp, "fit", lambda x, rank, **keywords: seen.update(keywords) or saved)
+    return seen
+
+
+def rows(path):
+    return list(csv.reader(Path(path).read_text().splitlines()))
+
+
+@pytest.mark.parametrize("scale", [1, 1e200, 1e-200])
+def test_the_json_holds_the_model(jaxfit, x, scale):
+    np.save("scaled.npy", scale * x)
+    out = jaxfit("fit scaled.npy --rank 2 --json")
+    assert [out[key] for key in ("verdict", "shape", "rank")] == ["optimum", [6, 5, 4], 2]
+    assert out["limit"] is None
+    weights = np.array(out["weights"]) / scale
+    model = np.einsum("r,ir,jr,kr->ijk", weights, *out["factors"])
+    assert out["error"] == pytest.approx(np.linalg.norm(x - model) / np.linalg.norm(x))
+    np.testing.assert_allclose(out["sizes"], weights / np.linalg.norm(x))
+
+
+def test_no_optimum_succeeds_and_only_names_the_remedies(jaxfit, w, monkeypatch):
+    monkeypatch.delattr(cp, "remedies")
+    limit = jaxfit("fit w.npy --rank 2 --json")["limit"]
+    assert limit.pop("terms") == [0, 1]
+    assert limit == pytest.approx({"distance": 0.5, "constant": 0.03125, "exponent": 2}, rel=1e-3)
+    words = jaxfit("fit w.npy --rank 2 --standard-errors")
+    assert words.startswith("Verdict: no optimum")
+    assert "Add --remedies" in words
+    assert "No standard errors: --standard-errors needs" in words
+
+
+def test_the_remedies_come_when_asked_and_with_a_report(jaxfit, w, monkeypatch):
+    monkeypatch.setattr(cp, "remedies", lambda *_, **__: cp.Remedies((), 0.5, ("Priced.",)))
+    assert "Priced." in jaxfit("fit w.npy --rank 2 --remedies")
+    out = jaxfit("fit w.npy --rank 2 --out out --json")
+    assert out["remedies"]["notes"] == ["Priced."]
+    assert out["size_curve"]["errors"][-1] == pytest.approx(0.5 + 0.03125 / 30**2, abs=1e-6)
+    assert "Priced." in Path(out["report"]).read_text("utf-8")
+
+
+def test_out_writes_a_report_whose_parts_agree(jaxfit, x):
+    line = "fit x.csv --rank 2 --center site --standard-errors --out a/b --json"
+    out = jaxfit(line)
+    result, steps = data.load("a/b")
+    assert (result.weights.tolist(), result.error) == (out["weights"], out["error"])
+    np.testing.assert_allclose(steps.undo(result.reconstruct()), x, atol=0.05)
+    assert f"jaxfit {line}" in Path("a/b/report.html").read_text("utf-8")
+    assert {path.stem for path in Path("a/b").glob("*.png")} == {"loadings", "size", "slices"}
+    assert rows("a/b/loadings.csv")[2] == ["site", "s0", *map(str, out["factors"][0][0])]
+    errors = out["standard_errors"]
+    assert rows("a/b/standard-errors.csv")[1][2:] == list(map(str, errors["weight_errors"]))
+    assert errors["noise"] == pytest.approx(0.01, rel=0.3)
+
+
+def test_zeros_get_a_report_too(jaxfit, x):
+    np.save("zeros.npy", 0 * x)
+    assert "all zeros" in jaxfit("fit zeros.npy --rank 1 --out out")
+    assert not data.load("out").result.weights.any()
+
+
+@pytest.mark.parametrize("name", ["filled.csv", "filled.npy"])
+def test_fill_restores_the_units_and_keeps_what_was_observed(jaxfit, x, name):
+    holed = x.copy()
+    holed[1, 2, 3] = np.nan
+    np.save("holed.npy", holed)
+    assert "1 of the 1 missing" in jaxfit(f"fit holed.npy --rank 2 --scale 1 --fill {name}")
+    filled = data.read(name).values
+    assert filled[1, 2, 3] == pytest.approx(x[1, 2, 3], abs=0.05)
+    np.testing.assert_array_equal(filled[~np.isnan(holed)], x[~np.isnan(holed)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--nonnegative", {"nonnegative": True}),
+        ("--nonnegative 0,nm --orthogonal ion", {"nonnegative": [0, "nm"], "orthogonal": "ion"}),
+        ("--orthogonal 0 --bound 2 --ridge 1e-3", {"orthogonal": 0, "bound": 2, "ridge": 1e-3}),
+        ("--starts 3 --seed 4", {"starts": 3, "seed": 4, "progress": False}),
+    ],
+)
+def test_the_flags_reach_the_fit(jaxfit, asked, flags, expected):
+    jaxfit(f"fit x.csv --rank 2 {flags}")
+    assert expected.items() <= asked.items()
+
+
+def test_a_saved_result_gives_a_start_and_fixed_factors(jaxfit, saved, asked):
+    jaxfit("fit x.csv --rank 2 --init saved.npz --fixed saved.npz ion,2")
+    np.testing.assert_equal(asked["init"].factors, saved.factors)
+    np.testing.assert_equal(asked["fixed"], {1: saved.factors[1], 2: saved.factors[2]})
+
+
+def test_a_terminal_gets_a_progress_bar(main, x, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["fit", "x.npy", "--rank", "2"]) == 0
+    out, err = capsys.readouterr()
+    assert "%|" in err
+    assert "%|" not in out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit absent.npy --rank 2", "does not exist"),
+        ("fit x.npy --rank 0", "rank must be"),
+        ("fit x.npy --rank 1.5", "--rank"),
+        ("fit x.npy --rank 2 --ridge -1", "ridge must be"),
+        ("fit x.csv --rank 2 --orthogonal day", "no mode 'day'"),
+        ("fit x.npy --rank 2 --init x.npy", "saved result"),
+        ("fit x.npy --rank 3 --fixed saved.npz 1", "must have shape (5, 3)"),
+        ("fit other.csv --rank 2 --fixed saved.npz ion", "labels of ion differ"),
+        ("score saved.npz other.csv", "Level 0 of ion"),
+        ("score saved.npz x.csv --out x.csv --overwrite", "would replace the data"),
+        ("compare saved.npz absent", "does not exist"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(refusal, saved, line, cause):
+    Path("other.csv").write_text(Path("x.csv").read_text().replace("ion0", "ion9"))
+    assert cause in refusal(line)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("x.npy --out taken", "--overwrite"),
+        ("x.npy --out x.csv/out", "not a folder"),
+        ("taken --out taken --overwrite", "the data's folder"),
+        ("x.npy --out=", "path is empty"),
+        ("x.npy --fill x.csv", "--overwrite"),
+        ("x.npy --fill x.xlsx", ".csv or .npy"),
+    ],
+)
+def test_outputs_are_checked_before_any_work(refusal, x, monkeypatch, flags, cause):
+    monkeypatch.delattr(data, "read")
+    Path("taken").mkdir()
+    Path("taken/report.html").write_text("earlier")
+    assert cause in refusal(f"fit --rank 2 {flags}")
+    assert Path("taken/report.html").read_text() == "earlier"
+
+
+def test_the_fitted_samples_get_their_own_scores(jaxfit, x, saved):
+    np.save("new.npy", np.concatenate([x[4:], np.full((1, 5, 4), np.nan)]))
+    out = jaxfit("score saved.npz new.npy --json --out scores.csv")
+    np.testing.assert_allclose(out["rows"][:2], saved.factors[0][4:], atol=1e-7)
+    assert out["rows"][2] == [None, None]
+    header, first, _, unmeasured = rows("scores.csv")
+    assert (header, unmeasured) == (["site", "term 0", "term 1", "error"], ["2", "", "", ""])
+    assert list(map(float, first[1:3])) == out["rows"][0]
+
+
+def test_compare_matches_swapped_terms(jaxfit, saved):
+    data.save("b.npz", dataclasses.replace(saved, factors=tuple(f[:, ::-1] for f in saved.factors)))
+    out = jaxfit("compare saved.npz b.npz --ignore site --json")
+    assert (out["score"], out["modes"]) == (pytest.approx(1), ["ion", "nm"])
+    assert [match["terms"] for match in out["matches"]] == [[0, 1], [1, 0]]
+
+
+def test_help_loads_no_jax_and_a_plain_fit_no_matplotlib(x):
+    np.save("zeros.npy", 0 * x)
+    code = (
+        "import sys; from jaxfit.cli import main\n"
+        "assert main(['fit', '--help']) == 0 and 'jax' not in sys.modules\n"
+        "assert main(['fit', 'zeros.npy', '--rank', '1']) == 0\n"
+        "assert not {'matplotlib', 'jinja2', 'pandas'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
