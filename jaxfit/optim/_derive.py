@@ -45,7 +45,8 @@ class Derivation:
             skipped = equation.kind == Kind.GUARD and not keep_guards
             if not skipped and not system.add(equation.form):
                 failed.append(equation)
-        system.prefer_zero(reversed(self._names))
+        choices = (system.preferring_zero(names) for names in (self._names[::-1], self._names))
+        system = min(choices, key=self._awkwardness)
         if any(equation.kind < Kind.STEP for equation in failed):  # The step's fault follows.
             failed = [equation for equation in failed if equation.kind != Kind.STEP]
         failed.sort(key=lambda equation: equation.kind != Kind.CONSTANT)
@@ -55,6 +56,11 @@ class Derivation:
             [cause for cause, is_guard in causes.items() if not is_guard],
             [cause for cause, is_guard in causes.items() if is_guard],
         )
+
+    def _awkwardness(self, system: System) -> tuple[int, int]:
+        """Of several solutions, prefer to change few hyperparameters, and to raise them with c."""
+        powers = [system.value(unknown(name)) for name in self._names]
+        return sum(p != 0 for p in powers), sum(p < 0 for p in powers)
 
     def unused(self) -> list[str]:
         """The fractional hyperparameters of which no trace was found in the computation."""
@@ -75,8 +81,7 @@ class Derivation:
         forms = [equation.form for equation in rules.equations if equation.kind != Kind.GUARD]
         system = System()
         holds = all(map(system.add, [combine((1, unknown(others)), (-1, LOSS)), *forms]))
-        system.prefer_zero([name])
-        return system.value(unknown(name)) if holds else Fraction(0)
+        return system.preferring_zero([name]).value(unknown(name)) if holds else Fraction(0)
 
     def _continuous(self, settings: Settings) -> Settings:
         """Give schedules a factor to nudge, and make floats of the integers that may be floats."""

@@ -1,5 +1,6 @@
 """A training loop as one `lax.scan`."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ def run(optimiser: optax.GradientTransformation, loss: Loss, params: Any, batche
     """Take one step on `loss(params, batch)` for each entry along the first axis of `batches`.
 
     `params` is any pytree, of which the floating-point arrays are trained. It works under
-    `jit`, `vmap` and `grad`, with any optax optimiser, line searches included.
+    `jit`, `vmap` and `grad`, with any optax optimiser that needs no more than the gradient and
+    the `value`, `grad` and `value_fn` of a line search.
 
     >>> loss = lambda w, target: (w - target) ** 2 / 2
     >>> run(optax.sgd(0.5), loss, jnp.array(0.0), jnp.ones(2)).path.tolist()
@@ -54,7 +56,14 @@ def descend(
     """One step on `loss(params)`: the updates and the new state."""
     value, grad = jax.value_and_grad(loss)(gradient_point(params))
     update = optax.with_extra_args_support(optimiser).update
-    return update(grad, state, params, value=value, grad=grad, value_fn=loss)
+    extras = _accepted(update, {"value": value, "grad": grad, "value_fn": loss})
+    return update(grad, state, params, **extras)
+
+
+def _accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+    return {name: value for name, value in keywords.items() if takes_any or name in parameters}
 
 
 def gradient_point(params: Any) -> Any:

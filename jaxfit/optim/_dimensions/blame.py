@@ -30,6 +30,9 @@ def explain(equation: Equation, rules: Rules, system: System) -> str:
     place = f" at {node.location}" if node.location else ""
     if equation.kind == Kind.STEP:
         return f"The step is {left}, and no hyperparameter can cancel that."
+    if node.op == "constant":
+        names = " and ".join(rules.dependences[equation.node].names)
+        return f"{names} need different powers of c, but are combined in one number{place}."
     if equation.right.node is None:
         if equation.left.node in rules.logarithms:
             return f"The logarithm of {left} does not cancel{place}."

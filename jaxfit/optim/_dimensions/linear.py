@@ -53,10 +53,13 @@ class System:
         self._solved[pivot] = combine((1, zero), (1, unknown(pivot)))
         return True
 
-    def prefer_zero(self, keys: Iterable[str]) -> None:
-        """Set each unknown in turn to zero, where the equations leave that choice."""
+    def preferring_zero(self, keys: Iterable[str]) -> "System":
+        """A copy with each unknown in turn set to zero, where the equations leave that choice."""
+        copy = System()
+        copy._solved = dict(self._solved)
         for key in keys:
-            self.add(unknown(key))
+            copy.add(unknown(key))
+        return copy
 
     def value(self, form: Form) -> Fraction:
         """The value of `form`, with every free unknown at zero."""

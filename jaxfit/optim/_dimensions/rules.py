@@ -113,7 +113,9 @@ class Rules:
         exponent, ties, _ = self.dependences.get(i, ({}, [], []))
         if not node.is_float:
             exponent, ties = {}, [exponent, *ties]
-        self.equations += [Equation(Kind.TIE, i, Side(i, tie)) for tie in ties]
+        is_sum = bool(exponent) and all(len(tie) > 1 for tie in ties)
+        kind = Kind.CONSTANT if is_sum else Kind.TIE
+        self.equations += [Equation(kind, i, Side(i, tie)) for tie in ties]
         return exponent
 
     def _operation(self, i: int, node: Node, operands: list[int]) -> Form | None:
