@@ -12,12 +12,13 @@ from jaxfit._precision import require_float64
 from jaxfit._table import Table
 from jaxfit._tensor import as_tensor, mode_index
 from jaxfit.cp._analysis._core import core_consistency
-from jaxfit.cp._analysis._fitted import fit_keywords, fitted
+from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
 from jaxfit.cp._data import Data, prepare
 from jaxfit.cp._fit import fit
+from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Result
 
 
@@ -85,8 +86,8 @@ def choose_rank(
 
 
 def _examine(x: Any, result: Result, parts: Parts, progress: Any) -> tuple[RankRow, np.ndarray]:
-    keywords = fit_keywords(result) | {"progress": bool(progress)}
-    misses = parts.squared_misses(keywords)
+    bar = Progress(bool(progress), f"rank {result.rank}, on part of the data")
+    misses = parts.squared_misses(result.options, bar)
     row = RankRow(
         rank=result.rank,
         verdict=result.verdict.value,
@@ -95,7 +96,7 @@ def _examine(x: Any, result: Result, parts: Parts, progress: Any) -> tuple[RankR
         core_consistency=core_consistency(fitted(x, result)),
         agreeing=result.agreeing,
         starts=result.options.starts,
-        split_half=parts.split_half(keywords),
+        split_half=parts.split_half(result.options, bar),
         held_out=math.sqrt(misses.sum()),
         dead_terms=int(np.sum(result.sizes == 0)),
     )

@@ -1,7 +1,7 @@
 """A result beside the data that it was fitted to, back in the solvers' form."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -67,12 +67,3 @@ def balanced_model(result: Result) -> Model:
     fixed = result.options.fixed
     share = result.sizes ** (1 / (len(result.factors) - len(fixed)))
     return Model(f if n in fixed else f * share for n, f in enumerate(unit_columns(result.factors)))
-
-
-def fit_keywords(result: Result) -> dict[str, Any]:
-    """The arguments that make `fit` search afresh under this result's options."""
-    options = result.options
-    return asdict(options) | {
-        "starts": options.starts if options.starts > 1 else None,  # One is the default with `init`.
-        "fixed": {n: result.factors[n] for n in options.fixed},
-    }

@@ -1,7 +1,7 @@
 """The ways out of a fit that has no optimum, each priced by a real fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._fitted import Fitted, fit_keywords, fitted
+from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._fit import fit
 from jaxfit.cp._result import Result
@@ -85,13 +85,22 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
     require_float64("cp.remedies")
     original, rows = fitted(x, result), []
     for change in _changes(original):
-        keywords = fit_keywords(result) | {change.option: change.value}
+        keywords = _keywords(result) | {change.option: change.value}
         try:
             changed = fit(original.tensor, **keywords, progress=progress)
         except InputError:  # `fit` knows which options combine, and refuses before it compiles.
             continue
         rows.append(_priced(change, changed, result))
     return Remedies(tuple(rows), _baseline(result), tuple(_notes(result, rows)))
+
+
+def _keywords(result: Result) -> dict[str, Any]:
+    """The arguments that make `fit` search afresh under this result's options."""
+    options = result.options
+    return asdict(options) | {
+        "starts": options.starts if options.starts > 1 else None,  # One is the default with `init`.
+        "fixed": {n: result.factors[n] for n in options.fixed},
+    }
 
 
 def _changes(original: Fitted) -> Iterator[_Change]:

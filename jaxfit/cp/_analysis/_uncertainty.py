@@ -122,7 +122,7 @@ def _notes(fit: Fitted, noise: float) -> Iterator[str]:
     yield "Standard errors of each weight, and the largest among each mode's loadings."
     yield (
         f"They assume independent noise of equal size in every entry, estimated at {noise:.3g}. "
-        "They are too small if the residuals have structure."
+        "They are unreliable if the residuals have structure."
     )
     if any((factors[n] == 0).any() for n in options.nonnegative):
         yield "Loadings that non-negativity holds at zero are taken to stay there."

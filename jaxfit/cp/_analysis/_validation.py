@@ -1,38 +1,59 @@
 """Tests of a rank on parts of the data. Parts are masks, so all of them share one compilation."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jaxfit._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
-from jaxfit.cp._data import Data
-from jaxfit.cp._fit import fit
+from jaxfit.cp._contract import khatri_rao
+from jaxfit.cp._data import Data, prepare
+from jaxfit.cp._model import Model
+from jaxfit.cp._progress import Progress
+from jaxfit.cp._result import Options
+from jaxfit.cp._starts import draw_starts, pick, screen
+from jaxfit.cp._verdict import approach
 
 HELD_OUT = 0.2
+_MOST_STARTS = 8
 
 
 @dataclass(frozen=True)
 class Parts:
     """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`."""
 
-    x: np.ndarray
+    x: Tensor
     held_out: np.ndarray
     halves: tuple[np.ndarray, np.ndarray]
     split: int
 
-    def squared_misses(self, keywords: dict[str, Any]) -> np.ndarray:
+    def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
         """Squared errors on held-out entries of a fit to the rest, over their sum of squares."""
-        model = fit(np.where(self.held_out, np.nan, self.x), **keywords).reconstruct()
-        hidden = self.x[self.held_out]
+        first, *others = self._fit(~self.held_out, options, progress).factors
+        model = (first @ khatri_rao([factor.T for factor in others])).reshape(self.x.shape)
+        hidden = self.x.values[self.held_out]
         return (model[self.held_out] - hidden) ** 2 / (np.sum(hidden**2) or 1)
 
-    def split_half(self, keywords: dict[str, Any]) -> float:
-        """The least congruence between partner terms of the halves, each fitted from scratch."""
-        fits = [fit(np.where(half, self.x, np.nan), **keywords) for half in self.halves]
-        matches = compare(*fits, ignore=self.split).matches
-        return min(m.congruence for m in matches) if len(matches) == fits[0].rank else 0.0
+    def split_half(self, options: Options, progress: Progress) -> float:
+        """The least congruence between partner terms of the halves."""
+        # Each half has its own starts, or loadings that the data leave open would agree.
+        one, other = (
+            self._fit(half, replace(options, seed=options.seed + n), progress)
+            for n, half in enumerate(self.halves)
+        )
+        matches = compare(one, other, ignore=self.split).matches
+        return min(m.congruence for m in matches) if len(matches) == options.rank else 0.0
+
+    def _fit(self, kept: np.ndarray, options: Options, progress: Progress) -> Model:
+        """From random starts, since the full fit has seen the other entries. With no verdict."""
+        data = prepare(replace(self.x, values=np.where(kept, self.x.values, np.nan)))
+        if data.norm == 0:
+            return Model(np.zeros((levels, options.rank)) for levels in data.shape)
+        options = replace(options, starts=min(options.starts, _MOST_STARTS))
+        problem = data.problem(options)
+        starts, values, _ = screen(problem, draw_starts(data, options), progress)
+        first, *others = approach(problem, pick(starts, int(np.argmin(values)))).model.factors
+        return Model([first * data.norm, *others])
 
 
 def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator) -> Parts:
@@ -43,4 +64,4 @@ def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator)
     held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
     levels = rng.permutation(np.flatnonzero(data.counts[split]))
     first = np.isin(np.indices(tensor.shape, sparse=True)[split], levels[::2])
-    return Parts(tensor.values / data.norm, held_out, (first, ~first), split)
+    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split)
