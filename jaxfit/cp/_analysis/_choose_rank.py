@@ -59,8 +59,8 @@ def choose_rank(
     """Fit each rank, test it, and suggest one.
 
     A rank is sound if it has an optimum, uses all its terms, has a core consistency of 50 or more,
-    and finds each term in both halves of the data. The suggestion is the lowest sound rank whose
-    error on held-out entries is within a standard error of the best sound rank's.
+    and finds each term in both halves of the data. The suggestion is the lowest sound rank that the
+    best sound rank does not clearly beat on held-out entries.
 
     Args:
         x: The data, as for `fit`.

@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxfit.cp._analysis._tabular import in_words
 
-LEAST_CORE = 50
-LEAST_SPLIT_HALF = 0.8
+_LEAST_CORE = 50
+_LEAST_SPLIT_HALF = 0.8
+_MATERIAL = 1e-3  # Of the sum of squares.
 _ROUNDING = 1e-12
 
 
@@ -55,16 +56,21 @@ def _faults(row: RankRow) -> Iterator[str]:
         yield f"its verdict is {in_words(row.verdict)}"
     if row.dead_terms:
         yield f"it uses only {row.rank - row.dead_terms} of its terms"
-    if row.core_consistency is not None and row.core_consistency < LEAST_CORE:
-        yield f"its core consistency is below {LEAST_CORE}"
-    if row.split_half < LEAST_SPLIT_HALF:
-        yield f"a term differs between the halves (similarity below {LEAST_SPLIT_HALF:g})"
+    if row.core_consistency is not None and row.core_consistency < _LEAST_CORE:
+        yield f"its core consistency is below {_LEAST_CORE}"
+    if row.split_half < _LEAST_SPLIT_HALF:
+        yield f"a term differs between the halves (similarity below {_LEAST_SPLIT_HALF:g})"
 
 
 def _beats(misses: np.ndarray, others: np.ndarray) -> bool:
-    """Whether the gain on held-out entries is more than its own standard error."""
+    """Whether the gain on held-out entries is both beyond chance and large enough to matter.
+
+    Measurements have small systematic artefacts, so with enough entries one more term nearly always
+    gains beyond chance. A gain matters if it is a share of the data, or most of what was left.
+    """
     gains = others - misses
-    return gains.sum() > gains.std() * np.sqrt(gains.size) + _ROUNDING
+    chance = gains.std() * np.sqrt(gains.size) + _ROUNDING
+    return gains.sum() > max(chance, min(_MATERIAL, others.sum() / 2))
 
 
 def _support(row: RankRow) -> str:
@@ -80,10 +86,12 @@ def _unsound(rank: int, faults: Sequence[str]) -> str:
 
 
 def _passed_over(row: RankRow, chosen: RankRow) -> str:
-    how = "worse" if row.rank < chosen.rank else "no better, beyond chance"
+    errors = f"(error {row.held_out:.3g} against {chosen.held_out:.3g})"
+    if row.rank < chosen.rank or row.held_out >= chosen.held_out:
+        return f"Rank {row.rank} is sound, but predicts held-out entries no better {errors}."
     return (
-        f"Rank {row.rank} is sound, but predicts held-out entries {how} "
-        f"(error {row.held_out:.3g} against {chosen.held_out:.3g})."
+        f"Rank {row.rank} is sound, but gains only {chosen.held_out**2 - row.held_out**2:.3%} of "
+        f"the held-out sum of squares {errors}. If you expect a faint term, look at its loadings."
     )
 
 
