@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit._tensor import Mode, mode_index
+from jaxfit.cp._model import Model
 from jaxfit.cp._result import Options
 
 DEFAULT_STARTS = 32
@@ -40,8 +41,8 @@ def fixed_factors(
     factors = {}
     for mode, matrix in (fixed or {}).items():
         n = mode_index("fixed", mode, modes)
-        factors[n] = factor = _matrix(
-            f"fixed: the factor of mode {n}", matrix, shape[n], options.rank
+        factors[n] = factor = _array(
+            f"fixed: the factor of mode {n}", matrix, (shape[n], options.rank)
         )
         if not factor.any(axis=0).all():
             raise InputError(f"fixed: the factor of mode {n} has a column of zeros. Remove it.")
@@ -53,18 +54,19 @@ def fixed_factors(
     return factors
 
 
-def initial_factors(
-    init: Any, shape: Sequence[int], rank: int
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The weights and factors of a `Result`, a `Model`, a (weights, factors) pair or factors."""
+def given_starts(init: Any, shape: Sequence[int], rank: int) -> tuple[np.ndarray, Model]:
+    """The weights and a batch of models, from whichever form `init` has."""
     weights, factors = getattr(init, "weights", None), getattr(init, "factors", init)
     if isinstance(init, tuple | list) and len(init) == 2:
         weights, factors = init
-    if not isinstance(factors, Sequence) or len(factors) != len(shape):
+    if not isinstance(factors, tuple | list) or len(factors) != len(shape):
         raise InputError(f"init must be an earlier result, or {len(shape)} factors, one a mode.")
-    checked = [_matrix(f"init: factor {n}", f, shape[n], rank) for n, f in enumerate(factors)]
-    weights = np.ones(rank) if weights is None else weights
-    return _matrix("init: the weights", [weights], 1, rank)[0], checked
+    batch = np.shape(factors[0])[:-2][:1]
+    checked = (
+        _array(f"init: factor {n}", f, (*batch, shape[n], rank)) for n, f in enumerate(factors)
+    )
+    weights = _array("init: the weights", np.ones(rank) if weights is None else weights, (rank,))
+    return weights, Model(factor if batch else factor[None] for factor in checked)
 
 
 def _nonnegative(asked: Any, modes: Sequence[Mode]) -> tuple[int, ...]:
@@ -76,10 +78,10 @@ def _nonnegative(asked: Any, modes: Sequence[Mode]) -> tuple[int, ...]:
     )
 
 
-def _matrix(name: str, matrix: Any, levels: int, rank: int) -> np.ndarray:
-    array = np.asarray(matrix)
-    if array.shape != (levels, rank):
-        raise InputError(f"{name} must have shape {(levels, rank)}, not {array.shape}.")
+def _array(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.asarray(given)
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}.")
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite real numbers.")
     return array.astype(float)

@@ -98,9 +98,9 @@ class Chart(eqx.Module):
         return Local(gradient, hessian, blocks, scale, unit, rounding, self._region(model))
 
     def _node_weights(self, roots: Array) -> Array:
-        """By Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""
+        """Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""
         heads = self.layout.heads
-        differences = [heads.astype(roots.dtype)]
+        differences = [jnp.asarray(heads, roots.dtype)]
         for _ in range(len(self.layout.weights) - 1):
             last = differences[-1]
             differences.append(roots * last + jnp.where(heads, 0, jnp.pad(last[:-1], (1, 0))))

@@ -7,6 +7,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxfit._errors import InputError
 from jaxfit.cp._model import Model
@@ -77,7 +78,7 @@ def project(constraints: Constraints, model: Model) -> Model:
     )
 
 
-def retract(constraints: Constraints, model: Model, least: float = 0.0) -> Model:
+def retract(constraints: Constraints, model: Model, least: Array | float = 0.0) -> Model:
     """`project`, then give each term's free columns equal norms, which minimises the penalty.
 
     A term that is not zero ends no smaller than `least`.
@@ -101,7 +102,7 @@ def nearest_orthonormal(matrix: Array) -> Array:
     return left @ right
 
 
-def nonzero(divisor: Array) -> Array:
+def nonzero(divisor: ArrayLike) -> Array:
     """`divisor` with ones for its zeros, for quotients whose numerator is zero there."""
     return jnp.where(divisor == 0, 1, divisor)
 

@@ -66,9 +66,8 @@ def prepare(tensor: Tensor) -> Data:
     length = math.sqrt(np.einsum("i,i", x.ravel(), x.ravel()))
     x /= length or 1
     norm = checked_norm(float(peak), length)
-    return Data(
-        *jax.device_put((x, mask), may_alias=True), norm, counts, tensor.modes, tensor.notices
-    )
+    x, mask = jax.device_put((x, mask), may_alias=True)
+    return Data(x, mask, norm, counts, tensor.modes, tensor.notices)
 
 
 def padded(model: Model, shape: tuple[int, ...]) -> Model:

@@ -55,12 +55,12 @@ def notices(
 
 def thin_slices(data: Data, rank: int) -> Iterator[str]:
     for mode, counts in zip(data.modes, data.counts, strict=True):
-        if empty := [mode.label(i) for i in np.flatnonzero(counts == 0)]:
+        if empty := [mode.label(int(i)) for i in np.flatnonzero(counts == 0)]:
             yield (
                 f"Wholly missing in {mode.name}: {listed('slice', empty)}. "
                 "The rest is fitted, and the loadings there are zero."
             )
-        thin = [mode.label(i) for i in np.flatnonzero((counts > 0) & (counts < rank))]
+        thin = [mode.label(int(i)) for i in np.flatnonzero((counts > 0) & (counts < rank))]
         if thin and data.mask is not None:
             yield (
                 f"Fewer entries than terms are observed in {listed('slice', thin)} of {mode.name}, "

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxfit._errors import whole_number
 from jaxfit._precision import require_float64
 from jaxfit._tensor import as_tensor
-from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, initial_factors
+from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, given_starts
 from jaxfit.cp._assemble import assemble, zero_result
 from jaxfit.cp._bounded import bounded_stand_in
 from jaxfit.cp._constraints import check_modes
@@ -48,7 +49,7 @@ def fit(
         x: An array with three or more modes, a `data.Tensor` or an `xarray.DataArray`. NaN means
             missing. Modes are given below by index, from 0, or by name.
         rank: The number of terms.
-        starts: How many starts to try: 32, or 1 with `init`.
+        starts: How many starts to try: 32, or as many as `init` holds.
         seed: The same seed gives the same result.
         ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖.
         bound: The largest norm that a term may have, as a multiple of ‖x‖.
@@ -56,6 +57,7 @@ def fit(
         orthogonal: A mode whose columns must be orthogonal.
         fixed: Known factors, by mode. They come back as given.
         init: The first start: an earlier result, a (weights, factors) pair or a list of factors.
+            A `Model` whose factors have a leading axis gives several starts.
         mesh: Devices to share the work: its axis "starts" divides the starts, and its axis
             "levels" divides the longest mode. An `x` that is already sharded stays as it is.
         progress: Show a progress bar on standard error.
@@ -67,13 +69,13 @@ def fit(
     """
     require_float64("cp.fit")
     data = distribute(x, mesh) if mesh is not None or is_distributed(x) else prepare(as_tensor(x))
+    warm = None if init is None else given_starts(init, data.shape, whole_number("rank", rank, 1))
     if starts is None:
-        starts = DEFAULT_STARTS if init is None else 1
+        starts = DEFAULT_STARTS if warm is None else len(warm[1].factors[0])
     asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
     asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
     options = checked_options(data.modes, data.shape, asked)
     given = fixed_factors(fixed, data.modes, data.shape, options)
-    warm = None if init is None else initial_factors(init, data.shape, options.rank)
     problem = data.problem(options)
     check_modes(problem.constraints, data.shape, options.rank)
     if data.norm == 0:
@@ -95,18 +97,20 @@ def fit(
     return assemble(data, options, given, found, shown, math.sqrt(value))
 
 
-def _place(starts: Model, weights: np.ndarray, factors: list[np.ndarray]) -> None:
-    """Make these the first start. A dead term keeps its random columns, at a small size."""
-    live = Model(factors).sizes * weights != 0
-    for n, (batch, factor) in enumerate(zip(starts.factors, factors, strict=True)):
-        scaled = (factor * weights if n == 0 else factor) * batch[0].any(axis=1, keepdims=True)
-        batch[0] = np.where(live, scaled, 0.01 * batch[0])
+def _place(starts: Model, weights: np.ndarray, given: Model) -> None:
+    """Make these the first starts. A dead term keeps its random columns, at a small size."""
+    count = min(len(starts.factors[0]), len(given.factors[0]))
+    live = (given.sizes * weights != 0)[:count, None]
+    for n, (batch, factor) in enumerate(zip(starts.factors, given.factors, strict=True)):
+        present = batch[0].any(axis=1, keepdims=True)
+        scaled = factor[:count] * (weights if n == 0 else 1) * present
+        batch[:count] = np.where(live, scaled, 0.01 * batch[:count])
 
 
 def _with_fewest_terms(
     problem: Problem, found: Search, starts: Model, progress: Progress
 ) -> Search:
-    """An exact fit that is not unique may not need all its terms. Drop them while it stays exact."""
+    """An exact fit that is not unique may have spare terms. Drop them while it stays exact."""
     while found.best.is_exact and found.best.status != Status.CONVERGED:
         live = np.arange(starts.rank) < np.count_nonzero(found.best.model.sizes) - 1
         if problem.constraints.fixed or not live.any():

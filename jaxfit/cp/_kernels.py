@@ -22,6 +22,8 @@ from jaxfit.cp._model import Model
 from jaxfit.cp._newton import Newton
 from jaxfit.cp._problem import Problem
 
+_NEWTON = Newton(damping=1e-5)  # ALS has been there first.
+
 
 def run_als(problem: Problem, starts: Model, sweeps: int) -> Solution:
     """Accelerated ALS on a batch of starts."""
@@ -60,12 +62,12 @@ def _newton(problem: Problem, model: Model, steps: int, cancelled: Array) -> Sol
         sizes = nonzero(after.model.sizes)
         return jnp.min(overlaps / jnp.outer(sizes, sizes)) < cancelled - 1
 
-    return _spread(problem, iterate(problem, model, Newton(), stop, steps))
+    return _spread(problem, iterate(problem, model, _NEWTON, stop, steps))
 
 
 @jax.jit
 def _chart(chart: Chart, point: Model, steps: int) -> Solution:
-    return _spread(chart.problem, iterate(chart, point, Newton(), None, steps))
+    return _spread(chart.problem, iterate(chart, point, _NEWTON, None, steps))
 
 
 def _spread(problem: Problem, tree: Any, axis: str | None = None) -> Any:

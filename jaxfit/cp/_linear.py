@@ -40,7 +40,7 @@ def solve_dense(operator: Operator, rhs: Array) -> tuple[Array, Array]:
 
 
 def solve_by_cg(
-    operator: Operator, rhs: Array, precondition: Operator, tolerance: Array
+    operator: Operator, rhs: Array, precondition: Operator, tolerance: Array | float
 ) -> tuple[Array, Array, Array]:
     """Solve by conjugate gradients, to a relative `tolerance` in the preconditioner's norm.
 

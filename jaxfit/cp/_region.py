@@ -6,7 +6,7 @@ binds is treated as an equality; the set that bind is a `Face`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +16,7 @@ from jaxfit.cp._constraints import nonzero
 
 
 class Face(NamedTuple):
-    """The entries `pinned` at zero and the terms `capped` at the bound. None if there can be none."""
+    """The entries `pinned` at zero and terms `capped` at the bound; None with no such limit."""
 
     pinned: Array | None
     capped: Array | None
@@ -34,10 +34,10 @@ class Region:
     """
 
     point: Array
-    movable: Array
-    nonnegative: Array | np.ndarray | None = None
-    room: Array | None = None
-    orthogonal: np.ndarray | None = None
+    movable: Any
+    nonnegative: Any = None
+    room: Any = None
+    orthogonal: Any = None
 
     def first_face(self, gradient: Array) -> Face:
         """A guess: whatever is at its limit, less the entries that the gradient lifts off it."""
@@ -49,7 +49,7 @@ class Region:
         return Face(pinned, capped)
 
     def revise(self, face: Face, step: Array, force: Array) -> Face:
-        """Bind what `step` violates, and release what `force`, the gradient after it, pulls away."""
+        """Bind what `step` violates, and free what `force`, the gradient after it, pulls away."""
         pinned, capped = face
         if pinned is not None:
             pinned = jnp.where(pinned, force > 0, self.nonnegative & (self.point + step < 0))
@@ -61,7 +61,7 @@ class Region:
         """The step that lands on the face."""
         step = jnp.zeros_like(self.point)
         if face.capped is not None:
-            step = self._radial * jnp.where(face.capped, self.room, 0)[None]  # type: ignore
+            step = self._radial * jnp.where(face.capped, self.room, 0)[None]
         return step if face.pinned is None else jnp.where(face.pinned, -self.point, step)
 
     def free(self, face: Face) -> Array:
@@ -96,7 +96,7 @@ class Region:
 
     def _shear(self, step: Array) -> Array:
         """The symmetric S, zero on its diagonal, for which `factor @ S` is normal to the region."""
-        factor = self.orthogonal * self.point  # type: ignore
+        factor = self.orthogonal * self.point
         overlap, lengths = factor.T @ step, jnp.sum(factor**2, axis=0)
         shear = (overlap + overlap.T) / nonzero(lengths[:, None] + lengths[None])
         return jnp.where(np.eye(len(shear), dtype=bool), 0, shear)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxfit.cp._driver import Status
 from jaxfit.cp._limit import EXACT
 from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
@@ -16,6 +17,7 @@ from jaxfit.cp._verdict import Finding, approach, pursue
 
 _SAME = 0.99  # Starts whose terms all match this well share one finish.
 _LEAST_FINISHED = 2
+_HANDICAP = {Verdict.OPTIMUM: 0, Verdict.NO_OPTIMUM: 2 * EXACT, Verdict.UNDECIDED: 1e-9}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ def search(problem: Problem, starts: Model, progress: Progress, settle: bool = T
     """Screen the starts, run Newton from the distinct hopeful ones, and settle the contenders."""
     starts, values, hopes = screen(problem, starts, progress)
     findings: list[Finding] = []
+    floors: list[float] = []
     led_to = np.full(len(values), -1)
     for start in progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
         least = min((finding.value for finding in findings), default=np.inf)
@@ -42,24 +45,31 @@ def search(problem: Problem, starts: Model, progress: Progress, settle: bool = T
         alike = np.maximum(likeness(model, starts), likeness(finding.model, starts)) > _SAME
         led_to[alike & (led_to < 0)] = led_to[start] = len(findings)
         findings.append(finding)
+        floors.append(_floor(finding, float(values[start])))
         unbeatable = finding.is_exact and finding.verdict == Verdict.OPTIMUM
         if unbeatable or len(findings) >= _most_finished(problem, model):
             break
     if settle:
-        findings = _settle(problem, findings, progress)
+        findings = _settle(problem, findings, floors, progress)
     best = best_of(findings)
-    same = [n for n, finding in enumerate(findings) if _agree(finding, best)]
+    same = [n for n, finding in enumerate(findings) if agree(finding, best)]
     near = (led_to < 0) & (likeness(best.model, starts) > 0.95)
     return Search(best, findings, int(np.sum(np.isin(led_to, same) | near)))
 
 
 def best_of(findings: list[Finding]) -> Finding:
     """The lowest. Among equals, a finite optimum comes first and an undecided solution last."""
-    handicap = {Verdict.OPTIMUM: 0, Verdict.NO_OPTIMUM: 2 * EXACT, Verdict.UNDECIDED: 1e-9}
-    return min(findings, key=lambda finding: math.sqrt(finding.value) + handicap[finding.verdict])
+
+    def handicapped(finding: Finding) -> float:
+        cancelling = 1 - independence(finding.model) if finding.verdict == Verdict.UNDECIDED else 0
+        return math.sqrt(finding.value) + _HANDICAP[finding.verdict] + 1e-11 * cancelling
+
+    return min(findings, key=handicapped)
 
 
-def _settle(problem: Problem, findings: list[Finding], progress: Progress) -> list[Finding]:
+def _settle(
+    problem: Problem, findings: list[Finding], floors: list[float], progress: Progress
+) -> list[Finding]:
     """Pursue each undecided finding that could still come out best."""
     settled, pursued = list(findings), {}
     order = sorted(range(len(findings)), key=lambda n: findings[n].value)
@@ -72,18 +82,26 @@ def _settle(problem: Problem, findings: list[Finding], progress: Progress) -> li
         )
         if twin is not None:
             settled[n] = settled[twin]
-        elif finding is best_of(settled) or _hope(finding) < math.sqrt(best_of(settled).value):
-            if len(pursued) < _most_finished(problem, finding.model) // 2:
-                settled[n] = pursued[n] = pursue(problem, finding)
+            continue
+        leader = best_of(settled)
+        could_win = finding is leader or floors[n] < math.sqrt(leader.value)
+        if could_win and len(pursued) < _most_finished(problem, finding.model) // 2:
+            settled[n] = pursued[n] = pursue(problem, finding)
     return settled
 
 
-def _hope(finding: Finding) -> float:
-    """A generous guess at the error still to be reached. Cancelled terms have little left to gain."""
-    return max(0.0, math.sqrt(finding.value) - 0.1 * independence(finding.model))
+def _floor(finding: Finding, began: float) -> float:
+    """A generous guess at the error still to be reached, after Newton set out from `began`.
+
+    Terms that have cancelled have little left to gain, and so has a long run that gained little.
+    """
+    error, left = math.sqrt(finding.value), 0.1 * independence(finding.model)
+    if finding.status != Status.STOPPED:
+        left = min(left, 10 * abs(math.sqrt(began) - error))
+    return max(0.0, error - left)
 
 
-def _agree(finding: Finding, best: Finding) -> bool:
+def agree(finding: Finding, best: Finding) -> bool:
     return math.isclose(math.sqrt(finding.value), math.sqrt(best.value), rel_tol=1e-7, abs_tol=1e-9)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
@@ -51,8 +52,8 @@ def solve(
     if mask is None and not isinstance(x, jax.core.Tracer) and np.isnan(x).any():
         mask = ~np.isnan(x)
     check_modes(constraints, model.shape, model.rank)
-    solver, stop, constraints = jax.tree.map(_traced, (solver, stop, constraints))
-    return _solve(x, model, solver, mask, _traced(ridge), constraints, stop, _traced(max_steps))
+    traced = jax.tree.map(_traced, (solver, ridge, constraints, stop, max_steps))
+    return _solve(x, model, mask, *traced)
 
 
 def _traced(leaf: Any) -> Any:
@@ -62,10 +63,10 @@ def _traced(leaf: Any) -> Any:
 
 @eqx.filter_jit
 def _solve(
-    x: jax.Array,
+    x: Any,
     model: Model,
-    solver: Solver,
     mask: Any,
+    solver: Solver,
     ridge: Any,
     constraints: Constraints,
     stop: Stop | None,

@@ -1,56 +1,55 @@
 """One damped Newton step inside the constraints."""
 
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxfit.cp._constraints import nonzero
+from jaxfit.cp._driver import choose
 from jaxfit.cp._landscape import Local
-from jaxfit.cp._linear import small_inverse, solve_by_cg, solve_dense
+from jaxfit.cp._linear import Operator, small_inverse, solve_by_cg, solve_dense
 from jaxfit.cp._normal import add_diagonal, apply
 from jaxfit.cp._region import Face
 
 _MOST_SOLVES = 8
 _MOST_FACES = 4
 _PROOF_TOLERANCE = 1e-7
+_LEAST_MARGIN = 1e-12  # Less curvature than this cannot be told from rounding error.
 
 
 class Step(NamedTuple):
     """A step, the `damping` that it took, and the fall that the quadratic model `predicts`.
 
-    `definite` says that the damped Hessian is positive, and `exact` that the equations were solved
-    and the step respects every inequality.
+    `definite` says that the damped Hessian is positive, and `solved` that the equations were
+    solved to their tolerance.
     """
 
     change: Array
     damping: Array
     predicts: Array
     definite: Array
-    exact: Array
+    solved: Array
 
 
-def newton_step(local: Local, damping: Array, dense: bool) -> Step:
+def newton_step(local: Local, damping: Array, proving: Array, dense: bool) -> Step:
     """Solve (Hessian + damping × scale) step = −gradient, finding which inequalities bind.
 
-    Positive damping is raised until the matrix is positive definite. Negative damping asks for a
-    proof that the Hessian is positive by that margin, and is left as it is.
+    The damping is raised until the matrix is positive definite. A proof makes one attempt, with
+    negative damping: success shows that the Hessian is positive by that margin.
     """
 
     def attempt(carry: tuple[Step, Face, Array]) -> tuple[Step, Face, Array]:
         last, face, count = carry
-        raised = jnp.maximum(8 * last.damping, 1e-9)
-        step, force = _solve(local, face, jnp.where(last.definite, last.damping, raised), dense)
+        raised = jnp.where(last.definite, last.damping, jnp.maximum(8 * last.damping, 1e-10))
+        step, force = _solve(local, face, raised, proving, dense)
         revised = local.region.revise(face, step.change, force)
         same = [jnp.all(a == b) for a, b in zip(face, revised, strict=True) if a is not None]
-        settled = jnp.all(jnp.array(same, bool))
-        face = jax.tree.map(lambda a, b: jnp.where(step.definite, a, b), revised, face)
-        count = jnp.where(
-            step.definite & (settled | (count >= _MOST_FACES)), _MOST_SOLVES, count + 1
-        )
-        return step, face, jnp.where(damping < 0, _MOST_SOLVES, count)
+        settled = jnp.all(jnp.array(same, bool)) | (count >= _MOST_FACES)
+        count = jnp.where(proving | (step.definite & settled), _MOST_SOLVES, count + 1)
+        return step, choose(step.definite, revised, face), count
 
     true = jnp.asarray(True)
     nothing = Step(jnp.zeros_like(local.gradient), damping, jnp.zeros_like(damping), true, true)
@@ -63,11 +62,14 @@ def relative_length(local: Local, change: Array) -> Array:
     return jnp.sqrt(jnp.max(jnp.sum(local.scale * change**2, axis=0) / nonzero(local.unit)))
 
 
-def _solve(local: Local, face: Face, damping: Array, dense: bool) -> tuple[Step, Array]:
+def _solve(
+    local: Local, face: Face, damping: Array, proving: Array, dense: bool
+) -> tuple[Step, Array]:
+    """The step on one face, and the gradient that the damped quadratic model has after it."""
     region = local.region
-
-    def along(step: Array) -> Array:
-        return region.project(face, step)
+    along = partial(region.project, face)
+    slope = relative_length(local, along(local.gradient) / local.scale)
+    damping = jnp.where(proving, -jnp.maximum(100 * slope, _LEAST_MARGIN), damping)
 
     def damped(step: Array) -> Array:
         bend = region.curvature(face, local.gradient, step)
@@ -77,32 +79,36 @@ def _solve(local: Local, face: Face, damping: Array, dense: bool) -> tuple[Step,
     has_inequalities = any(part is not None for part in face)
     rhs = -along(local.gradient + damped(offset) if has_inequalities else local.gradient)
     if dense:
-
-        def whole(step: Array) -> Array:
-            kept = along(step)
-            blocked = local.scale * (step - kept)
-            return along(damped(kept) - blocked) + blocked
-
-        change, definite = solve_dense(whole, rhs)
+        change, definite = solve_dense(partial(_filled, local, along, damped), rhs)
         solved = definite
     else:
-        free = region.free(face)
-        blocks = jnp.where(free[:, :, None] & free[:, None, :], local.blocks, 0)
-        lift = jnp.where(free, jnp.abs(damping) + 1e-10, 1) * local.scale
-        inverse = small_inverse(add_diagonal(blocks, lift))
-        slope = jnp.sqrt(jnp.sum(rhs**2 / local.scale))
-        probe = along(_probe(rhs) * jnp.sqrt(local.scale)) * (slope + 1e-30)
-        forcing = jnp.minimum(1e-2, jnp.sqrt(slope / jnp.sqrt(nonzero(jnp.sum(local.unit)))))
+        probe = along(jnp.sqrt(local.scale * local.unit[None]) * _probe(rhs)) * (slope + 1e-30)
         change, definite, solved = solve_by_cg(
             lambda step: along(damped(step)),
-            jnp.where(damping < 0, rhs + probe, rhs),
-            lambda residual: along(apply(inverse, residual)),
-            jnp.where(damping < 0, _PROOF_TOLERANCE, forcing),
+            jnp.where(proving, rhs + probe, rhs),
+            _preconditioner(local, face, damping),
+            jnp.where(proving, _PROOF_TOLERANCE, jnp.minimum(1e-2, jnp.sqrt(slope))),
         )
     change = jnp.where(definite, along(change) + offset, 0)
     force = local.gradient + damped(change)
     predicts = jnp.sum(change * (damping * local.scale * change - local.gradient - force)) / 2
     return Step(change, damping, predicts, definite, solved), force
+
+
+def _filled(local: Local, along: Operator, damped: Operator, step: Array) -> Array:
+    """The damped Hessian along the face, made invertible by a plain stiffness across it."""
+    kept = along(step)
+    across = local.scale * (step - kept)
+    return along(damped(kept) - across) + across
+
+
+def _preconditioner(local: Local, face: Face, damping: Array) -> Operator:
+    """Each row's own normal equations, over its free entries."""
+    free = local.region.free(face)
+    blocks = jnp.where(free[:, :, None] & free[:, None, :], local.blocks, 0)
+    lift = jnp.where(free, jnp.abs(damping) + 1e-10, 1) * local.scale
+    inverse = small_inverse(add_diagonal(blocks, lift))
+    return lambda residual: local.region.project(face, apply(inverse, residual))
 
 
 def _probe(like: Array) -> np.ndarray:

@@ -46,21 +46,23 @@ def approach(problem: Problem, model: Model) -> Finding:
 
 
 def pursue(problem: Problem, finding: Finding) -> Finding:
-    """Alternate between the factors and the chart until one of them gives evidence."""
+    """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
+    tried = []
     for threshold in _THRESHOLDS:
-        groups = cancelling_groups(finding.model, threshold, MOST_TERMS)
-        model = finding.model
-        if groups and _can_chart(problem):
-            examined = _examine(problem, finding, groups)
-            if examined.verdict != Verdict.UNDECIDED:
-                return examined
-            model = examined.model
-        elif finding.status in (Status.FLAT, Status.STALLED) and independence(model) > 0.1:
+        groups = (
+            cancelling_groups(finding.model, threshold, MOST_TERMS) if _can_chart(problem) else []
+        )
+        if finding.status in (Status.FLAT, Status.STALLED) and (not groups or groups in tried):
+            continue
+        tried.append(groups)
+        examined = _examine(problem, finding, groups) if groups else finding
+        if examined.verdict != Verdict.UNDECIDED:
+            return examined
+        onward = judge(problem, run_newton(problem, examined.model, _STEPS))
+        if _no_worse(onward.value, finding.value):
+            finding = onward
+        if finding.verdict != Verdict.UNDECIDED:
             break
-        onward = judge(problem, run_newton(problem, model, _STEPS))
-        if onward.verdict != Verdict.UNDECIDED and _no_worse(onward.value, finding.value):
-            return onward
-        finding = onward if onward.value <= finding.value else finding
     return finding
 
 
@@ -111,7 +113,7 @@ def _follow_roots(
     problem: Problem, finding: Finding, groups: list[list[int]]
 ) -> tuple[Finding, list[list[int]]]:
     curves, value, status = descend(
-        problem, to_curves(finding.model, groups, _signed_modes(problem))
+        problem, to_curves(finding.model, groups, _signed_modes(problem)), _STEPS
     )
     if not _no_worse(value, finding.value):
         return finding, []
@@ -120,6 +122,8 @@ def _follow_roots(
     met = [[c.terms[i] for i in run] for c in curves for run in c.clusters(gap) if len(run) > 1]
     model = to_model([curve.separated(gap) for curve in curves])
     proved = status == Status.CONVERGED and not met
+    if status == Status.OUT_OF_STEPS and value > 1e-10:
+        met = []  # Something else is still moving, so these groups are not the whole story.
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED), met
 
 

@@ -1,0 +1,102 @@
+"""The limit model against `jax.jvp`, the closed forms and tensors with a planted answer."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from checks.compare import Comparison
+from checks.compare._cases import SHAPES, difference, draw
+from checks.reference import limit as reference
+from jaxfit import cp
+from jaxfit.cp import _chart, _curves
+from jaxfit.cp._model import stack, unstack
+
+
+def comparisons() -> Iterator[Comparison]:
+    for count in (2, 3):
+        yield from chart_coordinates(count)
+    yield chart_hessian()
+    yield from closed_forms()
+    yield from planted()
+
+
+def chart_coordinates(count: int) -> Iterator[Comparison]:
+    model, curves = _grouped(count)
+    problem = draw(SHAPES[0], masked=False, ridge=0.0).problem()
+
+    def tensor(curves: list[_curves.Curve]) -> jax.Array:
+        chart = _chart.Chart(problem, _curves.to_layout(curves))
+        return _lifted(chart, _curves.to_point(curves))
+
+    finite = difference(tensor(curves), model.reconstruct())
+    yield Comparison(f"chart with distinct roots = the {count} terms", finite, 1e-11)
+    (curve,) = curves
+
+    def along(t: jax.Array) -> jax.Array:
+        points = [c @ jnp.stack([t**j for j in range(count)]) for c in curve.coefficients]
+        return curve.scale * jnp.einsum("i,j,k->ijk", *points)
+
+    derivative = jax.jit(reduce(lambda f, _: _derivative(f), range(count - 1), along))(0.0)
+    limit = difference(tensor([curve.collapsed()]), derivative / math.factorial(count - 1))
+    yield Comparison(f"chart with {count} equal roots = jax.jvp of the outer product", limit, 1e-12)
+
+
+def chart_hessian() -> Comparison:
+    """With the anchors off, since they add stiffness on purpose."""
+    curves = _grouped(3)[1]
+    layout, point = _curves.to_layout(curves), _curves.to_point(curves)
+    layout.anchors[:] = 0
+    chart = _chart.Chart(draw(SHAPES[0], masked=True, ridge=0.0).problem(), layout)
+
+    def value(rows: jax.Array) -> jax.Array:
+        return chart.value(unstack(rows, point.shape))
+
+    @jax.jit
+    def both(step: jax.Array) -> tuple[tuple[jax.Array, ...], ...]:
+        local = chart.local(point, jnp.zeros(()))
+        return (local.gradient, local.hessian(step)), jax.jvp(
+            jax.grad(value), (stack(point),), (step,)
+        )  # type: ignore
+
+    step = np.random.default_rng(0).standard_normal((sum(point.shape), point.rank))
+    return Comparison("chart's gradient and Hessian = autodiff", difference(*both(step)), 1e-11)
+
+
+def closed_forms() -> Iterator[Comparison]:
+    for n in (2, 3):
+        tensors = np.random.default_rng(0).standard_normal((40 if n == 2 else 8, n, n, 2))
+        pairs = [(cp.fit(x, n).limit, cp.closed_form(x)) for x in tensors]
+        gaps = [abs((fit.distance if fit else 0) - exact.distance) for fit, exact in pairs]
+        yield Comparison(f"limit model's d = closed form ({n} × {n} × 2)", max(gaps), 1e-10)
+        if n == 2:
+            ratios = [(fit.constant if fit else 0) / e.constant for fit, e in pairs if e.constant]
+            worst = max(abs(ratio - 1) for ratio in ratios)
+            yield Comparison("limit model's C = closed form (2 × 2 × 2)", worst, 1e-6)
+
+
+def planted() -> Iterator[Comparison]:
+    for counts in ((2, 1), (3,)):
+        x, distance, constant = reference.plant(SHAPES[0], counts, offset=0.01)
+        limit = cp.fit(x, 3).limit
+        ratios = [limit.distance / distance, limit.constant / constant] if limit else [0.0]
+        worst = max(abs(ratio - 1) for ratio in ratios)
+        yield Comparison(f"limit model's d and C = planted ({counts[0]} diverging)", worst, 1e-6)
+
+
+def _grouped(count: int) -> tuple[cp.Model, list[_curves.Curve]]:
+    rng = np.random.default_rng(count)
+    model = cp.Model(1 + 0.3 * rng.standard_normal((n, count)) for n in SHAPES[0])
+    return model, _curves.to_curves(model, [range(count)], signed=[0, 1, 2])
+
+
+def _derivative(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    return lambda t: jax.jvp(f, (t,), (1.0,))[1]
+
+
+@jax.jit
+def _lifted(chart: _chart.Chart, point: cp.Model) -> jax.Array:
+    return chart.lift(point).reconstruct()

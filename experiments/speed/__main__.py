@@ -1,0 +1,67 @@
+"""Time jaxfit beside TensorLy and pyttb, on the same data, starts, precision and threads."""
+
+import argparse
+import json
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module, metadata
+from pathlib import Path
+
+from experiments.speed import _fits, _large, _optim, _small, _sweeps
+from experiments.speed._measure import Row, Settings
+
+
+def machine(_: Settings) -> Iterator[Row]:
+    pools = import_module("threadpoolctl").threadpool_info()
+    blas = next((pool for pool in pools if pool["user_api"] == "blas"), {})
+    yield {
+        "python": platform.python_version(),
+        **{name: metadata.version(name) for name in ("jax", "numpy", "tensorly", "pyttb")},
+        "device": import_module("jax").devices()[0].device_kind,
+        "cores": os.cpu_count(),
+        "BLAS": " ".join(str(blas.get(key)) for key in ("internal_api", "version", "architecture")),
+        "BLAS threads": blas.get("num_threads"),
+    }
+    if "OPENBLAS_CORETYPE" in os.environ:
+        yield {"warning": "OPENBLAS_CORETYPE is set, which may slow the peers. Unset it."}
+
+
+PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
+    "command": _fits.command,
+    "swampy": _fits.swampy,
+    "easy": _fits.easy,
+    "sweeps": _sweeps.sweeps,
+    "small": _small.small,
+    "verdict": _large.verdict,
+    "memory": _large.memory,
+    "growth": _large.growth,
+    "optim": lambda settings: _optim.run(settings.quick),
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    beside = Path(__file__).resolve().parents[3] / "shared" / "data"
+    parser = argparse.ArgumentParser(prog="python -m experiments.speed", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
+    parser.add_argument("--data", type=Path, default=beside, help="the folder of public data sets")
+    parser.add_argument("--cap", type=float, default=60.0, help="a peer's most seconds on a case")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
+    args = parser.parse_args(argv)
+    settings = Settings(args.quick, args.data, min(args.cap, 1.0) if args.quick else args.cap)
+    for name, part in {"machine": machine, **{name: PARTS[name] for name in args.only}}.items():
+        for row in part(settings):
+            print(json.dumps({"part": name, **row}) if args.json else _text(name, row), flush=True)
+
+
+def _text(part: str, row: Row) -> str:
+    def cell(key: str, value: object) -> str:
+        digits = 9 if "error" in key else 4
+        return f"  {key:<28}{f'{value:.{digits}g}' if isinstance(value, float) else value}"
+
+    return "\n".join([part, *map(cell, row, row.values())])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""Known verdicts on public data, at default settings."""
+
+import pytest
+
+from jaxfit import cp, data
+
+ROWS = [
+    ("tv.npy", {}, 3, 0.70993917, None),
+    ("tv.npy", {"center": (0, 1)}, 2, 0.75662590, None),
+    ("tv.npy", {"center": (0, 1)}, 3, 0.69439215, 9.87e-5),
+    ("tv.npy", {"center": (0, 1)}, 4, 0.67293170, None),
+    ("kojima_girls.npy", {"center": (0,), "scale": (1,)}, 2, 0.83577517, 2.18e-5),
+    ("kojima_girls.npy", {"center": (0,), "scale": (1,)}, 3, 0.78218327, None),
+    ("brod.mat", {"center": (0,)}, 4, 0.61052111, 3.39e-4),
+    ("claus.mat", {}, 3, 0.02504852, None),
+    ("example:covid", {}, 2, 0.50589826, None),
+    ("example:covid", {}, 3, 0.46968653, 1.67e-4),
+]
+
+
+@pytest.mark.parametrize(("source", "steps", "rank", "error", "constant"), ROWS)
+def test_reference_verdict(request, source, steps, rank, error, constant):
+    if not source.startswith("example:"):
+        source = request.getfixturevalue("shared_data") / source
+    x = data.preprocess(data.read(source), **steps).tensor
+    for seed in range(2):
+        result = cp.fit(x, rank, seed=seed)
+        assert result.verdict == ("no_optimum" if constant else "optimum")
+        reached = result.limit.distance if constant else result.error
+        assert reached == pytest.approx(error, abs=1e-8)
+        if constant:
+            assert result.limit.constant == pytest.approx(constant, rel=0.005)

@@ -1,0 +1,57 @@
+"""The wheel, and what importing it costs."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+from jaxfit import InputError, data
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def test_the_wheel_holds_only_jaxfit_and_fits_a_file_elsewhere(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    packages = [path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"]
+    assert packages == ["jaxfit"]
+    assert (tmp_path / "site/jaxfit/py.typed").exists()
+    np.save(tmp_path / "x.npy", np.dstack([np.diag([3.0, 0]), np.diag([0, 2.0])]))
+    script = "import jaxfit.cli, sys; print(jaxfit.__file__); sys.exit(jaxfit.cli.main())"
+    run = subprocess.run(
+        [sys.executable, "-c", script, "fit", "x.npy", "--rank", "2", "--out", "out"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.startswith(str(tmp_path / "site"))
+    assert (tmp_path / "out/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("jaxfit", {"jax", "numpy"}),
+        ("jaxfit.cp", {"optax", "matplotlib", "pandas", "scipy.optimize", "tensorly"}),
+    ],
+)
+def test_importing_loads_nothing_that_is_not_needed(module, unwanted):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert module in loaded
+    assert not unwanted & set(loaded)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    for name in ("tensorly", "tensorly.datasets"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(InputError, match=r"\[examples\]"):
+        data.read("example:covid")
