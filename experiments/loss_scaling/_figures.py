@@ -44,11 +44,11 @@ def beyond(sweep: dict[str, Any]) -> Figure:
             # Exact zeros have no place on a logarithmic axis.
             middle, high = (np.ma.masked_equal(spread[key], 0) for key in ("median", "max"))
             style = STYLES[name] | {"markevery": 6}
-            _band(axes, sweep["scales"], spread["min"], middle, high, style)
+            _band(axes, sweep["scales"], middle, middle, high, style)
         axes.axhline(sweep["threshold"], color="grey", ls=":", label="starts to matter")
         axes.set_title(dtype)
     panels[0].set_ylabel("largest difference in a final weight")
-    title = f"Medians of {sweep['seeds']:,} seeds; bands span their minima and maxima"
+    title = f"Medians of {sweep['seeds']:,} seeds; bands reach up to the worst seed"
     return _finish(figure, panels[0], title)
 
 

@@ -19,6 +19,7 @@ STEPS, SCALES, TOLERANCE = 200, (2.0**-20, 2.0**20), 1e-12
 _ARGUMENTS: dict[str, Any] = {
     "learning_rate": 0.01,
     "key": 0,
+    "freeze_mask": {"w": False, "b": True},
     "l2_norm_clip": 1.0,
     "noise_multiplier": 0.1,
     "sync_period": 5,

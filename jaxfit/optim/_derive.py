@@ -104,10 +104,10 @@ class Derivation:
     def _nudge(
         self, graph: Graph, settings: Settings, direction: Mapping[str, Any]
     ) -> tuple[float, Graph] | None:
-        """A small move in this direction that stays on the same side of every Python branch."""
-        for factor in (literals.NUDGE, 2 - literals.NUDGE):
+        """A move in this direction that shows, and stays on one side of every Python branch."""
+        for factor in (*literals.NUDGES, literals.SHOVE):
             other = self._probe.try_trace(settings.scaled(direction, factor))
-            if other and graph.same_steps(other):
+            if other and graph.same_steps(other) and not graph.same_constants(other):
                 return factor, other
         return None
 

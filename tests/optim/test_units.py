@@ -114,6 +114,10 @@ RESTORED = {
         lambda a=0.1, b=0.003, n=9: optax.sgd(optax.warmup_cosine_decay_schedule(0, a, n, 99, b)),
         {"a": -1, "b": -1},
     ),
+    "a schedule's tiny start": (
+        lambda a=1e-9, b=0.1: optax.sgd(optax.linear_schedule(a, b, 50)),
+        {"a": -1, "b": -1},
+    ),
     "one cycle": (lambda a=1: optax.sgd(optax.cosine_onecycle_schedule(99, a)), {"a": -1}),
     "injected": (optax.inject_hyperparams(partly_adaptive), {"rate": -0.5, "eps": 0.5}),
     "python arithmetic": (

@@ -56,6 +56,10 @@ class Graph:
         )
         return mine == theirs and self.outputs == other.outputs
 
+    def same_constants(self, other: "Graph") -> bool:
+        pairs = zip(self.nodes, other.nodes, strict=True)
+        return all(a.array.tobytes() == b.array.tobytes() for a, b in pairs if a.op == "constant")
+
     def _add(self, node: Node) -> int:
         self.nodes.append(node)
         return len(self.nodes) - 1

@@ -14,7 +14,8 @@ import numpy as np
 from jaxfit.optim._dimensions.graph import Graph
 from jaxfit.optim._dimensions.linear import Form, combine, simple_fraction, unknown
 
-NUDGE = 1 - 2**-10
+NUDGES = (1 - 2**-4, 1 + 2**-4)
+SHOVE = 2.0**20  # For a term so small that its sum rounds a nudge away.
 _TERM_POWERS = (Fraction(1), Fraction(2), Fraction(1, 2), Fraction(-1))
 
 
@@ -55,8 +56,8 @@ class _Move(NamedTuple):
         with np.errstate(all="ignore"):
             rounded = np.array_equal(after.astype(np.complex64), after)
             ratios = (after / before).real[(before != 0) | (after != 0)]
-            tolerance = 1e-3 if rounded else 1e-10
-            agree = ratios.size and np.ptp(ratios) <= tolerance * abs(1 - factor)
+            tolerance = 4e-6 if rounded else 1e-12
+            agree = ratios.size and np.ptp(ratios) <= tolerance
         return cls(float(ratios[0]) if agree else math.nan, factor, tolerance)
 
     @property
@@ -75,6 +76,8 @@ def _explain(moves: dict[str, _Move]) -> Dependence:
     """Read the constant as a product of powers, times a function of the other hyperparameters."""
     product: Form = {name: power for name, move in moves.items() if (power := move.power)}
     rest = {name: move for name, move in moves.items() if name not in product}
+    if rest and product and (whole := _as_sum(moves)):  # One term dwarfs the others.
+        return Dependence(*whole, list(moves))
     exponent, ties = _as_sum(rest) or ({}, _as_function_of_product(rest))
     return Dependence(combine((1, product), (1, exponent)), ties, list(moves))
 
@@ -85,7 +88,7 @@ def _as_sum(moves: dict[str, _Move]) -> tuple[Form, list[Form]] | None:
         return None
     for powers in itertools.product(_TERM_POWERS, repeat=len(moves)):
         shares = [move.share(power) for move, power in zip(moves.values(), powers, strict=True)]
-        tolerance = max(move.tolerance for move in moves.values()) * sum(map(abs, shares))
+        tolerance = max(move.tolerance for move in moves.values()) * max(1, sum(map(abs, shares)))
         if abs(sum(shares) - 1) <= tolerance:
             first, *others = (combine((p, unknown(n))) for n, p in zip(moves, powers, strict=True))
             return first, [combine((1, first), (-1, other)) for other in others]
@@ -95,6 +98,6 @@ def _as_sum(moves: dict[str, _Move]) -> tuple[Form, list[Form]] | None:
 def _as_function_of_product(moves: dict[str, _Move]) -> list[Form]:
     """`1 - end / peak` stays as it is while the product in it does; failing that, nothing moves."""
     slopes = [move.share(Fraction(1)) for move in moves.values()]
-    powers = [simple_fraction(slope / (slopes[0] or math.nan), 0.01, 2) for slope in slopes]
+    powers = [simple_fraction(slope / (slopes[0] or math.nan), 0.15, 2) for slope in slopes]
     product: Form = {name: power for name, power in zip(moves, powers, strict=True) if power}
     return [product] if len(product) == len(moves) else [unknown(name) for name in moves]
