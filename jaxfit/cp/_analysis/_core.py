@@ -13,8 +13,8 @@ _SINGULAR = 1e-10
 def core_consistency(fit: Fitted) -> float | None:
     """100 (1 − ‖G − I‖² / rank), for the least-squares core G of the live terms, if there are any.
 
-    Each term's size is shared equally among the modes. Only observed entries count. Where several
-    cores fit equally well, as when the rank exceeds a mode's length, G is the one nearest to I.
+    Each term's size is shared equally among the modes. Only observed entries count. Where the
+    rank exceeds a mode's length, several cores fit equally well, and G is the one nearest to I.
     """
     sizes = fit.result.sizes
     live = sizes > 0

@@ -1,0 +1,134 @@
+"""Choosing a rank: the evidence, and the rule that weighs it."""
+
+import json
+from dataclasses import asdict, replace
+from functools import reduce
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from jaxfit import InputError, cp
+from jaxfit._tensor import as_tensor
+from jaxfit.cp._analysis._core import core_consistency
+from jaxfit.cp._analysis._fitted import fitted
+from jaxfit.cp._analysis._suggest import RankRow, suggest
+from jaxfit.cp._analysis._validation import draw_parts
+from jaxfit.cp._data import prepare
+
+SOUND = RankRow(1, "optimum", 0.1, 99.0, 100.0, 32, 32, 0.99, 0.1, 0)
+
+
+@pytest.fixture(scope="module")
+def choice(noisy):
+    return cp.choose_rank(noisy, [3, 2])
+
+
+def test_the_true_rank_is_suggested(choice, result):
+    assert choice.suggested == 2
+    assert list(choice.results) == [2, 3]
+    assert choice.results[2].error == choice.rows[0].error == result.error
+    two, three = choice.rows
+    assert result.error < two.held_out < 2 * result.error
+    assert two.split_half > 0.99 > 0.8 > three.split_half
+    assert "two halves of sample" in str(choice)
+    assert json.loads(json.dumps(asdict(choice), allow_nan=False))["rows"][1]["rank"] == 3
+
+
+def test_units_do_not_matter(noisy, choice):
+    scaled = cp.choose_rank(noisy.values * 1e200, [2], split=0)
+    assert asdict(scaled.rows[0]) == pytest.approx(asdict(choice.rows[0]))
+    assert "Rank 3 was not tried, and may be better." in scaled.reasons
+
+
+def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
+    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0))
+    observed = ~np.isnan(gappy.values)
+    assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
+    assert [(half & observed).any(axis=(1, 2)).sum() for half in parts.halves] == [3, 2]
+
+
+@given(
+    shape=st.sampled_from([(5, 4, 3), (6, 5, 2), (4, 3, 3, 2)]),
+    rank=st.integers(1, 3),
+    missing=st.sampled_from([0, 0.2]),
+    seed=st.integers(0, 99),
+)
+def test_core_consistency_agrees_with_a_dense_solution(result, shape, rank, missing, seed):
+    rng = np.random.default_rng(seed)
+    factors = [f / np.linalg.norm(f, axis=0) for f in (rng.normal(size=(n, rank)) for n in shape)]
+    weights = rng.uniform(1, 3, rank)
+    design = reduce(np.kron, [factor * weights ** (1 / len(shape)) for factor in factors])
+    identity = np.zeros((rank,) * len(shape))
+    np.fill_diagonal(identity, 1)
+    noise, seen = 0.05 * rng.normal(size=len(design)), rng.random(len(design)) >= missing
+    x = np.where(seen, design @ identity.ravel() + noise, np.nan).reshape(shape)
+    norm = np.sqrt(np.nansum(x**2))
+    model = replace(result, weights=weights, factors=tuple(factors), sizes=weights / norm)
+    model = replace(model, error=np.linalg.norm(noise[seen]) / norm, modes=as_tensor(x).modes)
+    assume(np.linalg.matrix_rank(design[seen]) == np.linalg.matrix_rank(design))
+    change = np.linalg.lstsq(design[seen], noise[seen])[0]
+    expected = 100 * (1 - np.sum(change**2) / rank)
+    assert core_consistency(fitted(x, model)) == pytest.approx(expected, rel=1e-5)
+
+
+def weigh(*held_out, **second):
+    """The suggestion for ranks 1, 2 and so on, with changes to the row of rank 2."""
+    rows = [replace(SOUND, rank=r, held_out=error) for r, error in enumerate(held_out, start=1)]
+    rows[1] = replace(rows[1], **second)
+    rng = np.random.default_rng(0)
+    draws = {row.rank: rng.normal(size=200) ** 2 for row in rows}
+    misses = {row.rank: row.held_out**2 * draws[row.rank] / draws[row.rank].sum() for row in rows}
+    return suggest(rows, misses)
+
+
+def test_a_higher_rank_must_predict_better_beyond_chance():
+    assert weigh(0.9, 0.5, 0.49)[0] == 2
+    assert weigh(0.9, 0.5, 0.4)[0] == 3
+
+
+def test_a_faint_term_counts_only_if_it_is_most_of_what_was_left():
+    rank, reasons = weigh(0.5, 0.01, 0.008)
+    assert rank == 2
+    assert "gains only 0.004%" in reasons[2]
+    assert weigh(0.5, 0.01, 0.005)[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"verdict": "no_optimum"}, "no optimum"),
+        ({"dead_terms": 1}, "only 1 of"),
+        ({"core_consistency": 20.0}, "core consistency"),
+        ({"split_half": 0.5}, "halves"),
+    ],
+)
+def test_each_fault_rules_a_rank_out(fault, words):
+    rank, reasons = weigh(0.5, 0.1, **fault)
+    assert rank == 1
+    assert words in reasons[1]
+    assert suggest([replace(SOUND, **fault)], {})[0] is None
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options", "words"),
+    [
+        (3, {}, "range"),
+        ([], {}, "range"),
+        ([0, 1], {}, "whole number"),
+        ([2], {"init": [1]}, "init belongs"),
+        ([2], {"split": "nowhere"}, "no mode"),
+        ([2, 5], {"orthogonal": "day"}, "too few"),
+    ],
+)
+def test_bad_arguments_are_refused(noisy, ranks, options, words):
+    with pytest.raises(InputError, match=words):
+        cp.choose_rank(noisy, ranks, **options)
+
+
+def test_data_that_cannot_be_tested_are_refused(signal):
+    with pytest.raises(InputError, match="all zeros"):
+        cp.choose_rank(0 * signal, [1])
+    with pytest.raises(InputError, match="no halves"):
+        cp.choose_rank(signal[:1], [1], split=0)
