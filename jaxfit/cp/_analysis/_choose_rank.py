@@ -65,8 +65,8 @@ def choose_rank(
     Args:
         x: The data, as for `fit`.
         ranks: The ranks to try, such as `range(1, 7)`. Each takes four fits.
-        split: The mode to cut in halves. By default it is mode 0, unless a half of it would have
-            fewer slices than the highest rank; then it is the longest mode.
+        split: The mode to cut in halves. By default it is the longest, but a numeric axis gives way
+            to any other mode whose halves have as many slices as the highest rank.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """
     require_float64("cp.choose_rank")
@@ -120,7 +120,10 @@ def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
 
 def _split_mode(asked: Any, data: Data, highest: int) -> int:
     lengths = [np.count_nonzero(counts) for counts in data.counts]
-    default = 0 if lengths[0] >= 2 * highest else int(np.argmax(lengths))
+    samples = [
+        n for n, m in enumerate(data.modes) if not m.is_numeric and lengths[n] >= 2 * highest
+    ]
+    default = max(samples or range(len(lengths)), key=lambda n: lengths[n])
     mode = default if asked is None else mode_index("split", asked, data.modes)
     if lengths[mode] < 2:
         raise InputError(

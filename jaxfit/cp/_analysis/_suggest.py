@@ -88,7 +88,8 @@ def _unsound(rank: int, faults: Sequence[str]) -> str:
 def _passed_over(row: RankRow, chosen: RankRow) -> str:
     errors = f"(error {row.held_out:.3g} against {chosen.held_out:.3g})"
     if row.rank < chosen.rank or row.held_out >= chosen.held_out:
-        return f"Rank {row.rank} is sound, but predicts held-out entries no better {errors}."
+        how = "less well" if row.rank < chosen.rank else "no better"
+        return f"Rank {row.rank} is sound, but predicts held-out entries {how} {errors}."
     return (
         f"Rank {row.rank} is sound, but gains only {chosen.held_out**2 - row.held_out**2:.3%} of "
         f"the held-out sum of squares {errors}. If you expect a faint term, look at its loadings."

@@ -10,7 +10,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp
-from jaxfit._tensor import as_tensor
+from jaxfit._tensor import Tensor, as_tensor
+from jaxfit.cp._analysis._choose_rank import _split_mode
 from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
@@ -47,6 +48,13 @@ def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
     observed = ~np.isnan(gappy.values)
     assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
     assert [(half & observed).any(axis=(1, 2)).sum() for half in parts.halves] == [3, 2]
+
+
+def test_samples_are_halved_before_a_longer_spectrum_if_there_are_enough(noisy):
+    data = prepare(
+        Tensor(noisy.values[:4], (replace(noisy.modes[0], labels=None), *noisy.modes[1:]))
+    )
+    assert [_split_mode(None, data, highest) for highest in (2, 3)] == [0, 1]
 
 
 @given(

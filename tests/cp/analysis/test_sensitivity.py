@@ -57,6 +57,14 @@ def test_a_weight_is_homogeneous_in_the_data(noisy, scale):
     assert np.vdot(slope, x) / result.weights[0] == pytest.approx(1)
 
 
+def test_forward_mode_agrees_with_reverse_mode(noisy, result):
+    refit = cp.differentiable(noisy, result)
+    direction = np.random.default_rng(0).standard_normal(result.shape)
+    forward = jax.jvp(refit, (noisy.values,), (direction,))[1].weights[0]
+    reverse = jax.grad(lambda data: refit(data).weights[0])(noisy.values)
+    assert float(forward) == pytest.approx(np.vdot(reverse, direction))
+
+
 def test_a_refit_that_proves_nothing_gives_nan(noisy, result):
     refit = cp.differentiable(noisy, result)
     rank_one = np.ones(result.shape)
