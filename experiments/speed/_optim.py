@@ -27,7 +27,8 @@ Row = dict[str, Any]
 def run(quick: bool) -> list[Row]:
     """Each benchmark runs in a fresh process, so that its memory and compile time are its own."""
     jobs = [partial(_study, 20 if quick else 1000)]
-    jobs += [partial(_monitor, size, quick) for size in ((256,) if quick else (32, 256, 512))]
+    cases = [("adam", 256)] if quick else [("adam", 32), ("adam", 256), ("clipped adam", 256)]
+    jobs += [partial(_monitor, *case, quick) for case in cases]
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         return [pool.submit(job).result() for job in jobs]
@@ -70,17 +71,20 @@ def _study(seeds: int) -> Row:
     }
 
 
-def _monitor(batch_size: int, quick: bool) -> Row:
+def _monitor(optimiser: str, batch_size: int, quick: bool) -> Row:
     """Adam on a float32 network. Rounds alternate, and each holds one measurement."""
-    width, rounds, steps = (32, 2, 10) if quick else (512, 9, 100)
+    width, rounds, steps = (32, 2, 10) if quick else (512, 7, 100)
     model = eqx.nn.MLP(width, 1, width, 4, key=jax.random.key(0), dtype=jnp.float32)
     x = jax.random.normal(jax.random.key(1), (batch_size, width), jnp.float32)
     adam = optax.adam(1e-4)
+    if optimiser == "clipped adam":  # The dearer case, in which the monitor keeps a second state.
+        adam = optax.chain(optax.clip_by_global_norm(1.0), adam)
     loops = [_training_loop(o, model, x, steps) for o in (adam, optim.monitor(adam, every=steps))]
     times = [[_seconds(loop) / steps for loop in loops] for _ in range(1 + rounds)][1:]
     plain, watched = (statistics.median(column) for column in zip(*times, strict=True))
     return {
         "benchmark": "monitor",
+        "optimiser": optimiser,
         "parameters": optax.tree.size(eqx.filter(model, eqx.is_array)),
         "batch_size": batch_size,
         "step_milliseconds": 1e3 * plain,

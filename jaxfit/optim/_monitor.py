@@ -1,5 +1,7 @@
 """Epsilon's share of each leaf's step, measured inside a training loop."""
 
+import itertools
+import math
 from functools import partial, wraps
 from typing import Any, NamedTuple
 
@@ -11,11 +13,16 @@ import optax
 from jaxfit._errors import InputError, whole_number
 from jaxfit.optim._run import named_leaves
 from jaxfit.optim._settings import is_optimiser
+from jaxfit.optim._state_units import state_exponents
+
+# XLA reserves a branch's memory at every step, so a rare measurement must need little of it.
+_MOST_ENTRIES = 2**14
 
 
 class MonitorState(NamedTuple):
     inner: Any
     shadow: Any  # What `inner` would be, had the loss always been a little larger.
+    exponents: Any  # If they exist, they give the shadow, which then is None.
     shares: Any
     wait: jax.Array  # Steps until the next measurement.
 
@@ -25,8 +32,9 @@ def monitor(
 ) -> optax.GradientTransformationExtraArgs:
     """Wrap `optimiser`, with its steps unchanged, so that `shares` can read its state.
 
-    A second copy of the state follows a slightly larger loss, so the optimiser's memory
-    doubles. The two are compared at the first step, and then once in `every` steps.
+    It measures at the first step, and then once in `every`, on up to 16,384 evenly spaced
+    entries of each leaf, or on all if `every` is 1. Where a constant shapes the state, as a
+    clip or an initial accumulator does, it also keeps a second copy of that state.
 
     >>> watched, g = monitor(optax.adam(1e-3)), jnp.array([1e-12])
     >>> _, state = watched.update(g, watched.init(g))
@@ -36,31 +44,37 @@ def monitor(
     if not is_optimiser(optimiser):
         raise InputError("monitor wraps an optimiser, such as optax.adam(1e-3), not its factory.")
     every, inner = whole_number("every", every, 1), optax.with_extra_args_support(optimiser)
+    sample = jnp.ravel if every == 1 else _sample
 
     def init(params: Any) -> MonitorState:
         unknown = jax.tree.map(lambda _: jnp.full((), jnp.nan, jnp.float32), params)
-        return MonitorState(inner.init(params), inner.init(params), unknown, jnp.int32(0))
+        exponents = state_exponents(inner, params)
+        shadow = inner.init(params) if exponents is None else None
+        return MonitorState(inner.init(params), shadow, exponents, unknown, jnp.int32(0))
 
     def update(updates: Any, state: Any, params: Any = None, **extras: Any) -> Any:
         step, c = partial(_scaled_step, inner, updates, params, extras), _nudge(updates)
-
         steps, new = inner.update(updates, state.inner, params, **extras)
-        _, new_shadow = step(c, state.shadow)
+        shadow = step(c, state.shadow)[1] if state.exponents is None else None
+        after = state._replace(inner=new, shadow=shadow, wait=state.wait - 1)
 
-        def measure(actual: Any, shadow: Any) -> tuple[Any, jax.Array]:
+        def measure(at: MonitorState) -> tuple[Any, jax.Array]:
             blank = inner.init(optax.tree.zeros_like(updates) if params is None else params)
-            idle = jax.tree.map(_forget, actual, shadow, blank)
-            trials = (step(1, actual)[0], step(c, shadow)[0], step(0, idle)[0])
-            return _record(jax.tree.map(partial(_share, c), *trials), state.shares, every)
+            larger = at.shadow if at.exponents is None else at.exponents.scale(at.inner, c)
+            idle = jax.tree.map(partial(_forget, sample), at.inner, larger, blank)
+            trials = (step(1, at.inner)[0], step(c, larger)[0], step(0, idle)[0])
+            fresh = jax.tree.map(partial(_share, c), *jax.tree.map(sample, trials))
+            return _record(fresh, state.shares, every)
 
         if every == 1:
-            return steps, MonitorState(new, new_shadow, *measure(state.inner, state.shadow))
-        # A branch that read the old states would make XLA copy them at every step, taken or not.
-        # So this one tries the same gradient once more, from the new states.
-        record = jax.lax.cond(
-            state.wait > 0, lambda: (state.shares, state.wait - 1), lambda: measure(new, new_shadow)
-        )
-        return steps, MonitorState(new, new_shadow, *record)
+            latest, wait = measure(state)
+        else:
+            # A branch that read the old state would make XLA copy it at every step, taken or
+            # not. So this one tries the same gradient once more, from the new state.
+            latest, wait = jax.lax.cond(
+                state.wait > 0, lambda s: (s.shares, s.wait), measure, after
+            )
+        return steps, after._replace(shares=latest, wait=wait)
 
     return optax.GradientTransformationExtraArgs(init, update)
 
@@ -109,11 +123,19 @@ def _scaled_step(
     return optimiser.update(scale(gradients), state, params, **extras | values)
 
 
-def _forget(actual: Any, shadow: Any, blank: Any) -> Any:
+def _sample(leaf: jax.Array) -> jax.Array:
+    """Evenly spaced entries. A stride coprime to the size reaches every column."""
+    size = jnp.size(leaf)
+    strides = itertools.count(max(1, math.ceil(size / _MOST_ENTRIES)))
+    stride = next(k for k in strides if k == 1 or math.gcd(k, size) == 1)
+    return jax.lax.slice(jnp.ravel(leaf), (0,), (size,), (stride,))
+
+
+def _forget(sample: Any, actual: Any, shadow: Any, blank: Any) -> Any:
     """A leaf of the state as it was at the start, if the gradients have shaped it."""
     if not eqx.is_inexact_array(actual):
         return actual
-    return jnp.where(jnp.any(actual != shadow), blank, actual).astype(actual.dtype)
+    return jnp.where(jnp.any(sample(actual) != sample(shadow)), blank, actual).astype(actual.dtype)
 
 
 def _share(c: float, step: jax.Array, nudged: jax.Array, idle: jax.Array) -> jax.Array:

@@ -70,6 +70,18 @@ def test_it_measures_once_in_every_few_steps_and_compiles_once():
     assert (seen, len(traces)) == ([0, 0, 0, 1], 1)
 
 
+def test_a_second_state_is_kept_only_where_a_constant_shapes_the_first():
+    assert optim.monitor(optax.adam(0.1)).init(jnp.ones(2)).shadow is None
+    # After three unit gradients the step is 1 / sqrt(3 + 3): the initial value has half a share.
+    found = shares_under(optim.monitor(optax.adagrad(0.1, 3.0), every=1), jnp.ones(2))
+    assert found["params"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_sample_of_a_large_leaf_reaches_any_column():
+    g = jnp.zeros((256, 256)).at[:, 3].set(1e-12)
+    assert shares_under(optim.monitor(optax.adam(0.1)), g)["params"] == pytest.approx(1, abs=0.01)
+
+
 def test_misuse_is_named():
     with pytest.raises(InputError, match="not its factory"):
         optim.monitor(optax.adam)

@@ -241,7 +241,7 @@ def test_coscale_works_inside_jit_in_float32():
 
 
 def test_coscale_names_the_cause():
-    with pytest.raises(ValueError, match="1e-06"):
+    with pytest.raises(ValueError, match=r"1e-06.*transform.py:\d+ \(scale_by_yogi\)"):
         optim.coscale(optax.yogi, 2.0, learning_rate=0.1)
 
 

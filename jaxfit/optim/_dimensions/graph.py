@@ -1,7 +1,6 @@
 """A jaxpr as one flat list of nodes: calls inlined, branches as selects, loops as back edges."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import core, source_info_util
+from jax.extend import core
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep  # noqa: PTH120
 _CALL_BODIES = ("jaxpr", "call_jaxpr", "fun_jaxpr")
@@ -35,9 +34,12 @@ class Node:
     @property
     def location(self) -> str:
         """The file, line and outermost function that made this."""
-        summary = source_info_util.summarize(self.source) if self.source else ""
-        found = re.search(r"([^/\\]+?:\d+)(?::\d+)? \((.+?)(?:\.<locals>.*)?\)$", summary)
-        return f"{found[1]} ({found[2]})" if found else summary
+        frames = getattr(getattr(self.source, "traceback", None), "frames", ())
+        for frame in frames:
+            if not frame.file_name.startswith(_JAX_FOLDER):
+                file, function = frame.file_name.rpartition(os.sep)[2], frame.function_name
+                return f"{file}:{frame.line_num} ({function.partition('.<locals>')[0]})"
+        return ""
 
 
 class Graph:
