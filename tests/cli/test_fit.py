@@ -100,6 +100,14 @@ def test_fill_restores_the_units_and_keeps_what_was_observed(jaxfit, x, name):
     np.testing.assert_array_equal(filled[~np.isnan(holed)], x[~np.isnan(holed)])
 
 
+def test_a_wholly_missing_slice_is_reported_without_nan(jaxfit, x):
+    x[2] = np.nan
+    np.save("holed.npy", x)
+    out = jaxfit("fit holed.npy --rank 2 --out out --json")
+    assert out["diagnosis"]["modes"][0]["residuals"][2] is None
+    assert rows("out/slices.csv")[3] == ["mode 0", "2", "", ""]
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
