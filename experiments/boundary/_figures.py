@@ -55,7 +55,7 @@ def paths(results: Results) -> Figure:
         axes.set_title(f"{name}: d = {distance:.3f}")
         _plain_ticks(axes.xaxis, [1, 2, 3, 5, 8])
     panels[0].set_ylabel(_EXCESS)
-    panels[0].legend()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -80,7 +80,7 @@ def cost(results: Results) -> Figure:
     right.axhline(FAILED_STOP, color="grey", ls=":", label="fails above")
     right.set(xlabel="sweeps", ylabel="(error − d) / (C/9)", title="The two stops")
     left.legend()
-    right.legend()
+    right.legend(loc="upper right", fontsize="small")
     return figure
 
 
@@ -100,7 +100,7 @@ def _random_starts(axes: Axes, part: Results) -> None:
         axes.scatter(part["distance"][chosen], ratio[chosen], s=8, color=colour, label=label)
     axes.axhline(1 + SAME_ERROR, label="5% apart", **_LAW)
     axes.set(xlabel="d", ylabel="largest error / least", title="One: fits at μ₃, from every start")
-    _plain_ticks(axes.yaxis, [1, 1.5, 2, 3])
+    _plain_ticks(axes.yaxis, [1, 3, 10, 30, 100])
     axes.legend()
 
 
