@@ -64,8 +64,9 @@ def _tensorly(peer: Peer, x: np.ndarray, ridge: float, watch: Watch | None) -> S
     fits: Any = importlib.import_module("tensorly.decomposition")
     tl.set_backend(peer.backend)
     tl.tenalg.set_backend(peer.algebra)
-    tensor = tl.tensor(np.nan_to_num(x), dtype=tl.float64)
-    options = {"mask": tl.tensor(~np.isnan(x), dtype=tl.float64)} if np.isnan(x).any() else {}
+    float64 = tl.backend.float64  # `tl.float64` stays that of the first backend.
+    tensor = tl.tensor(np.nan_to_num(x), dtype=float64)
+    options = {"mask": tl.tensor(~np.isnan(x), dtype=float64)} if np.isnan(x).any() else {}
     nonnegative = {
         "HALS": fits.non_negative_parafac_hals,
         "multiplicative": fits.non_negative_parafac,
@@ -75,7 +76,7 @@ def _tensorly(peer: Peer, x: np.ndarray, ridge: float, watch: Watch | None) -> S
 
     def solve(start: Factors, sweeps: int, tolerance: float) -> Factors:
         rank = start[0].shape[1]
-        init = (tl.ones(rank, dtype=tl.float64), [tl.tensor(f, dtype=tl.float64) for f in start])
+        init = (tl.ones(rank, dtype=float64), [tl.tensor(f, dtype=float64) for f in start])
         fit = nonnegative.get(peer.method, fits.parafac)
         weights, factors = fit(tensor, rank, sweeps, init, tol=tolerance or 1e-300, **options)
         return [tl.to_numpy(f * weights if n == 0 else f) for n, f in enumerate(factors)]
