@@ -55,3 +55,13 @@ def test_a_missing_extra_is_named(monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(InputError, match=r"\[examples\]"):
         data.read("example:covid")
+
+
+@pytest.mark.parametrize("name", ["x.mat", "x.nc"])
+def test_an_hdf5_file_names_its_extra_where_h5py_is_missing(tmp_path, name):
+    header = b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" if name == "x.mat" else b""
+    (tmp_path / name).write_bytes((header + b"\x89HDF\r\n\x1a\n").ljust(1024, b"\0"))
+    script = "import sys, jaxfit.cli; sys.modules['h5py'] = None; sys.exit(jaxfit.cli.main())"
+    line = [sys.executable, "-c", script, "fit", name, "--rank", "1"]
+    run = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, "[hdf5]" in run.stderr) == (2, True), run.stderr

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfit._errors import import_extra
 from jaxfit.data._variables import Variable
 
 _CONTAINERS = ("struct", "object", "cell", "char")
@@ -27,9 +28,7 @@ def mat_variables(path: Path) -> Iterator[dict[str, Variable]]:
     if matlab.matfile_version(str(path))[0] < 2:
         yield dict(_classic_variables(path))
         return
-    import h5py
-
-    with h5py.File(path, "r") as file:
+    with import_extra("h5py", "hdf5").File(path, "r") as file:
         yield dict(_hdf5_variables(file, ""))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfit._errors import import_extra
 from jaxfit._tensor import Mode, Tensor, as_tensor
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room
@@ -16,8 +17,12 @@ def read_netcdf(path: Path, options: Options) -> Tensor:
     """The file's tensor, with its fill values as NaN."""
     import xarray
 
-    with reading(path, "netCDF"), xarray.open_dataset(path, decode_timedelta=False) as dataset:
-        return read_xarray(dataset, str(path), options)
+    try:
+        with reading(path, "netCDF"), xarray.open_dataset(path, decode_timedelta=False) as dataset:
+            return read_xarray(dataset, str(path), options)
+    except ImportError:
+        import_extra("h5py", "hdf5")
+        raise
 
 
 def read_xarray(source: Any, where: str, options: Options) -> Tensor:

@@ -1,6 +1,5 @@
 import tracemalloc
 
-import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -11,6 +10,10 @@ from jaxfit.data import Mode
 
 X = np.arange(24.0).reshape(2, 3, 4)
 EM = np.array([300.0, 310.0, 320.0])
+
+
+def hdf5():
+    return pytest.importorskip("h5py")
 
 
 def cells(rows):
@@ -37,7 +40,7 @@ def write_hdf5(group, name, value):
     elif value.dtype == object:
         store = group.file.require_group("#refs#")
         links = [write_hdf5(store, str(len(store)), cell).ref for cell in value.flat]
-        value, kind = np.array(links, h5py.ref_dtype).reshape(value.shape), "cell"
+        value, kind = np.array(links, hdf5().ref_dtype).reshape(value.shape), "cell"
     node = group.create_dataset(name, data=np.atleast_2d(value).T)
     node.attrs["MATLAB_class"] = np.bytes_(kind)
     return node
@@ -50,7 +53,7 @@ def mat(request, tmp_path):
         if request.param == "5":
             scipy.io.savemat(path, variables)
             return path
-        with h5py.File(path, "w", userblock_size=512) as file:
+        with hdf5().File(path, "w", userblock_size=512) as file:
             for name, value in variables.items():
                 write_hdf5(file, name, value)
         with path.open("r+b") as file:
@@ -182,6 +185,8 @@ def test_a_dataset_struct(mat, variable):
 
 @pytest.mark.parametrize("engine", ["h5netcdf", "scipy"])
 def test_netcdf_and_xarray_carry_names_coordinates_and_gaps(tmp_path, engine):
+    if engine == "h5netcdf":
+        hdf5()
     days = np.array(["2024-01-01", "2024-01-02"], "M8[ns]")
     values = np.where(X == 5, np.nan, X)
     array = xarray.DataArray(values, {"day": days, "em": EM}, ("day", "em", "k"), name="x")
