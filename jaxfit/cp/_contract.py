@@ -36,8 +36,8 @@ def mttkrps(x: Array, rows: list[Array]) -> Iterator[Array]:
 
 
 def tree_split(shape: Sequence[int]) -> int:
-    """Where to divide the modes so that the partial results are smallest."""
-    return min(range(1, len(shape)), key=lambda n: math.prod(shape[:n]) + math.prod(shape[n:]))
+    """Where to divide the modes so that the partial results are small. The first is transposed."""
+    return min(range(1, len(shape)), key=lambda n: 2 * math.prod(shape[:n]) + math.prod(shape[n:]))
 
 
 def pair_contractions(x: Array, rows: Sequence[Array]) -> dict[tuple[int, int], Array]:
@@ -66,7 +66,12 @@ def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
         weights = jnp.broadcast_to(weights, (*x.shape[: gone[0]], *weights.shape))
         product = lax.dot_general(weights, x, (([n + 1 for n in gone], gone), (leading, leading)))
         return jnp.moveaxis(product, gone[0], 0)
-    return lax.dot_general(weights, x, ((list(range(1, weights.ndim)), gone), ((), ())))
+    axes = list(range(1, weights.ndim))
+    if gone[0] == 0:
+        return lax.dot_general(weights, x, ((axes, gone), ((), ())))
+    # With `x` on the right, XLA would transpose it. The barrier keeps the operands in this order.
+    product = lax.optimization_barrier(lax.dot_general(x, weights, ((gone, axes), ((), ()))))
+    return jnp.moveaxis(product, -1, 0)
 
 
 def _descend(partial: Array, rows: list[Array], modes: range) -> Iterator[Array]:
