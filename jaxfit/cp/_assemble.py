@@ -21,7 +21,7 @@ def assemble(
 ) -> Result:
     """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
     sizes = np.asarray(shown.model.sizes)
-    order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")
+    order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")[: options.rank]
     model = Model(
         np.asarray(f)[:n, order] for f, n in zip(shown.model.factors, data.shape, strict=True)
     )

@@ -32,7 +32,7 @@ _MESSAGES = {
     Status.OUT_OF_STEPS: "The steps ran out. Raise max_steps, or ask cp.fit if an optimum exists.",
     Status.STOPPED: "The stopping rule was met, which does not show that this is a minimum.",
     Status.CONVERGED: "The gradient vanishes and the Hessian is positive: a strict local minimum.",
-    Status.FLAT: "The gradient vanishes, but a direction is flat. Lower the rank or add a ridge.",
+    Status.FLAT: "The gradient vanishes, but a direction is flat. Lower the rank, or raise ridge.",
     Status.STALLED: "Rounding error stopped progress short of a proof. Add a ridge or a bound.",
     Status.NOT_FINITE: "The objective is not finite. Pass a mask, rescale, or take smaller steps.",
 }

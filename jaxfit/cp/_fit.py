@@ -12,17 +12,17 @@ from jaxfit._errors import whole_number
 from jaxfit._precision import require_float64
 from jaxfit._tensor import as_tensor
 from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, given_starts
-from jaxfit.cp._assemble import assemble, zero_result
+from jaxfit.cp._assemble import Fixed, assemble, zero_result
 from jaxfit.cp._bounded import bounded_stand_in
 from jaxfit.cp._constraints import check_modes
-from jaxfit.cp._data import padded, prepare
+from jaxfit.cp._data import Data, padded, prepare
 from jaxfit.cp._devices import distribute, is_distributed
 from jaxfit.cp._driver import Status
 from jaxfit.cp._kernels import run_newton
 from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
 from jaxfit.cp._progress import Progress
-from jaxfit.cp._result import Result, Verdict
+from jaxfit.cp._result import Options, Result, Verdict
 from jaxfit.cp._search import Search, search
 from jaxfit.cp._starts import draw_starts
 from jaxfit.cp._terms import unit_columns
@@ -68,7 +68,7 @@ def fit(
     'no_optimum'
     """
     require_float64("cp.fit")
-    data = distribute(x, mesh) if mesh is not None or is_distributed(x) else prepare(as_tensor(x))
+    data = load(x, mesh)
     warm = None if init is None else given_starts(init, data.shape, whole_number("rank", rank, 1))
     if starts is None:
         starts = DEFAULT_STARTS if warm is None else len(warm[1].factors[0])
@@ -76,8 +76,7 @@ def fit(
     asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
     options = checked_options(data.modes, data.shape, asked)
     given = fixed_factors(fixed, data.modes, data.shape, options)
-    problem = data.problem(options)
-    check_modes(problem.constraints, data.shape, options.rank)
+    check_modes(data.problem(options).constraints, data.shape, options.rank)
     if data.norm == 0:
         return zero_result(data, options, given)
     first = draw_starts(data, options)
@@ -85,7 +84,16 @@ def fit(
         _place(first, warm[0] / data.norm, warm[1])
     for n, factor in given.items():
         first.factors[n][:] = unit_columns([factor])[0]
-    first = padded(first, data.x.shape)
+    return fit_from(first, data, options, given, progress)
+
+
+def load(x: Any, mesh: Mesh | None) -> Data:
+    return distribute(x, mesh) if mesh is not None or is_distributed(x) else prepare(as_tensor(x))
+
+
+def fit_from(first: Model, data: Data, options: Options, given: Fixed, progress: bool) -> Result:
+    """The rest of `fit`, once its arguments are checked and its `first` models are drawn."""
+    problem, first = data.problem(options), padded(first, data.x.shape)
     bar = Progress(progress, f"rank {options.rank}")
     found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
     shown = found.best

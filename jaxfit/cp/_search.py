@@ -11,7 +11,7 @@ from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
 from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Verdict
-from jaxfit.cp._starts import pick, screen
+from jaxfit.cp._starts import pick, screen, work
 from jaxfit.cp._terms import independence, likeness
 from jaxfit.cp._verdict import Finding, approach, pursue
 
@@ -106,5 +106,5 @@ def agree(finding: Finding, best: Finding) -> bool:
 
 
 def _most_finished(problem: Problem, model: Model) -> int:
-    work = problem.x.size * model.rank
-    return 12 if work < 1 << 19 else 4 if work < 1 << 23 else 2
+    cost = work(problem, model)
+    return 12 if cost < 1 << 19 else 4 if cost < 1 << 23 else 2

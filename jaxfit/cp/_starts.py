@@ -13,34 +13,45 @@ from jaxfit.cp._model import Model
 from jaxfit.cp._problem import Problem
 from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Options
+from jaxfit.cp._terms import likeness
 
 _SWEEPS = 25
 _ROUNDS = 6
-_COSTLY = 1 << 19  # Entries times rank, past which a sweep costs more than its overheads.
+# Entries times rank, past which a sweep costs more than its overheads, and far more.
+_SLIGHT, _COSTLY = 1 << 16, 1 << 19
+_JOINED = 0.999
+_MOST_LEADERS = 8
 
 
-def draw_starts(data: Data, options: Options) -> Model:
-    """Starts that alternate between positive and signed entries: each kind suits some data."""
+def draw_starts(data: Data, options: Options, spare: int = 0) -> Model:
+    """Starts that alternate between positive and signed entries: each kind suits some data.
+
+    `spare` more terms are zero, and stay so. With them a fit shares a higher rank's compilation.
+    """
     rng = np.random.default_rng(options.seed)
     signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
     for n, counts in enumerate(data.counts):
         draw = rng.standard_normal((options.starts, len(counts), options.rank))
         draw = np.where(signed & (n not in options.nonnegative), draw, np.abs(draw))
-        factors.append(draw * (counts > 0)[:, None] / math.sqrt(len(counts)))
+        draw = draw * (counts > 0)[:, None] / math.sqrt(len(counts))
+        factors.append(np.pad(draw, [(0, 0), (0, 0), (0, spare)]))
     return Model(factors)
 
 
 def screen(
     problem: Problem, starts: Model, progress: Progress
 ) -> tuple[Model, np.ndarray, np.ndarray]:
-    """Sweep the starts in rounds. Returns them, their values, and how low each might yet go."""
+    """Sweep the starts in rounds. Returns them, their values, and how low each might yet go.
+
+    A start that has joined a better one is swept no further, and ends where that one does.
+    """
     count, width = len(starts.factors[0]), _width(problem, starts)
     starts = jax.tree.map(np.array, starts)
     values, hopes = np.full(count, np.inf), np.full(count, -np.inf)
-    running = np.arange(count)
-    rounds = _ROUNDS // 2 if _is_costly(problem, starts) else _ROUNDS
-    for _ in progress.track(range(rounds), "sweeping the starts"):
+    running, leader = np.arange(count), np.arange(count)
+    costly = work(problem, pick(starts, 0)) > _COSTLY
+    for _ in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
         before = values.copy()
         for batch in np.resize(running, (math.ceil(len(running) / width), width)):
             solution = run_als(problem, pick(starts, batch), _SWEEPS)
@@ -52,17 +63,32 @@ def screen(
         hopeful = hopes[running] <= values.min() + 1e-12
         if not np.any(hopeful & (gains > 1e-7 * values[running] + 1e-14)):
             break
-        if _is_costly(problem, starts):
-            running = running[np.argsort(values[running])[: max(width, len(running) // 2)]]
-    return starts, values, hopes
+        if len(running) > width:
+            running = running[np.argsort(values[running], kind="stable")]
+            most = max(width, len(running) // 2) if costly else len(running)
+            leader = _joined(starts, running)[leader]
+            running = running[leader[running] == running][:most]
+    return pick(starts, leader), values[leader], hopes[leader]
 
 
 def pick(starts: Model, which: int | Sequence[int] | np.ndarray) -> Model:
     return Model(factor[which] for factor in starts.factors)
 
 
-def _is_costly(problem: Problem, starts: Model) -> bool:
-    return problem.x.size * starts.rank > _COSTLY
+def work(problem: Problem, model: Model) -> int:
+    """Entries times live terms, which the effort spent on a search is scaled to."""
+    return problem.x.size * int(np.count_nonzero(model.sizes))
+
+
+def _joined(starts: Model, ranked: np.ndarray) -> np.ndarray:
+    """For each start, the best of `ranked` that it is the same as, or else itself."""
+    leader, left = np.arange(len(starts.factors[0])), ranked
+    for _ in range(_MOST_LEADERS):
+        if len(left) > 1:
+            same = likeness(pick(starts, left[0]), pick(starts, left)) > _JOINED
+            leader[left[same]] = left[0]
+            left = left[1:][~same[1:]]
+    return leader
 
 
 def _width(problem: Problem, starts: Model) -> int:
@@ -73,6 +99,6 @@ def _width(problem: Problem, starts: Model) -> int:
     each = columns * max(math.prod(shape[:split]), math.prod(shape[split:]))
     most = max(1, max(1 << 23, problem.x.size // 24) // each)
     devices = 1 if problem.mesh is None else problem.mesh.shape.get("starts", 1)
-    return min(
-        len(starts.factors[0]), devices * min(most, 8 if _is_costly(problem, starts) else most)
-    )
+    if problem.x.size * rank > _SLIGHT:  # Narrow batches shrink in number as starts drop out.
+        most = min(most, 8 if problem.x.size * rank > _COSTLY else 4)
+    return min(len(starts.factors[0]), devices * most)

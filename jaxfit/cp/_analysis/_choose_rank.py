@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,13 @@ from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
 from jaxfit.cp._data import Data, prepare
-from jaxfit.cp._fit import fit
+from jaxfit.cp._fit import fit, fit_from, load
 from jaxfit.cp._progress import Progress
 from jaxfit.cp._result import Result
+from jaxfit.cp._starts import draw_starts
+
+# Up to this many entries times terms, every rank is fitted as the highest, with spare terms.
+_CHEAPER_THAN_COMPILING = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -75,18 +79,25 @@ def choose_rank(
     _check(data, fit_options)
     mode = _split_mode(split, data, ranks[-1])
     # Highest first: if `fit` refuses any of the ranks, it refuses that one.
-    results = {rank: fit(tensor, rank, **fit_options) for rank in reversed(ranks)}
-    parts = draw_parts(tensor, data, mode, np.random.default_rng(results[ranks[0]].options.seed))
+    highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
+    room = highest.rank if data.x.size * highest.rank <= _CHEAPER_THAN_COMPILING else 0
+    spread = load(tensor, fit_options["mesh"]) if fit_options.get("mesh") is not None else data
+    results = {}
+    for rank in ranks[:-1]:
+        options = replace(highest.options, rank=rank)
+        starts = draw_starts(spread, options, spare=max(0, room - rank))
+        results[rank] = fit_from(starts, spread, options, {}, progress)
+    results[highest.rank] = highest
+    parts = draw_parts(tensor, data, mode, room, np.random.default_rng(highest.options.seed))
     rows, misses = [], {}
-    for rank in ranks:
-        row, misses[rank] = _examine(tensor, results[rank], parts, fit_options.get("progress"))
+    for rank, result in results.items():
+        row, misses[rank] = _examine(tensor, result, parts, progress)
         rows.append(row)
-    in_order = {rank: results[rank] for rank in ranks}
-    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, in_order)
+    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, results)
 
 
-def _examine(x: Any, result: Result, parts: Parts, progress: Any) -> tuple[RankRow, np.ndarray]:
-    bar = Progress(bool(progress), f"rank {result.rank}, on part of the data")
+def _examine(x: Any, result: Result, parts: Parts, progress: bool) -> tuple[RankRow, np.ndarray]:
+    bar = Progress(progress, f"rank {result.rank}, on part of the data")
     misses = parts.squared_misses(result.options, bar)
     row = RankRow(
         rank=result.rank,

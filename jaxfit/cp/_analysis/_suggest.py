@@ -88,7 +88,7 @@ def _unsound(rank: int, faults: Sequence[str]) -> str:
 def _passed_over(row: RankRow, chosen: RankRow) -> str:
     errors = f"(error {row.held_out:.3g} against {chosen.held_out:.3g})"
     if row.rank < chosen.rank or row.held_out >= chosen.held_out:
-        how = "less well" if row.rank < chosen.rank else "no better"
+        how = "less well" if row.held_out > 1.001 * chosen.held_out else "no better"
         return f"Rank {row.rank} is sound, but predicts held-out entries {how} {errors}."
     return (
         f"Rank {row.rank} is sound, but gains only {chosen.held_out**2 - row.held_out**2:.3%} of "

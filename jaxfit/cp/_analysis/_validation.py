@@ -20,12 +20,16 @@ _MOST_STARTS = 8
 
 @dataclass(frozen=True)
 class Parts:
-    """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`."""
+    """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`.
+
+    A rank below `room` is given spare terms to fill it.
+    """
 
     x: Tensor
     held_out: np.ndarray
     halves: tuple[np.ndarray, np.ndarray]
     split: int
+    room: int
 
     def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
         """Squared errors on held-out entries of a fit to the rest, over their sum of squares."""
@@ -51,12 +55,16 @@ class Parts:
             return Model(np.zeros((levels, options.rank)) for levels in data.shape)
         options = replace(options, starts=min(options.starts, _MOST_STARTS))
         problem = data.problem(options)
-        starts, values, _ = screen(problem, draw_starts(data, options), progress)
-        first, *others = approach(problem, pick(starts, int(np.argmin(values)))).model.factors
+        starts = draw_starts(data, options, spare=max(0, self.room - options.rank))
+        starts, values, _ = screen(problem, starts, progress)
+        best = approach(problem, pick(starts, int(np.argmin(values)))).model
+        first, *others = (factor[:, : options.rank] for factor in best.factors)
         return Model([first * data.norm, *others])
 
 
-def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator) -> Parts:
+def draw_parts(
+    tensor: Tensor, data: Data, split: int, room: int, rng: np.random.Generator
+) -> Parts:
     """Random parts, to be used for every rank so that the ranks can be compared entry by entry."""
     observed = ~np.isnan(tensor.values)
     held_out = np.zeros(tensor.shape, bool)
@@ -64,4 +72,6 @@ def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator)
     held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
     levels = rng.permutation(np.flatnonzero(data.counts[split]))
     first = np.isin(np.indices(tensor.shape, sparse=True)[split], levels[::2])
-    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split)
+    return Parts(
+        Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split, room
+    )
