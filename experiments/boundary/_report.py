@@ -9,7 +9,7 @@ from experiments.boundary._claims import Claim, Results
 from experiments.boundary._figures import FIGURES
 from experiments.boundary._judge import Rate, span
 from experiments.boundary.protocol import CONFIDENCE, CONSTANTS, RULES, TIGHTER
-from experiments.loss_scaling.markdown import table
+from experiments.markdown import table
 
 
 def report(results: Results, claims: list[Claim]) -> str:

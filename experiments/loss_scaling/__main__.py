@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 
+from experiments.folder import require_empty
 from experiments.loss_scaling import _bundle
 
 
@@ -16,12 +17,7 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.seeds < 1:
         parser.error(f"--seeds must be 1 or more, not {args.seeds}")
-    try:
-        args.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"cannot make the folder {args.out} ({error.strerror}); name another")
-    if any(args.out.iterdir()):
-        parser.error(f"{args.out} is not empty, and nothing is overwritten; name a new folder")
+    require_empty(args.out, parser)
     jax.config.update("jax_enable_x64", True)
     manifest, held = _bundle.write(args.out, args.seeds)
     print(f"{'Every check held' if held else 'A check FAILED'}: see {args.out / 'report.md'}")

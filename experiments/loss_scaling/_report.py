@@ -6,7 +6,7 @@ import numpy as np
 
 from checks.reference import adagrad as reference
 from experiments.loss_scaling import _summary
-from experiments.loss_scaling.markdown import table
+from experiments.markdown import table
 
 CREDIT = (
     "The design and the published hash are those of 'Controlled sparse least-squares "

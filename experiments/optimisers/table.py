@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from experiments.loss_scaling.markdown import table
+from experiments.markdown import table
 from jaxfit import optim
 
 Factory = Callable[..., Any]

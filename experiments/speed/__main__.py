@@ -36,7 +36,8 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "verdict": _large.verdict,
     "memory": _large.memory,
     "growth": _large.growth,
-    "optim": lambda settings: _optim.run(settings.quick),
+    "adagrad": _optim.study,
+    "monitor": _optim.monitor,
 }
 
 

@@ -61,7 +61,7 @@ def race(case: Case, settings: Settings, count: int) -> Row:
     for peer in alone(_peers.rivals, x, [f[0] for f in starts], case.nonnegative):
         cap = min([settings.cap, *(row["peer s"] for row in theirs)])
         theirs.append(alone(_peer_run, peer, x, starts, ours["error"] + WITHIN, cap))
-    best = min(theirs, key=lambda row: (row["peer s"], row["peer error"]))
+    best = min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
     ratios = {f"{kind} speed-up": best["peer s"] / ours[f"{kind} s"] for kind in ("warm", "cold")}
     return {"case": case.name, **ours, **best, **ratios}
 

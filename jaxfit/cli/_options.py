@@ -23,13 +23,6 @@ def command(
     return parser
 
 
-def read_raw(args: argparse.Namespace) -> "Tensor":
-    """The tensor that the arguments name, with no preprocessing."""
-    from jaxfit import data
-
-    return data.read(args.source, **{name: getattr(args, name) for name in _source._READING})
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> Any:
     """Add the constraints and the search's settings, and return their group."""
     group = parser.add_argument_group("the model")

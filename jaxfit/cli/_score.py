@@ -16,7 +16,7 @@ def add_parser(subparsers: Any) -> None:
         "--mode", type=_source.mode, default=0, help="the mode of the samples (default: 0)"
     )
     _output.add_arguments(parser, "FILE", "write the scores here, as CSV")
-    _source._add_reading(parser)
+    _source.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
 
     _output.check_file(args, args.out, "--out", [".csv"])
     result, preprocessing = data.load(args.saved)
-    new = preprocessing.apply(_options.read_raw(args), args.mode)
+    new = preprocessing.apply(_source.read(args), args.mode)
     scores = cp.score(new, result, args.mode)
     _output.say(args, scores, *(f"Note: {notice}" for notice in new.notices))
     if args.out:

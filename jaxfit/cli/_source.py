@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jaxfit.data import Preprocessed
+    from jaxfit.data import Preprocessed, Tensor
 
 _READING = ("variable", "modes", "sheet", "decimal", "encoding", "included_only")
 _PREPROCESSING = ("center", "scale", "rayleigh", "raman", "emission", "excitation")
@@ -19,15 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "or example:NAME (covid, il2, kinetic, indian-pines)",
     )
     _add_preprocessing(parser)
-    _add_reading(parser)
+    add_reading(parser)
 
 
 def load(args: argparse.Namespace) -> "Preprocessed":
     """The tensor that the arguments name, preprocessed as they ask."""
     from jaxfit import data
 
-    tensor = data.read(args.source, **{name: getattr(args, name) for name in _READING})
-    return data.preprocess(tensor, **{name: getattr(args, name) for name in _PREPROCESSING})
+    return data.preprocess(read(args), **{name: getattr(args, name) for name in _PREPROCESSING})
+
+
+def read(args: argparse.Namespace) -> "Tensor":
+    """The tensor that the arguments name, with no preprocessing."""
+    from jaxfit import data
+
+    return data.read(args.source, **{name: getattr(args, name) for name in _READING})
 
 
 def mode(text: str) -> int | str:
@@ -62,7 +68,7 @@ def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
         add(f"--{role}", type=mode, metavar="MODE", help=f"the {role} mode, if it is not evident")
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
+def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "reading", "Needed only where a file is ambiguous."
     ).add_argument

@@ -67,9 +67,9 @@ def sweep(problem: Problem, model: Model) -> tuple[Model, Array]:
         own = jnp.sum(factor * (apply(gram, factor) - 2 * rhs - problem.ridge * factor))
         value = jnp.maximum(problem.energy + own, 0)
     model = Model(row.T for row in rows)
-    return model, problem.value(model) if problem.x.size <= _TINY else value + problem.penalty(
-        model
-    )
+    if problem.x.size <= _TINY:
+        return model, problem.value(model)
+    return model, value + problem.penalty(model)
 
 
 def _update(problem: Problem, model: Model, n: int, gram: Array, rhs: Array) -> Array:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.cp._constraints import Constraints
@@ -53,14 +54,12 @@ def prepare(tensor: Tensor) -> Data:
     peak = max(values.max(), -values.min())
     if np.isnan(peak):
         observed = ~np.isnan(values)
-        peak, counts = (
-            np.fmax(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)),
-            level_counts(observed),
-        )
-        mask = _aligned(values.shape)
+        peak = np.fmax(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
+        counts = level_counts(observed)
+        mask = aligned_empty(values.shape)
         mask[...] = observed
     # Dividing by the peak first keeps the squares from overflowing or vanishing.
-    x = np.divide(values, peak or 1, out=_aligned(values.shape))
+    x = np.divide(values, peak or 1, out=aligned_empty(values.shape))
     if mask is not None:
         np.copyto(x, 0, where=mask == 0)
     length = math.sqrt(np.einsum("i,i", x.ravel(), x.ravel()))
@@ -88,11 +87,3 @@ def checked_norm(peak: float, length: float) -> float:
             "none, divide the data by a constant."
         )
     return peak * length
-
-
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty array on a 64-byte boundary, which XLA needs in order not to copy it."""
-    size = math.prod(shape)
-    block = np.empty(size + 8)
-    skip = -block.ctypes.data % 64 // 8
-    return block[skip : skip + size].reshape(shape)

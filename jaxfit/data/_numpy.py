@@ -9,14 +9,13 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
 from jaxfit._tensor import Tensor, as_tensor
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options
 from jaxfit.data._variables import Variable, choose, with_axes
-
-_ALIGNMENT = 64  # bytes; JAX on a CPU can share an array that starts on such a boundary
 
 
 def read_npy(path: Path, options: Options) -> Tensor:
@@ -26,7 +25,7 @@ def read_npy(path: Path, options: Options) -> Tensor:
         shape, fortran_order, dtype = _header(file)
         _refuse_objects(dtype, str(path))
         require_room(shape, str(path))
-        values = _aligned_bytes(math.prod(shape) * dtype.itemsize)
+        values = aligned_empty((math.prod(shape) * dtype.itemsize,), np.uint8)
         if file.readinto(values.data) < values.size:
             raise EOFError("it ends before its last entry")
         values = values.view(dtype).reshape(shape, order="F" if fortran_order else "C")
@@ -65,8 +64,3 @@ def _refuse_objects(dtype: np.dtype, where: str) -> None:
             f"{where} holds pickled Python objects, which jaxfit never loads because they can "
             "run code. Save it as numbers: np.save(path, np.asarray(x, dtype=float))."
         )
-
-
-def _aligned_bytes(count: int) -> np.ndarray:
-    buffer = np.empty(count + _ALIGNMENT, np.uint8)
-    return buffer[-buffer.ctypes.data % _ALIGNMENT :][:count]

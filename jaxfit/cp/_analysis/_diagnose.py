@@ -62,7 +62,7 @@ class Diagnosis(Tabular):
 
     @property
     def table(self) -> Table:
-        header = ("mode", "slice", "leverage", "× mean", "residual", "× median", "stands out by")
+        header = ("mode", "slice", "index", "leverage", "× mean", "residual", "× median", "why")
         rows, notes = [], [] if self.outliers else ["No slice stands out."]
         for n, mode in enumerate(self.modes):
             own = [outlier for outlier in self.outliers if outlier.mode == n]
@@ -122,6 +122,7 @@ def _severity(outlier: Outlier) -> float:
 def _cells(outlier: Outlier) -> tuple[str, ...]:
     return (
         outlier.label,
+        str(outlier.level),
         cell(outlier.leverage, ".3f"),
         cell(outlier.leverage_ratio, ".1f"),
         cell(outlier.residual, ".3g"),

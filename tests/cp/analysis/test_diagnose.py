@@ -30,7 +30,7 @@ def test_a_noisy_sample_stands_out_by_its_label(noisy, scale):
     found = cp.diagnose(x, cp.fit(x, 2))
     assert [(o.label, o.reason) for o in found.outliers if o.mode == 0] == [("<b>", "residual")]
     assert 0.005 < found.residuals[0][5] / scale < 0.015
-    assert "<td>sample</td><td>&lt;b&gt;</td>" in found._repr_html_()
+    assert "<td>sample</td><td>&lt;b&gt;</td><td>5</td>" in found._repr_html_()
 
 
 def test_nothing_stands_out_in_even_noise_or_an_exact_fit(signal, noisy, result):

@@ -29,12 +29,21 @@ def choice(noisy):
 def test_the_true_rank_is_suggested(choice, result):
     assert choice.suggested == 2
     assert list(choice.results) == [2, 3]
-    assert choice.results[2].error == choice.rows[0].error == result.error
+    assert choice.results[2].error == choice.rows[0].error == pytest.approx(result.error)
     two, three = choice.rows
     assert result.error < two.held_out < 2 * result.error
     assert two.split_half > 0.99 > 0.8 > three.split_half
     assert "two halves of sample" in str(choice)
     assert json.loads(json.dumps(asdict(choice), allow_nan=False))["rows"][1]["rank"] == 3
+
+
+def test_a_rank_fitted_with_spare_terms_is_the_plain_fit(choice, result, degenerate):
+    assert choice.results[2].rank == 2
+    assert choice.results[2].factors[1] == pytest.approx(result.factors[1], abs=1e-8)
+    x, plain = degenerate
+    spared = cp.choose_rank(x, [2, 3], split=0).results[2]
+    assert (spared.verdict, spared.limit.terms) == ("no_optimum", (0, 1))
+    assert spared.limit.error_at(3) == pytest.approx(plain.limit.error_at(3))
 
 
 def test_units_do_not_matter(noisy, choice):
@@ -44,7 +53,7 @@ def test_units_do_not_matter(noisy, choice):
 
 
 def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
-    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0))
+    parts = draw_parts(gappy, prepare(gappy), 0, 2, np.random.default_rng(0))
     observed = ~np.isnan(gappy.values)
     assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
     assert [(half & observed).any(axis=(1, 2)).sum() for half in parts.halves] == [3, 2]

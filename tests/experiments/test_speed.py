@@ -1,0 +1,39 @@
+"""The benchmark measures like with like. Nothing here depends on how long anything takes."""
+
+import json
+
+import numpy as np
+import pytest
+
+from experiments.speed import _fits, _peers
+from experiments.speed.__main__ import main
+from experiments.speed._cases import synthetic
+from experiments.speed._measure import draw_starts
+from jaxfit import cp
+
+X = synthetic((6, 5, 4), 2)
+STARTS = draw_starts(X.shape, 2, 2)
+PEERS = [_peers.Peer("TensorLy", "numpy", "core"), _peers.Peer("pyttb")]
+
+
+@pytest.mark.parametrize("peer", PEERS, ids=str)
+def test_a_peer_sweeps_from_the_same_start_to_the_same_error(peer):
+    start = [factor[0] for factor in STARTS]
+    ours = cp.solve(X, cp.Model(start), cp.ALS(), max_steps=3).model.factors
+    theirs = peer.solver(X)(start, 3, 0.0)
+    assert _peers.error(X, theirs) == pytest.approx(_peers.error(X, ours), rel=1e-9)
+
+
+def test_a_peer_is_capped_only_if_it_misses_the_target():
+    x, peer = X / np.linalg.norm(X), PEERS[1]
+    best = cp.fit(x, 2).error
+    reached, missed = (_fits._peer_run(peer, x, STARTS, best + gap, 600) for gap in (1e-7, -1e-3))
+    assert (reached["capped"], missed["capped"], missed["peer s"]) == (False, True, 600)
+    assert reached["peer error"] == pytest.approx(best, abs=1e-7)
+
+
+def test_the_command_names_the_machine_and_prints_json(capsys):
+    main(["--quick", "--json", "--only", "monitor"])
+    machine, *_, row = map(json.loads, capsys.readouterr().out.splitlines())
+    assert {"BLAS", "jax", "tensorly"} <= set(machine)
+    assert (row["part"], row["optimiser"]) == ("monitor", "adam")
