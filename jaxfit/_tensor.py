@@ -108,7 +108,7 @@ def _checked_values(x: Any) -> np.ndarray:
 def _as_float(raw: np.ndarray) -> np.ndarray:
     if raw.dtype.kind == "c":
         raise InputError(
-            f"The data are complex, as at {_first(raw.imag != 0)}, and only real data can be "
+            f"The data are complex, as at {_first(np.imag(raw) != 0)}, and only real data can be "
             "fitted. Take the real part or the magnitude."
         )
     if raw.dtype.kind in "OUS":

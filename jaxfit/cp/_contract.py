@@ -59,7 +59,7 @@ def pair_contractions(x: Array, rows: Sequence[Array]) -> dict[tuple[int, int], 
 def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
     """Contract the modes that are not kept, which are adjacent: shape (rank, *kept)."""
     gone = [n for n in range(x.ndim) if n not in kept]
-    weights = outer([rows[n] for n in gone])
+    weights = lax.optimization_barrier(outer([rows[n] for n in gone]))
     if gone[0] > 0 and gone[-1] < x.ndim - 1:
         # A product for each leading index, since one product would transpose the tensor.
         leading = list(range(gone[0]))
