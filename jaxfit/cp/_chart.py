@@ -12,12 +12,16 @@ every point here a CP model with a few more terms, which the one objective can m
 A point is a `Model` whose factors hold the coefficients, with one more row for the roots.
 """
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.linalg import block_diag
 
+from jaxfit.cp._coarse import compress
 from jaxfit.cp._expansion import expand
 from jaxfit.cp._landscape import Local, positive_diagonal, stack_blocks
 from jaxfit.cp._model import Model, stack, unstack
@@ -95,7 +99,16 @@ class Chart(eqx.Module):
 
         unit = jnp.sum(scale * point**2, axis=0) + jnp.mean(scale, axis=0)
         rounding = self.problem.rounding(lifted, value)
-        return Local(gradient, hessian, blocks, scale, unit, rounding, self._region(model))
+        region, coarse = self._region(model), self._coarse(model, value)
+        return Local(gradient, hessian, blocks, scale, unit, rounding, region, coarse)
+
+    def _coarse(self, point: Model, value: Array) -> tuple[Array, Local] | None:
+        *coefficients, roots = point.factors
+        if (small := compress(self.problem, coefficients)) is None:
+            return None
+        basis = block_diag(*small.bases, jnp.ones((1, 1)))
+        layout = replace(self.layout, anchors=jnp.einsum("ik,air->akr", basis, self.layout.anchors))
+        return basis, Chart(small.problem, layout).local(Model([*small.factors, roots]), value)
 
     def _node_weights(self, roots: Array) -> Array:
         """Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""

@@ -56,6 +56,15 @@ def pair_contractions(x: Array, rows: Sequence[Array]) -> dict[tuple[int, int], 
     return pairs
 
 
+def core(x: Array, bases: Sequence[Array]) -> Array:
+    """`x` with each mode multiplied by the transpose of its basis, the longest mode first."""
+    longest, *others = sorted(range(x.ndim), key=lambda n: -x.shape[n])
+    x = jnp.moveaxis(_first_pass(x, [basis.T for basis in bases], others), 0, longest)
+    for n in others:
+        x = jnp.moveaxis(jnp.tensordot(bases[n], x, (0, n)), 0, n)
+    return x
+
+
 def _first_pass(x: Array, rows: Sequence[Array], kept: Sequence[int]) -> Array:
     """Contract the modes that are not kept, which are adjacent: shape (rank, *kept)."""
     gone = [n for n in range(x.ndim) if n not in kept]

@@ -6,8 +6,10 @@ from typing import NamedTuple, Protocol
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.linalg import block_diag
 
 from jaxfit.cp._als import DORMANT, sweep
+from jaxfit.cp._coarse import compress
 from jaxfit.cp._constraints import nonzero, retract
 from jaxfit.cp._expansion import expand
 from jaxfit.cp._model import Model, stack, unstack
@@ -25,6 +27,7 @@ class Local(NamedTuple):
         scale: The positive diagonal that damping and margins are relative to.
         unit: For each column, the squared length under `scale` of a step that counts as 1.
         rounding: The rounding error in the function's value.
+        coarse: On large problems, a few orthonormal columns and the function within their span.
     """
 
     gradient: Array
@@ -34,6 +37,7 @@ class Local(NamedTuple):
     unit: Array
     rounding: Array
     region: Region
+    coarse: "tuple[Array, Local] | None"
 
 
 class Landscape(Protocol):
@@ -78,8 +82,14 @@ class Factors(NamedTuple):
             ) / len(free)
 
         rounding = self.problem.rounding(model, value)
-        region = self._region(model, free)
-        return Local(stack(expansion.gradient), hessian, blocks, scale, unit, rounding, region)
+        region, coarse = self._region(model, free), self._coarse(model, value)
+        gradient = stack(expansion.gradient)
+        return Local(gradient, hessian, blocks, scale, unit, rounding, region, coarse)
+
+    def _coarse(self, model: Model, value: Array) -> tuple[Array, Local] | None:
+        if (small := compress(self.problem, model.factors)) is None:
+            return None
+        return block_diag(*small.bases), Factors(small.problem).local(Model(small.factors), value)
 
     def _region(self, model: Model, free: list[int]) -> Region:
         constraints, shape, sizes = self.problem.constraints, model.shape, model.sizes

@@ -29,14 +29,23 @@ def small_inverse(matrices: Array) -> Array:
 
 def solve_dense(operator: Operator, rhs: Array) -> tuple[Array, Array]:
     """Solve by Cholesky. Also returns whether the operator is positive definite."""
-    basis = jnp.eye(rhs.size, dtype=rhs.dtype).reshape(-1, *rhs.shape)
-    lower = lax.linalg.cholesky(jax.vmap(operator)(basis).reshape(rhs.size, rhs.size))
+    solution = solve_factored(cholesky(operator, rhs), rhs)
+    return solution, jnp.all(jnp.isfinite(solution))
+
+
+def cholesky(operator: Operator, like: Array) -> Array:
+    """The lower factor of an operator on arrays `like` this one. NaN if not positive definite."""
+    basis = jnp.eye(like.size, dtype=like.dtype).reshape(-1, *like.shape)
+    return lax.linalg.cholesky(jax.vmap(operator)(basis).reshape(like.size, like.size))
+
+
+def solve_factored(lower: Array, rhs: Array) -> Array:
     solution = rhs.reshape(-1, 1)
     for transposed in (False, True):
         solution = lax.linalg.triangular_solve(
             lower, solution, left_side=True, lower=True, transpose_a=transposed
         )
-    return solution.reshape(rhs.shape), jnp.all(jnp.isfinite(solution))
+    return solution.reshape(rhs.shape)
 
 
 def solve_by_cg(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxfit.cp._coarse import two_level
 from jaxfit.cp._constraints import nonzero
 from jaxfit.cp._driver import choose
 from jaxfit.cp._landscape import Local
@@ -70,45 +71,51 @@ def _solve(
     along = partial(region.project, face)
     slope = relative_length(local, along(local.gradient) / local.scale)
     damping = jnp.where(proving, -jnp.maximum(100 * slope, _LEAST_MARGIN), damping)
-
-    def damped(step: Array) -> Array:
-        bend = region.curvature(face, local.gradient, step)
-        return local.hessian(step) + bend + damping * local.scale * step
-
+    damped = partial(_damped, local, face, damping)
     offset = region.offset(face)
     has_inequalities = any(part is not None for part in face)
     rhs = -along(local.gradient + damped(offset) if has_inequalities else local.gradient)
     if dense:
-        change, definite = solve_dense(partial(_filled, local, along, damped), rhs)
+        change, definite = solve_dense(partial(_filled, local, face, damping), rhs)
         solved = definite
     else:
         probe = along(jnp.sqrt(local.scale * local.unit[None]) * _probe(rhs)) * (slope + 1e-30)
+        precondition, positive = _preconditioner(local, face, damping)
         change, definite, solved = solve_by_cg(
             lambda step: along(damped(step)),
             jnp.where(proving, rhs + probe, rhs),
-            _preconditioner(local, face, damping),
+            lambda residual: along(precondition(residual)),
             jnp.where(proving, _PROOF_TOLERANCE, jnp.minimum(1e-2, jnp.sqrt(slope))),
         )
+        definite &= positive
     change = jnp.where(definite, along(change) + offset, 0)
     force = local.gradient + damped(change)
     predicts = jnp.sum(change * (damping * local.scale * change - local.gradient - force)) / 2
     return Step(change, damping, predicts, definite, solved), force
 
 
-def _filled(local: Local, along: Operator, damped: Operator, step: Array) -> Array:
+def _damped(local: Local, face: Face, damping: Array, step: Array) -> Array:
+    bend = local.region.curvature(face, local.gradient, step)
+    return local.hessian(step) + bend + damping * local.scale * step
+
+
+def _filled(local: Local, face: Face, damping: Array, step: Array) -> Array:
     """The damped Hessian along the face, made invertible by a plain stiffness across it."""
-    kept = along(step)
+    kept = local.region.project(face, step)
     across = local.scale * (step - kept)
-    return along(damped(kept) - across) + across
+    return local.region.project(face, _damped(local, face, damping, kept) - across) + across
 
 
-def _preconditioner(local: Local, face: Face, damping: Array) -> Operator:
-    """Each row's own normal equations, over its free entries."""
+def _preconditioner(local: Local, face: Face, damping: Array) -> tuple[Operator, Array | bool]:
+    """Each row's own normal equations, and the coarse level if there is one and it is positive."""
     free = local.region.free(face)
     blocks = jnp.where(free[:, :, None] & free[:, None, :], local.blocks, 0)
     lift = jnp.where(free, jnp.abs(damping) + 1e-10, 1) * local.scale
-    inverse = small_inverse(add_diagonal(blocks, lift))
-    return lambda residual: local.region.project(face, apply(inverse, residual))
+    by_rows = partial(apply, small_inverse(add_diagonal(blocks, lift)))
+    if local.coarse is None:
+        return by_rows, True
+    basis, small = local.coarse
+    return two_level(basis, partial(_filled, small, face, damping), by_rows, free.shape[1])
 
 
 def _probe(like: Array) -> np.ndarray:
