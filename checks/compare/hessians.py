@@ -10,7 +10,8 @@ from jax.flatten_util import ravel_pytree
 from checks.compare import Comparison
 from checks.compare._cases import SHAPES, Case, cases, difference, draw
 from jaxfit import cp
-from jaxfit.cp import _als, _expansion, _linear
+from jaxfit.cp import _als, _coarse, _expansion, _linear
+from jaxfit.cp._model import stack
 from jaxfit.cp._problem import Problem
 
 Expand = Callable[[Problem, cp.Model], _expansion.Expansion]
@@ -24,6 +25,9 @@ def comparisons() -> Iterator[Comparison]:
     yield hessian("with no residual", case, frugal, _expansion.expand)
     yield hessian("by Gram matrices", case, frugal, _expansion.expand_by_autodiff)
     yield slabs(case, frugal)
+    yield from (
+        compressed(draw(shape, masked=False, ridge=0.3)) for shape in ((5, 7, 4), SHAPES[1])
+    )
     yield sweep_value(draw((12, 9, 8), masked=True, ridge=0.3))
     yield from linear_algebra()
 
@@ -45,6 +49,27 @@ def hessian(how: str, case: Case, problem: Problem, expand: Expand) -> Compariso
         return [*ours, expansion.blocks[0][0]], [*theirs, exact[:rank, :rank]]
 
     return Comparison(f"Hessian {how} = jax.hessian ({case.name})", difference(*both(point)), 1e-13)
+
+
+def compressed(case: Case) -> Comparison:
+    """The coarse level of Newton's preconditioner."""
+
+    @jax.jit
+    def both(problem: Problem, model: cp.Model) -> tuple[jax.Array, jax.Array]:
+        small = _coarse.compress(problem, model.factors)
+        assert small is not None
+
+        def lifted(mixes: cp.Model) -> jax.Array:
+            factors = (basis @ mix for basis, mix in zip(small.bases, mixes.factors, strict=True))
+            return cp.objective(cp.Model(factors), case.x, None, case.ridge)
+
+        point = cp.Model(small.factors)
+        step = jax.tree.map(jax.numpy.cos, point)
+        ours = _expansion.expand(small.problem, point).hessian(step)
+        return stack(ours), stack(jax.jvp(jax.grad(lifted), (point,), (step,))[1])
+
+    measured = difference(*both(replace(case.problem(), slab=80), case.model))
+    return Comparison(f"Hessian of the compressed tensor = autodiff ({case.name})", measured, 1e-13)
 
 
 def slabs(case: Case, problem: Problem) -> Comparison:

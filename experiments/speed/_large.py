@@ -14,6 +14,7 @@ from jaxfit import cp
 
 # Each peer's own default for the most sweeps, and for the change that counts as settled.
 _DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
+_PATIENT = (500, 1e-8)
 
 
 def verdict(settings: Settings) -> Iterator[Row]:
@@ -21,8 +22,9 @@ def verdict(settings: Settings) -> Iterator[Row]:
     starts = draw_starts(x.shape, PINES.rank, 2 if settings.quick else 16)
     ours = {"case": PINES.name, **alone(jaxfit_run, x, PINES.rank, starts, False, 1)}
     for peer in alone(_peers.rivals, x, [factor[0] for factor in starts]):
-        theirs = alone(_bare_fits, peer, x, starts)
-        yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
+        for rule in (_DEFAULTS[peer.library], *([] if settings.quick else [_PATIENT])):
+            theirs = alone(_bare_fits, peer, x, starts, *rule)
+            yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
 
 
 def memory(settings: Settings) -> Iterator[Row]:
@@ -43,12 +45,18 @@ def growth(settings: Settings) -> Iterator[Row]:
     yield {key: rows[1][key] / rows[0][key] for key in rows[0]} | {"verdict": "(ratio)"}
 
 
-def _bare_fits(peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray]) -> Row:
+def _bare_fits(
+    peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], most: int, tolerance: float
+) -> Row:
     solver, fits = peer.solver(x), []
     each = ([factor[n] for factor in starts] for n in range(len(starts[0])))
-    spent = seconds(lambda: fits.extend(solver(start, *_DEFAULTS[peer.library]) for start in each))
+    spent = seconds(lambda: fits.extend(solver(start, most, tolerance) for start in each))
     lowest = min(_peers.error(x, factors) for factors in fits)
-    return {"peer": str(peer), "peer s": spent, "peer error": lowest}
+    return {
+        "peer": f"{peer}, {most} sweeps or {tolerance:g}",
+        "peer s": spent,
+        "peer error": lowest,
+    }
 
 
 def _peak(shape: tuple[int, ...], starts: int) -> Row:

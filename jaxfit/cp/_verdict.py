@@ -17,6 +17,8 @@ from jaxfit.cp._terms import cancelling_groups, independence
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
 _THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
+# Groups can take long to gather, so the rounds go on while each gains this share of the objective.
+_GAIN, _MOST_CYCLES = 1e-7, 3
 _CANCELLED = 1e-3
 _MET = 1e-5  # Roots this close have met.
 _STEPS = 40
@@ -48,7 +50,7 @@ def approach(problem: Problem, model: Model) -> Finding:
 def pursue(problem: Problem, finding: Finding) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
     tried = []
-    for threshold in _THRESHOLDS:
+    for count, threshold in enumerate(_THRESHOLDS * _MOST_CYCLES, start=1):
         groups = (
             cancelling_groups(finding.model, threshold, MOST_TERMS) if _can_chart(problem) else []
         )
@@ -59,9 +61,10 @@ def pursue(problem: Problem, finding: Finding) -> Finding:
         if examined.verdict != Verdict.UNDECIDED:
             return examined
         onward = judge(problem, run_newton(problem, examined.model, _STEPS))
+        gaining = onward.value < finding.value * (1 - _GAIN)
         if _no_worse(onward.value, finding.value):
             finding = onward
-        if finding.verdict != Verdict.UNDECIDED:
+        if finding.verdict != Verdict.UNDECIDED or (count >= len(_THRESHOLDS) and not gaining):
             break
     return finding
 

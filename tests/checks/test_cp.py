@@ -11,7 +11,7 @@ from checks.compare import Comparison, constraints, gradients, hessians, limits
 from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
-from jaxfit.cp import _als, _chart, _curves, _expansion, _limit
+from jaxfit.cp import _als, _chart, _coarse, _curves, _expansion, _limit
 
 CASE = draw(SHAPES[0], masked=True, ridge=0.3)
 faults = pytest.mark.parametrize("fault", [-1.0, 2.0], ids=["sign", "two"])
@@ -66,6 +66,12 @@ def test_a_wrong_hessian_is_caught(monkeypatch, part, fault):
     plant(monkeypatch, _expansion, part, fault)
     case = draw(SHAPES[0], masked=False, ridge=0.3)
     assert not hessians.hessian("planted", case, case.problem(), _expansion.expand).passed
+
+
+@faults
+def test_a_wrong_compression_is_caught(monkeypatch, fault):
+    plant(monkeypatch, _coarse, "core", fault)
+    assert not hessians.compressed(draw(SHAPES[0], masked=False, ridge=0.3)).passed
 
 
 @faults
