@@ -14,10 +14,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxfit.cp._contract import core
+from jaxfit.cp._expansion import pair_entries
 from jaxfit.cp._linear import Operator, cholesky, solve_factored
 from jaxfit.cp._problem import Problem
 
 _MOST_STEPS = 1500
+_CHEAP = 16  # If this many iterations cost less than a pass over the tensor, few are worth saving.
 
 
 class Compressed(NamedTuple):
@@ -32,8 +34,9 @@ def compress(problem: Problem, factors: Sequence[Array]) -> Compressed | None:
     """None where it would not repay its compilation, or a rotation would change the problem."""
     rank = factors[0].shape[1]
     shape = [min(levels, rank) for levels in problem.x.shape]
-    pays = problem.is_large and rank * sum(shape) <= _MOST_STEPS
-    if not pays or problem.constraints.nonnegative or 4 * math.prod(shape) > problem.x.size:
+    dear = problem.is_large and _CHEAP * pair_entries(problem, rank) > problem.x.size
+    few = rank * sum(shape) <= _MOST_STEPS and 4 * math.prod(shape) <= problem.x.size
+    if problem.constraints.nonnegative or not (dear and few):
         return None
     bases, small = zip(*map(jnp.linalg.qr, factors), strict=True)
     present = jnp.ones((sum(shape), 1), bool)

@@ -31,7 +31,7 @@ class Expansion(NamedTuple):
 
 
 def expand(problem: Problem, model: Model) -> Expansion:
-    if _pair_entries(problem, model.rank) > max(4 * LARGE, problem.x.size // 8):
+    if pair_entries(problem, model.rank) > max(4 * LARGE, problem.x.size // 8):
         return expand_by_autodiff(problem, model)
     rows = [factor.T for factor in model.factors]
     pairs = _residual_pairs(problem, model)
@@ -71,7 +71,8 @@ def expand_by_autodiff(problem: Problem, model: Model) -> Expansion:
     return Expansion(gradient, hessian, [2 * gram for gram, _ in equations])
 
 
-def _pair_entries(problem: Problem, rank: int) -> int:
+def pair_entries(problem: Problem, rank: int) -> int:
+    """How many numbers a Hessian-vector product reads."""
     cells = sum(a * b for a, b in combinations(problem.x.shape, 2))
     return cells * (rank if problem.mask is None else rank * rank)
 
