@@ -31,6 +31,7 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "command": _fits.command,
     "swampy": _fits.swampy,
     "easy": _fits.easy,
+    "constrained": _fits.constrained,
     "sweeps": _sweeps.sweeps,
     "small": _small.small,
     "verdict": _large.verdict,

@@ -40,6 +40,11 @@ SWAMPY = (
     Case("example:covid", 3),
 )
 EASY = (Case("claus.mat", 3), Case("sugar.mat", 4, nonnegative=True), Case("example:kinetic", 4))
+CONSTRAINED = (
+    Case("claus.mat", 3, nonnegative=True),
+    *EASY[1:],
+    Case("example:il2", 3, nonnegative=True),
+)
 PINES = Case("example:indian-pines", 10)
 
 

@@ -1,4 +1,4 @@
-"""Whole fits to real data: the time to come within 1e-7 of the best error."""
+"""Whole fits to real data, beside peers that race to the best error or stop by their own rule."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from experiments.speed import _peers
-from experiments.speed._cases import EASY, SWAMPY, TV, Case
+from experiments.speed._cases import CONSTRAINED, EASY, SWAMPY, TV, Case
 from experiments.speed._measure import (
     Row,
     Settings,
@@ -26,6 +26,9 @@ from jaxfit import cp
 
 WITHIN = 1e-7
 STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in another minimum.
+# Each peer's own default for the most sweeps, and for the change that counts as settled.
+_DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
+_PATIENT = (500, 1e-8)
 
 
 def swampy(settings: Settings) -> Iterator[Row]:
@@ -37,6 +40,15 @@ def swampy(settings: Settings) -> Iterator[Row]:
 
 def easy(settings: Settings) -> Iterator[Row]:
     yield from (race(case, settings, 16) for case in EASY if case.path(settings.data))
+
+
+def constrained(settings: Settings) -> Iterator[Row]:
+    """Non-negative and masked fits, beside TensorLy's best of ten starts."""
+    for case in CONSTRAINED[-1:] if settings.quick else CONSTRAINED:
+        if case.path(settings.data):
+            x = case.load(settings.data)
+            starts = draw_starts(x.shape, case.rank, 2 if settings.quick else 10)
+            yield from beside_bare_fits(case, x, starts, settings)
 
 
 def command(settings: Settings) -> Iterator[Row]:
@@ -64,6 +76,17 @@ def race(case: Case, settings: Settings, count: int) -> Row:
     best = min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
     ratios = {f"{kind} speed-up": best["peer s"] / ours[f"{kind} s"] for kind in ("warm", "cold")}
     return {"case": case.name, **ours, **best, **ratios}
+
+
+def beside_bare_fits(
+    case: Case, x: np.ndarray, starts: list[np.ndarray], settings: Settings
+) -> Iterator[Row]:
+    """A fit with its verdict, and the peers' fits from the same starts by their stopping rules."""
+    ours = {"case": case.name, **alone(jaxfit_run, x, case.rank, starts, case.nonnegative, 1)}
+    for peer in alone(_peers.rivals, x, [factor[0] for factor in starts], case.nonnegative):
+        for rule in (_DEFAULTS[peer.library], *([] if settings.quick else [_PATIENT])):
+            theirs = alone(_bare_fits, peer, x, starts, *rule)
+            yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
 
 
 def jaxfit_run(
@@ -120,4 +143,18 @@ def _peer_run(
         "peer's first arrival s": first,
         "peer error": lowest,
         "peer MB": peak_megabytes(),
+    }
+
+
+def _bare_fits(
+    peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], most: int, tolerance: float
+) -> Row:
+    solver, fits = peer.solver(x), []
+    each = ([factor[n] for factor in starts] for n in range(len(starts[0])))
+    spent = seconds(lambda: fits.extend(solver(start, most, tolerance) for start in each))
+    lowest = min(_peers.error(x, factors) for factors in fits)
+    return {
+        "peer": f"{peer}, {most} sweeps or {tolerance:g}",
+        "peer s": spent,
+        "peer error": lowest,
     }

@@ -3,28 +3,17 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from experiments.speed import _peers
 from experiments.speed._cases import PINES, synthetic
-from experiments.speed._fits import jaxfit_run
+from experiments.speed._fits import beside_bare_fits, jaxfit_run
 from experiments.speed._measure import Row, Settings, alone, draw_starts, peak_megabytes, seconds
 from experiments.speed._sweeps import sweep_seconds
 from jaxfit import cp
-
-# Each peer's own default for the most sweeps, and for the change that counts as settled.
-_DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
-_PATIENT = (500, 1e-8)
 
 
 def verdict(settings: Settings) -> Iterator[Row]:
     x = PINES.load(None)[:: 12 if settings.quick else 1]
     starts = draw_starts(x.shape, PINES.rank, 2 if settings.quick else 16)
-    ours = {"case": PINES.name, **alone(jaxfit_run, x, PINES.rank, starts, False, 1)}
-    for peer in alone(_peers.rivals, x, [factor[0] for factor in starts]):
-        for rule in (_DEFAULTS[peer.library], *([] if settings.quick else [_PATIENT])):
-            theirs = alone(_bare_fits, peer, x, starts, *rule)
-            yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
+    yield from beside_bare_fits(PINES, x, starts, settings)
 
 
 def memory(settings: Settings) -> Iterator[Row]:
@@ -43,20 +32,6 @@ def growth(settings: Settings) -> Iterator[Row]:
         rows.append({"entries": x.size, "sweep ms": sweep, "verdict s": fit["warm s"]})
         yield rows[-1] | {"verdict": fit["verdict"]}
     yield {key: rows[1][key] / rows[0][key] for key in rows[0]} | {"verdict": "(ratio)"}
-
-
-def _bare_fits(
-    peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], most: int, tolerance: float
-) -> Row:
-    solver, fits = peer.solver(x), []
-    each = ([factor[n] for factor in starts] for n in range(len(starts[0])))
-    spent = seconds(lambda: fits.extend(solver(start, most, tolerance) for start in each))
-    lowest = min(_peers.error(x, factors) for factors in fits)
-    return {
-        "peer": f"{peer}, {most} sweeps or {tolerance:g}",
-        "peer s": spent,
-        "peer error": lowest,
-    }
 
 
 def _peak(shape: tuple[int, ...], starts: int) -> Row:
