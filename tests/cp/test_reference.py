@@ -1,6 +1,8 @@
 """Known verdicts on public data, at default settings."""
 
+import numpy as np
 import pytest
+import scipy.io
 
 from jaxfit import cp, data
 
@@ -30,3 +32,17 @@ def test_reference_verdict(request, source, steps, rank, error, constant):
         assert reached == pytest.approx(error, abs=1e-8)
         if constant:
             assert result.limit.constant == pytest.approx(constant, rel=0.005)
+
+
+def test_nonnegative_scores_follow_the_amino_acids_concentrations(shared_data):
+    path = shared_data / "claus.mat"
+    scores = cp.fit(data.read(path), 3, nonnegative=True).factors[0]
+    correlations = np.corrcoef(scores.T, scipy.io.loadmat(path)["y"].T)[:3, 3:]
+    assert sorted(correlations.argmax(axis=1)) == [0, 1, 2]
+    assert correlations.max(axis=1).min() > 0.997
+
+
+def test_orthogonal_shows_give_the_ratings_an_optimum(shared_data):
+    x = data.preprocess(data.read(shared_data / "tv-long.csv"), center=(0, 1)).tensor
+    result = cp.fit(x, 3, orthogonal="show")
+    assert (result.verdict, round(result.error, 4)) == ("optimum", 0.6987)
