@@ -39,10 +39,13 @@ SWAMPY = (
     Case("kojima_girls.npy", 3, {"center": (0,), "scale": (1,)}),
     Case("example:covid", 3),
 )
-EASY = (Case("claus.mat", 3), Case("sugar.mat", 4, nonnegative=True), Case("example:kinetic", 4))
+_SUGAR = Case("sugar.mat", 4, nonnegative=True)
+_KINETIC = Case("example:kinetic", 4)
+EASY = (Case("claus.mat", 3), _SUGAR, _KINETIC)
 CONSTRAINED = (
     Case("claus.mat", 3, nonnegative=True),
-    *EASY[1:],
+    _SUGAR,
+    _KINETIC,
     Case("example:il2", 3, nonnegative=True),
 )
 PINES = Case("example:indian-pines", 10)

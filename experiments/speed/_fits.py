@@ -18,6 +18,7 @@ from experiments.speed._measure import (
     Settings,
     alone,
     draw_starts,
+    each_start,
     peak_megabytes,
     seconds,
     typical_seconds,
@@ -70,7 +71,7 @@ def race(case: Case, settings: Settings, count: int) -> Row:
     starts = draw_starts(x.shape, case.rank, count)
     ours = alone(jaxfit_run, x, case.rank, starts, case.nonnegative)
     theirs: list[Row] = []
-    for peer in alone(_peers.rivals, x, [f[0] for f in starts], case.nonnegative):
+    for peer in alone(_peers.rivals, x, each_start(starts)[0], case.nonnegative):
         cap = min([settings.cap, *(row["peer s"] for row in theirs)])
         theirs.append(alone(_peer_run, peer, x, starts, ours["error"] + WITHIN, cap))
     best = min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
@@ -83,7 +84,7 @@ def beside_bare_fits(
 ) -> Iterator[Row]:
     """A fit with its verdict, and the peers' fits from the same starts by their stopping rules."""
     ours = {"case": case.name, **alone(jaxfit_run, x, case.rank, starts, case.nonnegative, 1)}
-    for peer in alone(_peers.rivals, x, [factor[0] for factor in starts], case.nonnegative):
+    for peer in alone(_peers.rivals, x, each_start(starts)[0], case.nonnegative):
         for rule in (_DEFAULTS[peer.library], *([] if settings.quick else [_PATIENT])):
             theirs = alone(_bare_fits, peer, x, starts, *rule)
             yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
@@ -126,8 +127,8 @@ def _peer_run(
     solver = peer.solver(x, watch=watch if watched else None)
     began = time.perf_counter()
     deadline, lowest, first = began + cap, np.inf, None
-    for n in range(len(starts[0])):
-        factors, error, burst = [f[n] for f in starts], np.inf, 10**6 if watched else 25
+    for factors in each_start(starts):
+        error, burst = np.inf, 10**6 if watched else 25
         while error > target and time.perf_counter() < deadline:
             factors = solver(factors, burst, STALLED)
             before, error = error, _peers.error(x, factors)
@@ -149,8 +150,7 @@ def _peer_run(
 def _bare_fits(
     peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], most: int, tolerance: float
 ) -> Row:
-    solver, fits = peer.solver(x), []
-    each = ([factor[n] for factor in starts] for n in range(len(starts[0])))
+    solver, each, fits = peer.solver(x), each_start(starts), []
     spent = seconds(lambda: fits.extend(solver(start, most, tolerance) for start in each))
     lowest = min(_peers.error(x, factors) for factors in fits)
     return {

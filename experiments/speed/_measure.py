@@ -57,3 +57,8 @@ def draw_starts(shape: Sequence[int], rank: int, count: int) -> list[np.ndarray]
     """The starts that every solver gets: uniform on (0, 1), as the peers draw their own."""
     rng = np.random.default_rng(0)
     return [rng.random((count, n, rank)) for n in shape]
+
+
+def each_start(starts: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+    """The factors of each start in a batch, since a peer takes one start at a time."""
+    return [list(factors) for factors in zip(*starts, strict=True)]

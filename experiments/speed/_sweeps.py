@@ -7,7 +7,15 @@ import numpy as np
 
 from experiments.speed import _peers
 from experiments.speed._cases import PINES, synthetic
-from experiments.speed._measure import Row, Settings, alone, draw_starts, seconds, typical_seconds
+from experiments.speed._measure import (
+    Row,
+    Settings,
+    alone,
+    draw_starts,
+    each_start,
+    seconds,
+    typical_seconds,
+)
 from jaxfit import cp
 
 _SHAPES = ((100,) * 3, (300,) * 3, (50,) * 4)
@@ -55,7 +63,7 @@ def _compare(name: str, x: np.ndarray, rank: int) -> Row:
 
 
 def _fastest_peer(x: np.ndarray, rank: int) -> tuple[str, float]:
-    start = [factor[0] for factor in draw_starts(x.shape, rank, 1)]
+    start = each_start(draw_starts(x.shape, rank, 1))[0]
     plain = [peer._replace(method="") for peer in _peers.rivals(x, start)]
     times = {
         str(peer): float(
