@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxfit import cp
-from jaxfit.cp._problem import Problem, pose
+from jaxfit.cp._problem._problem import Problem, pose
 
 SHAPES = ((6, 5, 4), (4, 3, 5, 3), (3, 4, 2, 3, 3))
 RANK = 2

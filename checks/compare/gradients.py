@@ -9,7 +9,7 @@ from checks.compare import Comparison
 from checks.compare._cases import Case, autodiff_gradient, cases, difference, flat
 from checks.reference import cp as reference
 from jaxfit import cp
-from jaxfit.cp import _als
+from jaxfit.cp._solvers import _als
 
 
 def comparisons() -> Iterator[Comparison]:

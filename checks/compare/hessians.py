@@ -10,9 +10,10 @@ from jax.flatten_util import ravel_pytree
 from checks.compare import Comparison
 from checks.compare._cases import SHAPES, Case, cases, difference, draw
 from jaxfit import cp
-from jaxfit.cp import _als, _coarse, _expansion, _linear
-from jaxfit.cp._model import stack
-from jaxfit.cp._problem import Problem
+from jaxfit.cp._problem._model import stack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers import _als, _linear
+from jaxfit.cp._squares import _coarse, _expansion
 
 Expand = Callable[[Problem, cp.Model], _expansion.Expansion]
 

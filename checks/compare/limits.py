@@ -12,8 +12,8 @@ from checks.compare import Comparison
 from checks.compare._cases import SHAPES, difference, draw
 from checks.reference import limit as reference
 from jaxfit import cp
-from jaxfit.cp import _chart, _curves
-from jaxfit.cp._model import stack, unstack
+from jaxfit.cp._divergence import _chart, _curves
+from jaxfit.cp._problem._model import stack, unstack
 
 
 def comparisons() -> Iterator[Comparison]:

@@ -1,6 +1,5 @@
 """CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
 
-from jaxfit.cp._als import ALS
 from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
 from jaxfit.cp._analysis._compare import Similarity, compare
 from jaxfit.cp._analysis._convert import to_pyttb, to_tensorly, to_xarray
@@ -12,17 +11,18 @@ from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._terms import Terms, as_terms
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
-from jaxfit.cp._closed_forms import ClosedForm, closed_form, hyperdeterminant
-from jaxfit.cp._constraints import Constraints
-from jaxfit.cp._driver import Solution, Status
+from jaxfit.cp._exact._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._fit import fit
-from jaxfit.cp._model import Model
-from jaxfit.cp._newton import Newton
-from jaxfit.cp._objective import objective
-from jaxfit.cp._optax import Optax
-from jaxfit.cp._result import Limit, Result, Verdict
-from jaxfit.cp._solve import solve
-from jaxfit.cp._stops import ErrorStop, Settled, SizeStop
+from jaxfit.cp._present._result import Limit, Result, Verdict
+from jaxfit.cp._problem._constraints import Constraints
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._objective import objective
+from jaxfit.cp._solvers._als import ALS
+from jaxfit.cp._solvers._driver import Solution, Status
+from jaxfit.cp._solvers._newton._newton import Newton
+from jaxfit.cp._solvers._optax import Optax
+from jaxfit.cp._solvers._solve import solve
+from jaxfit.cp._solvers._stops import ErrorStop, Settled, SizeStop
 
 __all__ = [
     "ALS",

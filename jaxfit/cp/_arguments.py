@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit._tensor import Mode, mode_index
-from jaxfit.cp._model import Model
-from jaxfit.cp._result import Options
+from jaxfit.cp._present._result import Options
+from jaxfit.cp._problem._model import Model
 
 DEFAULT_STARTS = 32
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.

@@ -12,20 +12,20 @@ from jaxfit._errors import whole_number
 from jaxfit._precision import require_float64
 from jaxfit._tensor import as_tensor
 from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, given_starts
-from jaxfit.cp._assemble import Fixed, assemble, zero_result
-from jaxfit.cp._bounded import bounded_stand_in
-from jaxfit.cp._constraints import check_modes
-from jaxfit.cp._data import Data, padded, prepare
-from jaxfit.cp._devices import distribute, is_distributed
-from jaxfit.cp._driver import Status
-from jaxfit.cp._kernels import run_newton
-from jaxfit.cp._model import Model
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._progress import Progress
-from jaxfit.cp._result import Options, Result, Verdict
-from jaxfit.cp._search import Search, search
-from jaxfit.cp._starts import draw_starts
-from jaxfit.cp._terms import unit_columns
+from jaxfit.cp._present._assemble import Fixed, assemble, zero_result
+from jaxfit.cp._present._result import Options, Result, Verdict
+from jaxfit.cp._problem._constraints import check_modes
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._search._bounded import bounded_stand_in
+from jaxfit.cp._search._data import Data, padded, prepare
+from jaxfit.cp._search._devices import distribute, is_distributed
+from jaxfit.cp._search._kernels import run_newton
+from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._search import Search, search
+from jaxfit.cp._search._starts import draw_starts
+from jaxfit.cp._solvers._driver import Status
 
 
 def fit(

@@ -11,7 +11,9 @@ from checks.compare import Comparison, constraints, gradients, hessians, limits
 from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
-from jaxfit.cp import _als, _chart, _coarse, _curves, _expansion, _limit
+from jaxfit.cp._divergence import _chart, _curves, _limit
+from jaxfit.cp._solvers import _als
+from jaxfit.cp._squares import _coarse, _expansion
 
 CASE = draw(SHAPES[0], masked=True, ridge=0.3)
 faults = pytest.mark.parametrize("fault", [-1.0, 2.0], ids=["sign", "two"])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 from jaxfit import InputError, cp
-from jaxfit.cp._pencil import nearest_triangular
+from jaxfit.cp._exact._pencil import nearest_triangular
 
 QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 ROTATION = np.dstack([np.eye(2), QUARTER_TURN])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from matplotlib.text import Text
 
 from jaxfit import InputError, cp, data
-from jaxfit.cp._result import Options
+from jaxfit.cp._present._result import Options
 from jaxfit.data import Mode
 from jaxfit.report import Report
 from jaxfit.report._panels import png, wrapped

@@ -16,11 +16,11 @@ from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
-from jaxfit.cp._data import Data, prepare
 from jaxfit.cp._fit import fit, fit_from, load
-from jaxfit.cp._progress import Progress
-from jaxfit.cp._result import Result
-from jaxfit.cp._starts import draw_starts
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._search._data import Data, prepare
+from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._starts import draw_starts
 
 # Up to this many entries times terms, every rank is fitted as the highest, with spare terms.
 _CHEAPER_THAN_COMPILING = 1 << 22

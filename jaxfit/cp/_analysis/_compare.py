@@ -10,8 +10,8 @@ from jaxfit._table import Table
 from jaxfit._tensor import Mode, mode_index
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._analysis._terms import Terms, as_terms
-from jaxfit.cp._result import Result
-from jaxfit.cp._summary import listed
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._summary import listed
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxfit.cp._analysis._fitted import Fitted
-from jaxfit.cp._terms import unit_columns
+from jaxfit.cp._problem._terms import unit_columns
 
 _SINGULAR = 1e-10
 

@@ -10,8 +10,8 @@ from jaxfit._table import Table
 from jaxfit._tensor import Mode
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
-from jaxfit.cp._problem import level_counts
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._problem import level_counts
 
 _LEVERAGE_RATIO = 3
 _LEAST_LEVERAGE = 0.2  # Keeps the peaks of a long spectrum from standing out.

@@ -17,11 +17,11 @@ from jaxfit.cp._analysis._sensitivity import (
     weight_units,
 )
 from jaxfit.cp._analysis._terms import Terms
-from jaxfit.cp._driver import Status, iterate
-from jaxfit.cp._model import Model, stack, unstack
-from jaxfit.cp._newton import Newton
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._model import Model, stack, unstack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._driver import Status, iterate
+from jaxfit.cp._solvers._newton._newton import Newton
 
 _STEPS = 200
 

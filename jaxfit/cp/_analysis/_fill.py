@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxfit._tensor import Tensor
 from jaxfit.cp._analysis._fitted import fitted
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
 
 
 def fill(x: Any, result: Result) -> Any:

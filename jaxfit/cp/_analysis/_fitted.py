@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Tensor, as_tensor
-from jaxfit.cp._data import Data, prepare
-from jaxfit.cp._model import Model
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._result import Result
-from jaxfit.cp._terms import unit_columns
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._search._data import Data, prepare
 
 _SAME_ERROR = 1e-6
 

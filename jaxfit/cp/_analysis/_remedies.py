@@ -12,8 +12,8 @@ from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._fit import fit
-from jaxfit.cp._result import Result
-from jaxfit.cp._summary import RETURNED_SIZE
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._summary import RETURNED_SIZE
 
 _BOUNDS = (RETURNED_SIZE, 1.0)
 _MOST_NEGATIVE = 0.05  # Of the sum of squares. Noise about zero gives a little; centring, half.

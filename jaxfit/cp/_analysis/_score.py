@@ -14,8 +14,8 @@ from jaxfit.cp._analysis._compare import check_labels
 from jaxfit.cp._analysis._fitted import balanced_model, check_result
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._analysis._terms import column_lengths
-from jaxfit.cp._contract import khatri_rao
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._contract import khatri_rao
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._terms import Terms, column_lengths
-from jaxfit.cp._driver import Status
-from jaxfit.cp._kernels import run_newton
-from jaxfit.cp._landscape import Factors
-from jaxfit.cp._model import Model
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._result import Result, Verdict
-from jaxfit.cp._summary import listed
+from jaxfit.cp._present._result import Result, Verdict
+from jaxfit.cp._present._summary import listed
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._search._kernels import run_newton
+from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._solvers._newton._landscape import Factors
 
 MOST_LOADINGS = 4000  # The Hessian is dense: 128 MB at this size.
 _PROOF_STEPS = 20

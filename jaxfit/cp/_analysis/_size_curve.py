@@ -12,11 +12,11 @@ from jaxfit._precision import require_float64
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell
-from jaxfit.cp._kernels import run_newton, with_bound
-from jaxfit.cp._model import Model
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._progress import Progress
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._search._kernels import run_newton, with_bound
+from jaxfit.cp._search._progress import Progress
 
 _DIVERGING = (1.0, 1.5, 2.0, 3.0, 4.5, 6.5, 10.0, 14.0, 20.0, 30.0)
 _AROUND = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5, 2.0, 3.0)  # Multiples of the largest size.

@@ -22,10 +22,10 @@ from jaxfit.cp._analysis._sensitivity import (
     weight_units,
 )
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
-from jaxfit.cp._expansion import expand
-from jaxfit.cp._model import Model, stack, unstack
-from jaxfit.cp._problem import Problem
-from jaxfit.cp._result import Result
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._model import Model, stack, unstack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._squares._expansion import expand
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import numpy as np
 
 from jaxfit._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
-from jaxfit.cp._contract import khatri_rao
-from jaxfit.cp._data import Data, prepare
-from jaxfit.cp._model import Model
-from jaxfit.cp._progress import Progress
-from jaxfit.cp._result import Options
-from jaxfit.cp._starts import draw_starts, pick, screen
-from jaxfit.cp._verdict import approach
+from jaxfit.cp._divergence._verdict import approach
+from jaxfit.cp._present._result import Options
+from jaxfit.cp._problem._contract import khatri_rao
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._search._data import Data, prepare
+from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._starts import draw_starts, pick, screen
 
 HELD_OUT = 0.2
 _MOST_STARTS = 8

@@ -16,7 +16,7 @@ from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._validation import draw_parts
-from jaxfit.cp._data import prepare
+from jaxfit.cp._search._data import prepare
 
 SOUND = RankRow(1, "optimum", 0.1, 99.0, 100.0, 32, 32, 0.99, 0.1, 0)
 

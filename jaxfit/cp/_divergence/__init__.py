@@ -1,0 +1,1 @@
+"""Terms that grow for ever: their chart, their limit, and the verdict."""

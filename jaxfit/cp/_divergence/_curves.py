@@ -1,0 +1,188 @@
+"""Moving between a model's terms and the coordinates of `_chart`, in NumPy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.polynomial import chebyshev, polynomial
+
+from jaxfit.cp._divergence._chart import Layout
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import unit_columns
+
+# For k terms no larger than 1, of magnitude 1: the roots that lie closest together.
+# They maximise the least |q′(root)| for a given sum of squares, where q = Π(t − root).
+TIGHTEST_ROOTS = {
+    2: np.array([-0.5, 0.5]),
+    3: np.array([-1.0, 0.0, 1.0]),
+    4: np.array([-math.sqrt(5), -1.0, 1.0, math.sqrt(5)]) / 2,
+}
+MOST_TERMS = max(TIGHTEST_ROOTS)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A group of `terms`: `scale` times the divided difference of outer(p(t)) over `roots`.
+
+    `coefficients` has a (levels, terms) matrix for each mode. The `carrier` mode takes up the
+    group's scale and signs, and t is a coordinate in the `dial` mode; the rest is symmetry.
+    """
+
+    terms: tuple[int, ...]
+    coefficients: tuple[np.ndarray, ...]
+    roots: np.ndarray
+    scale: float
+    carrier: int
+    dial: int
+    at_limit: bool = False
+
+    @property
+    def magnitude(self) -> float:
+        """The norm of the rank-one term at t = 0, which each term is a large multiple of."""
+        return self.scale * math.prod(float(np.linalg.norm(c[:, 0])) for c in self.coefficients)
+
+    def collapsed(self) -> "Curve":
+        """The limit model: the same curve with every root held at zero."""
+        return replace(self, roots=np.zeros_like(self.roots), at_limit=True)
+
+    def opened(self, size: float) -> "Curve":
+        """From the limit, the nearest finite terms of about this size."""
+        k = len(self.terms)
+        if k == 1:
+            return self
+        roots = TIGHTEST_ROOTS[k] * (self.magnitude / size) ** (1 / (k - 1))
+        return replace(self, roots=roots, at_limit=False)
+
+    def clusters(self, gap: float) -> list[list[int]]:
+        """Positions in `roots`, in runs that are no more than `gap` apart."""
+        order = np.argsort(self.roots)
+        breaks = np.flatnonzero(np.diff(self.roots[order]) > gap) + 1
+        return [run.tolist() for run in np.split(order, breaks)]
+
+    def separated(self, gap: float) -> "Curve":
+        """With roots that have met moved apart again, just enough to give finite terms."""
+        roots = self.roots.copy()
+        for run in self.clusters(gap):
+            if len(run) > 1:
+                others = np.abs(np.delete(self.roots, run) - roots[run].mean())
+                width = 0.1 * others.min(initial=10 ** (1 - 3 / len(run) - 0.5))
+                roots[run] = roots[run].mean() + max(width, 0.1 * gap) * TIGHTEST_ROOTS[len(run)]
+        return replace(self, roots=roots, at_limit=False)
+
+    def columns(self) -> list[np.ndarray]:
+        """The terms' columns in each mode. The roots must differ."""
+        powers = polynomial.polyvander(self.roots, len(self.roots) - 1).T
+        columns = [c @ powers for c in self.coefficients]
+        columns[self.carrier] = columns[self.carrier] * self.scale / _slopes(self.roots)
+        return columns
+
+
+def to_curves(model: Model, groups: Sequence[Sequence[int]], signed: Sequence[int]) -> list[Curve]:
+    """A curve for each group, then one for each other term. `signed` modes may be negative."""
+    grouped = {r for group in groups for r in group}
+    singles = [[r] for r in range(model.rank) if r not in grouped]
+    units, sizes = unit_columns(model.factors), np.asarray(model.sizes)
+    return [
+        _curve(tuple(terms), [unit[:, terms] for unit in units], sizes[terms], signed)
+        for terms in (*map(list, groups), *singles)
+    ]
+
+
+def to_model(curves: Sequence[Curve]) -> Model:
+    order = np.argsort([r for curve in curves for r in curve.terms])
+    return Model(
+        np.hstack(mode)[:, order] for mode in zip(*(c.columns() for c in curves), strict=True)
+    )
+
+
+def to_point(curves: Sequence[Curve]) -> Model:
+    coefficients = map(np.hstack, zip(*(curve.coefficients for curve in curves), strict=True))
+    return Model([*coefficients, np.concatenate([curve.roots for curve in curves])[None]])
+
+
+def moved_to(curves: Sequence[Curve], point: Model) -> list[Curve]:
+    """The same curves with the coefficients and roots of `point`."""
+    *factors, roots = map(np.asarray, point.factors)
+    return [
+        replace(curve, coefficients=tuple(f[:, span] for f in factors), roots=roots[0, span])
+        for curve, span in zip(curves, _spans([len(c.terms) for c in curves]), strict=True)
+    ]
+
+
+def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -> Layout:
+    """The arrays that describe `curves` to a `Chart`.
+
+    For curves at their limit, `spreads` adds the first-order effect of parting the roots, whose
+    half sum of squares is the spread: that many times the Taylor coefficient two orders up.
+    """
+    counts = [len(curve.terms) for curve in curves]
+    rank, modes = sum(counts), len(curves[0].coefficients)
+    # Round up the room for extra nodes, so that few groupings need a compilation of their own.
+    joins = min(rank - 1, 3 * 2 ** max(0, math.ceil(math.log2(max(rank - len(curves), 1) / 3))))
+    powers = np.zeros((rank, rank + (modes - 1) * joins))
+    weights = np.zeros((modes * min(joins, MOST_TERMS - 1) + 1, *powers.shape))
+    node_counts = [modes * (k - 1) + 1 for k in counts]
+    spreads = spreads or [0.0] * len(curves)
+    for curve, own, nodes, spread in zip(
+        curves, _spans(counts), _spans(node_counts), spreads, strict=True
+    ):
+        k, n = len(curve.terms), nodes.stop - nodes.start
+        vandermonde = polynomial.polyvander(chebyshev.chebpts1(n), n - 1)
+        taylor = curve.scale * np.linalg.inv(vandermonde)
+        if spread:
+            taylor[k - 1] += spread * taylor[k + 1]
+        powers[own, nodes] = vandermonde[:, :k].T
+        weights[:n, own.stop - 1, nodes] = taylor
+    return Layout(
+        powers=powers,
+        weights=weights,
+        heads=np.concatenate([np.arange(k) == 0 for k in counts]),
+        anchors=np.concatenate([_anchors(curve) for curve in curves], axis=-1),
+        magnitudes=np.repeat([curve.magnitude for curve in curves], counts),
+        free_roots=np.repeat([len(c.terms) > 1 and not c.at_limit for c in curves], counts),
+    )
+
+
+def _curve(
+    terms: tuple[int, ...], units: list[np.ndarray], sizes: np.ndarray, signed: Sequence[int]
+) -> Curve:
+    modes = range(len(units))
+    if len(terms) == 1:
+        return Curve(terms, tuple(units), np.zeros(1), float(sizes[0]), signed[0], signed[0])
+    # Scale each column onto the plane that touches the group's mean direction.
+    means = unit_columns(u @ np.sign(u.T @ u[:, :1]) for u in units)
+    heights = [(mean.T @ u)[0] for mean, u in zip(means, units, strict=True)]
+    points = [u / height for u, height in zip(units, heights, strict=True)]
+    scatter = [np.linalg.svd(p - p.mean(1, keepdims=True), full_matrices=False) for p in points]
+    carrier = min(signed, key=lambda n: scatter[n].S[0])
+    dial = max((n for n in modes if n != carrier), key=lambda n: scatter[n].S[0])
+    roots = scatter[dial].S[0] * scatter[dial].Vh[0]
+    points[carrier] = points[carrier] * sizes * math.prod(heights) * _slopes(roots)
+    interpolate = np.linalg.pinv(polynomial.polyvander(roots, len(terms) - 1).T, rtol=0)
+    coefficients = [p @ interpolate for p in points]
+    scale = float(np.linalg.norm(coefficients[carrier][:, 0]))
+    coefficients[carrier] /= scale or 1
+    return Curve(terms, tuple(coefficients), roots, scale, carrier, dial)
+
+
+def _anchors(curve: Curve) -> np.ndarray:
+    """Directions in which the coefficients must not drift, which picks one of the equal curves."""
+    k = len(curve.terms)
+    blocks = [np.zeros((2, len(c), k)) for c in curve.coefficients]
+    for n, coefficients in enumerate(curve.coefficients):
+        directions = np.linalg.qr(coefficients[:, :2]).Q
+        if n != curve.carrier:  # Multiplying one mode by a polynomial, and dividing the carrier.
+            blocks[n][0] = directions[:, :1]
+        if n == curve.dial and k > 1:  # Changing the variable t. Held roots stop its shift already.
+            blocks[n][1, :, int(curve.at_limit) :] = directions[:, -1:]
+    return np.concatenate([*blocks, np.zeros((2, 1, k))], axis=1)
+
+
+def _slopes(roots: np.ndarray) -> np.ndarray:
+    return np.prod(roots[:, None] - roots[None] + np.eye(len(roots)), axis=1)
+
+
+def _spans(counts: Sequence[int]) -> list[slice]:
+    ends = np.cumsum(counts).tolist()
+    return [slice(end - count, end) for count, end in zip(counts, ends, strict=True)]

@@ -1,0 +1,86 @@
+"""Turning the solvers' model into the user's: ordered, signed, and in the data's units."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from jaxfit.cp._divergence._verdict import Finding
+from jaxfit.cp._present._explain import notices, reason, thin_slices
+from jaxfit.cp._present._result import Options, Result, Verdict
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._search import Search
+
+Fixed = Mapping[int, np.ndarray]
+
+
+def assemble(
+    data: Data, options: Options, fixed: Fixed, found: Search, shown: Finding, error: float
+) -> Result:
+    """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
+    sizes = np.asarray(shown.model.sizes)
+    order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")[: options.rank]
+    model = Model(
+        np.asarray(f)[:n, order] for f, n in zip(shown.model.factors, data.shape, strict=True)
+    )
+    limit = shown.limit
+    if limit is not None:
+        limit = replace(limit, terms=tuple(np.flatnonzero(np.isin(order, limit.terms)).tolist()))
+    weights, factors = _presented(model, options, fixed)
+    return Result(
+        verdict=found.best.verdict,
+        weights=weights * data.norm,
+        factors=factors,
+        error=error,
+        sizes=sizes[order],
+        limit=limit,
+        reason=reason(found.best, model, limit, data),
+        agreeing=found.agreeing,
+        options=options,
+        modes=data.modes,
+        notices=(*notices(found.best, model, error, data, options), *shown.notices),
+    )
+
+
+def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
+    model = Model(np.zeros((n, options.rank)) for n in data.shape)
+    weights, factors = _presented(model, options, fixed)
+    notice = "The data are all zeros, so the model is zero."
+    return Result(
+        verdict=Verdict.OPTIMUM,
+        weights=weights,
+        factors=factors,
+        error=0.0,
+        sizes=weights.copy(),
+        limit=None,
+        reason="The zero model fits the data exactly.",
+        agreeing=options.starts,
+        options=options,
+        modes=data.modes,
+        notices=(*data.notices, *thin_slices(data, 1), notice),
+    )
+
+
+def _presented(
+    model: Model, options: Options, fixed: Fixed
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Unit columns, with the largest entry positive in all but the first mode that may flip."""
+    weights, factors = np.array(model.sizes), unit_columns(model.factors)
+    dead = weights == 0
+    for n, factor in enumerate(factors):
+        factor[:, dead] = 1 / np.sqrt(len(factor))
+        if n == options.orthogonal and dead.any():
+            completed = np.linalg.qr(np.hstack([factor[:, ~dead], factor[:, dead]])).Q
+            factor[:, dead] = completed[:, np.sum(~dead) :]
+    signed = [n for n in range(len(factors)) if n not in (*options.nonnegative, *fixed)]
+    for n in signed[1:]:
+        largest = np.argmax(np.abs(factors[n]).round(9), axis=0)  # Rounded, to break ties alike.
+        signs = np.sign(factors[n][largest, np.arange(options.rank)])
+        factors[n] *= signs
+        factors[signed[0]] *= signs
+    for n, given in fixed.items():
+        factors[n] = given
+        weights /= np.linalg.norm(given, axis=0)
+    return weights, tuple(factors)

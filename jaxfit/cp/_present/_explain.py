@@ -1,0 +1,104 @@
+"""The reason for a verdict and the notices beside it, in words."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxfit.cp._divergence._verdict import Finding
+from jaxfit.cp._present._result import Limit, Options, Verdict
+from jaxfit.cp._present._summary import listed
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import congruence, independence
+from jaxfit.cp._search._data import Data
+from jaxfit.cp._solvers._driver import Status
+
+_NEGLIGIBLE = 1e-6
+
+
+def reason(finding: Finding, model: Model, limit: Limit | None, data: Data) -> str:
+    """`model` and `limit` have the terms in the order that the user sees."""
+    if limit is not None:
+        return (
+            f"{listed('Term', limit.terms)} grow for ever and cancel each other, while the error "
+            "creeps down to a limit that no finite model reaches."
+        )
+    if finding.verdict == Verdict.UNDECIDED:
+        return _doubt(finding, model, data)
+    if finding.is_exact:
+        return "The model fits the data exactly, with terms of finite size."
+    if finding.status == Status.FLAT:
+        return "The gradient vanishes, and the constraints or the ridge keep the terms finite."
+    return "The gradient vanishes at finite sizes, and every small change makes the fit worse."
+
+
+def notices(
+    finding: Finding, model: Model, error: float, data: Data, options: Options
+) -> Iterator[str]:
+    yield from data.notices
+    yield from thin_slices(data, options.rank)
+    sizes = np.asarray(model.sizes)
+    used = int(np.sum(sizes > _NEGLIGIBLE))
+    if used < options.rank and error < _NEGLIGIBLE:
+        enough = "One term is" if used == 1 else f"{used} terms are"
+        yield f"{enough} enough to fit these data: rank {options.rank} is above their rank."
+    elif dead := np.flatnonzero(sizes == 0).tolist():
+        cause = "the ridge" if options.ridge else "the constraints"
+        yield f"Dead, with weight zero under {cause}: {listed('term', dead)}. Try a lower rank."
+    elif finding.verdict == Verdict.OPTIMUM and (weak := _within_noise(model, error, data)):
+        yield f"Noise alone could explain {listed('term', weak)}: the rank may be too high."
+    if finding.verdict == Verdict.OPTIMUM and finding.status != Status.CONVERGED:
+        yield "Other loadings may fit equally well, so these are not shown to be unique."
+    if options.bound and (held := np.flatnonzero(sizes > options.bound * (1 - 1e-8)).tolist()):
+        yield f"The bound, not the data, sets the size of {listed('term', held)}."
+
+
+def thin_slices(data: Data, rank: int) -> Iterator[str]:
+    for mode, counts in zip(data.modes, data.counts, strict=True):
+        if empty := [mode.label(int(i)) for i in np.flatnonzero(counts == 0)]:
+            yield (
+                f"Wholly missing in {mode.name}: {listed('slice', empty)}. "
+                "The rest is fitted, and the loadings there are zero."
+            )
+        thin = [mode.label(int(i)) for i in np.flatnonzero((counts > 0) & (counts < rank))]
+        if thin and data.mask is not None:
+            yield (
+                f"Fewer entries than terms are observed in {listed('slice', thin)} of {mode.name}, "
+                "so the loadings there are not determined. Remove such slices, or add a ridge."
+            )
+
+
+def _doubt(finding: Finding, model: Model, data: Data) -> str:
+    largest = float(np.max(model.sizes))
+    if independence(model) < 0.01:
+        vector = np.linalg.eigh(
+            congruence(model.factors, model.factors) + np.diag(model.sizes == 0)
+        )
+        weight = np.abs(vector.eigenvectors[:, 0])
+        terms = np.flatnonzero(weight > 0.2 * weight.max()).tolist()
+        return (
+            f"{listed('Term', terms)} nearly cancel (the largest term has size {largest:.3g}), but "
+            "neither a finite minimum nor a limit could be shown. Lower the rank, or set a bound."
+        )
+    if data.mask is not None and largest > 5:
+        return (
+            f"A term has grown to size {largest:.3g}, mostly where the data are missing, and no "
+            "minimum could be shown. Lower the rank, or set a bound or a ridge."
+        )
+    if finding.status == Status.OUT_OF_STEPS:
+        return "The error was still falling when the steps ran out. Lower the rank, or add a ridge."
+    return (
+        "The error has stopped falling, but some change in the loadings leaves it as it is, so the "
+        "data do not determine them. Lower the rank, or add a constraint or a ridge."
+    )
+
+
+def _within_noise(model: Model, error: float, data: Data) -> list[int]:
+    """Terms that add no more to the fit than the best rank-one fit to white noise would."""
+    parameters = model.rank * sum(n - 1 for n in model.shape)
+    spare = int(data.counts[0].sum()) - parameters
+    if spare < parameters or independence(model) < 1e-8:
+        return []
+    own = model.sizes**2 / np.diag(np.linalg.inv(congruence(model.factors, model.factors)))
+    noise = error**2 / spare * sum(math.sqrt(n - 1) for n in model.shape) ** 2
+    return np.flatnonzero(own < noise).tolist()

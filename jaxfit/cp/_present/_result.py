@@ -1,0 +1,101 @@
+"""What `fit` returns."""
+
+import enum
+from dataclasses import dataclass, field
+from html import escape
+
+import numpy as np
+
+from jaxfit._tensor import Mode
+from jaxfit.cp._present._summary import summary
+from jaxfit.cp._problem._contract import khatri_rao
+
+
+class Verdict(enum.StrEnum):
+    """Each compares equal to its text."""
+
+    OPTIMUM = "optimum"
+    NO_OPTIMUM = "no_optimum"
+    UNDECIDED = "undecided"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The error at term size s is `distance` + `constant` / s ** `exponent`, as `terms` diverge."""
+
+    distance: float
+    constant: float
+    exponent: float
+    terms: tuple[int, ...]
+
+    def error_at(self, size: float | np.ndarray) -> float | np.ndarray:
+        return self.distance + self.constant / size**self.exponent
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of a fit, with modes as indices. `fixed` lists the modes that were given."""
+
+    rank: int
+    starts: int
+    seed: int = 0
+    ridge: float = 0.0
+    bound: float | None = None
+    nonnegative: tuple[int, ...] = ()
+    orthogonal: int | None = None
+    fixed: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A fitted model and the verdict on it.
+
+    Attributes:
+        verdict: Whether the best solution that the starts found is an optimum.
+        weights: Each term's scale in the units of the data, falling. Zero for a dead term.
+        factors: A (levels, rank) matrix for each mode, with unit columns. Fixed factors are as
+            given, and then the terms keep their order.
+        error: ‖x − model‖ / ‖x‖ over the observed entries.
+        sizes: Each term's norm divided by ‖x‖.
+        limit: For `no_optimum`, the law that the error follows as the terms grow.
+        reason: The evidence for the verdict, in words.
+        agreeing: How many starts led to this solution.
+        options: What was asked for.
+        modes: The names and labels of the data's modes.
+        notices: Anything else that the user should know.
+    """
+
+    verdict: Verdict
+    weights: np.ndarray
+    factors: tuple[np.ndarray, ...] = field(repr=False)
+    error: float
+    sizes: np.ndarray
+    limit: Limit | None
+    reason: str = field(repr=False)
+    agreeing: int
+    options: Options = field(repr=False)
+    modes: tuple[Mode, ...] = field(repr=False)
+    notices: tuple[str, ...] = field(repr=False)
+
+    @property
+    def rank(self) -> int:
+        return len(self.weights)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(factor) for factor in self.factors)
+
+    def reconstruct(self) -> np.ndarray:
+        """The model as a full tensor, in the units of the data."""
+        *leading, last = self.factors
+        return (khatri_rao([f.T for f in leading]).T @ (last * self.weights).T).reshape(self.shape)
+
+    def __str__(self) -> str:
+        return "\n".join(summary(self))
+
+    def _repr_html_(self) -> str:
+        headline, *rest = map(escape, summary(self))
+        return f"<p><strong>{headline}</strong></p>" + "".join(f"<p>{line}</p>" for line in rest)

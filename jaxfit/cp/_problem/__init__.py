@@ -1,0 +1,1 @@
+"""What is minimised: the model, the observations, the loss and the constraints."""

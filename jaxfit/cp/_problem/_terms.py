@@ -1,0 +1,50 @@
+"""Bookkeeping on a model's terms, in NumPy: unit columns, congruence and matching."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxfit.cp._problem._model import Model
+
+
+def unit_columns(factors: Iterable[Any]) -> list[np.ndarray]:
+    """Each factor with columns of length one. A zero column stays zero."""
+    arrays = [np.asarray(factor) for factor in factors]
+    lengths = [np.linalg.norm(factor, axis=-2, keepdims=True) for factor in arrays]
+    return [a / np.where(n == 0, 1, n) for a, n in zip(arrays, lengths, strict=True)]
+
+
+def congruence(one: Iterable[Any], other: Iterable[Any]) -> np.ndarray:
+    """The cosine between each term of one set of factors and each term of another."""
+    pairs = zip(unit_columns(one), unit_columns(other), strict=True)
+    return np.asarray(math.prod(a.mT @ b for a, b in pairs))
+
+
+def likeness(one: Model, others: Model) -> np.ndarray:
+    """The worst cosine between a live term and its best match, for one model or a batch of them."""
+    cosines = congruence(one.factors, others.factors)
+    forth = np.where(one.sizes > 1e-9, cosines.max(axis=-1), 1).min(axis=-1)
+    back = np.where(others.sizes > 1e-9, cosines.max(axis=-2), 1).min(axis=-1)
+    return np.minimum(forth, back)
+
+
+def independence(model: Model) -> float:
+    """The least eigenvalue of the live terms' congruence. It falls to zero as terms cancel."""
+    cosines = congruence(model.factors, model.factors)
+    np.fill_diagonal(cosines, 1)
+    return float(np.linalg.eigvalsh(cosines)[0])
+
+
+def cancelling_groups(model: Model, threshold: float, most: int) -> list[list[int]]:
+    """Sets of up to `most` terms, joined by congruences below −`threshold`, strongest first."""
+    cosines = congruence(model.factors, model.factors)
+    group = {r: [r] for r in range(model.rank)}
+    for r, s in sorted(
+        np.argwhere(np.triu(cosines < -threshold)).tolist(), key=lambda p: cosines[*p]
+    ):
+        if group[r] is not group[s] and len(group[r]) + len(group[s]) <= most:
+            merged = sorted(group[r] + group[s])
+            group.update(dict.fromkeys(merged, merged))
+    return [terms for r, terms in group.items() if len(terms) > 1 and terms[0] == r]

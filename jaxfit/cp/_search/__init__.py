@@ -1,0 +1,1 @@
+"""From the data and many starts to the best solution that they lead to."""

@@ -1,0 +1,63 @@
+"""The finite model that stands in for a solution with no optimum."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from jaxfit.cp._divergence._curves import to_model
+from jaxfit.cp._divergence._verdict import Finding, judge
+from jaxfit.cp._present._result import Verdict
+from jaxfit.cp._present._summary import RETURNED_SIZE
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import congruence
+from jaxfit.cp._search._kernels import run_newton, with_bound
+from jaxfit.cp._search._search import Search, agree
+
+_STEPS = 200
+_MOST_RIVALS = 2
+
+
+def bounded_stand_in(problem: Problem, found: Search) -> Finding:
+    """The best model within the returned size, carrying the limit with its terms renumbered."""
+    best, bounded = found.best, with_bound(problem, RETURNED_SIZE)
+    assert best.limit is not None
+    own = lowest = _within_size(bounded, best)
+    rivals = {round(_promise(f), 9): f for f in found.findings if not agree(f, best)}
+    for promise in sorted(rivals)[:_MOST_RIVALS]:
+        if promise**2 < lowest.value:
+            rival = _within_size(bounded, rivals[promise])
+            lowest = rival if rival.value < lowest.value * (1 - 1e-9) else lowest
+    if lowest is own:
+        return replace(own, limit=best.limit)
+    notice = (
+        f"Within size {RETURNED_SIZE:g} another solution fits better, and is the one returned. "
+        "The terms named as diverging are its closest matches to those that do."
+    )
+    return replace(
+        lowest,
+        limit=replace(best.limit, terms=_matches(own, lowest, best.limit.terms)),
+        notices=(notice,),
+    )
+
+
+def _within_size(bounded: Problem, finding: Finding) -> Finding:
+    opened = [curve.opened(RETURNED_SIZE) for curve in finding.curves]
+    return judge(
+        bounded, run_newton(bounded, to_model(opened) if opened else finding.model, _STEPS)
+    )
+
+
+def _promise(finding: Finding) -> float:
+    """About the least error that this solution could have within the returned size."""
+    if finding.limit is not None:
+        return float(finding.limit.error_at(2 * RETURNED_SIZE))
+    settled = finding.verdict == Verdict.OPTIMUM or max(finding.model.sizes) <= RETURNED_SIZE
+    return math.sqrt(finding.value) if settled else math.inf
+
+
+def _matches(one: Finding, other: Finding, terms: tuple[int, ...]) -> tuple[int, ...]:
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
+
+    cosines = congruence(one.model.factors, other.model.factors)[list(terms)]
+    return tuple(linear_sum_assignment(np.abs(cosines), maximize=True)[1].tolist())

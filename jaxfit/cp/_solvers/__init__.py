@@ -1,0 +1,1 @@
+"""One driver, and the solvers that it runs."""

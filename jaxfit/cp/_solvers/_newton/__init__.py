@@ -1,0 +1,1 @@
+"""Newton's method, which also proves that a point is a minimum."""

@@ -1,0 +1,1 @@
+"""Hand-derived stand-ins for autodiff under least squares, which `checks/` holds against it."""
