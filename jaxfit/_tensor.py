@@ -1,7 +1,7 @@
 """An array with named, labelled modes: what readers return and what fits accept."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -9,13 +9,20 @@ import numpy as np
 
 from jaxfit._errors import InputError
 
+Labels = tuple[str, ...] | tuple[float, ...]
+
 
 @dataclass(frozen=True)
 class Mode:
-    """One mode's name, and a label for each of its levels (all text or all numbers), if any."""
+    """One mode's name, and a label for each of its levels (all text or all numbers), if any.
+
+    `metadata` has whatever else is known of the levels, such as each taxon's genus: a name, and
+    a value for each level, with "" or NaN where it is unknown. Equality ignores it.
+    """
 
     name: str
-    labels: tuple[str, ...] | tuple[float, ...] | None = None
+    labels: Labels | None = None
+    metadata: Mapping[str, Labels] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_numeric(self) -> bool:
@@ -26,6 +33,15 @@ class Mode:
         """The text that names a level: its label, or else its index."""
         label = level if self.labels is None else self.labels[level]
         return label if isinstance(label, str) else f"{label:.15g}"
+
+    def take(self, levels: Sequence[int]) -> "Mode":
+        """The mode with only these levels. Those without labels get their old indices, as text."""
+
+        def some(values: Any) -> Any:
+            return tuple(values[level] for level in levels)
+
+        labels = tuple(map(str, levels)) if self.labels is None else some(self.labels)
+        return Mode(self.name, labels, {name: some(v) for name, v in self.metadata.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,22 +90,44 @@ def mode_index(argument: str, mode: Any, modes: Sequence[Mode]) -> int:
     names = [m.name for m in modes]
     if isinstance(mode, str) and mode in names:
         return names.index(mode)
+    plain = [f"mode {n}" for n in range(len(modes))]
+    if isinstance(mode, str) and mode in plain:  # also once a reader has found it a name
+        return plain.index(mode)
     if isinstance(mode, Integral) and not isinstance(mode, bool) and 0 <= int(mode) < len(modes):
         return int(mode)
     named = [f"{n}" if name == f"mode {n}" else f"{n} ({name})" for n, name in enumerate(names)]
     raise InputError(f"{argument}: there is no mode {mode!r}. The modes are {', '.join(named)}.")
 
 
+def as_labels(vector: np.ndarray) -> Labels:
+    """A vector's entries as all numbers or all text, spelled alike whatever they came from."""
+    vector = vector.ravel()
+    if vector.dtype.kind in "iu" and (np.abs(vector.astype(float)) >= 2**53).any():
+        vector = vector.astype(str)  # codes too long for a float
+    if vector.dtype.kind in "iuf":
+        return tuple(float(str(entry)) for entry in vector)  # so that a float32 0.1 stays 0.1
+    if vector.dtype.kind == "M":
+        return tuple(np.datetime_as_string(vector, unit="auto").tolist())
+    return tuple(map(_as_text, vector if vector.dtype == object else vector.astype(str)))
+
+
+def _as_text(entry: Any) -> str:
+    if isinstance(entry, tuple):  # a level of a stacked dimension
+        return " / ".join(Mode("", as_labels(np.array([part]))).label(0) for part in entry)
+    if entry is None or (isinstance(entry, float) and np.isnan(entry)):
+        return ""
+    return (entry.decode(errors="replace") if isinstance(entry, bytes) else str(entry)).strip()
+
+
 def _xarray_mode(x: Any, dim: Any) -> Mode:
-    if dim not in x.coords:
-        return Mode(str(dim))
-    labels = np.asarray(x.coords[dim].values)
-    numeric = labels.dtype.kind in "iuf"
-    return Mode(str(dim), tuple(labels.astype(float if numeric else str).tolist()))
+    along = {name: as_labels(np.asarray(c)) for name, c in x.coords.items() if c.dims == (dim,)}
+    labels = along.pop(dim, None)
+    return Mode(str(dim), labels, {str(name): values for name, values in along.items()})
 
 
 def _checked_values(x: Any) -> np.ndarray:
     try:
+        x = _stacked_masks(x)
         raw = np.asarray(x)
     except ValueError as error:
         raise InputError("The data are ragged. Pad the short rows with NaN.") from error
@@ -103,6 +141,14 @@ def _checked_values(x: Any) -> np.ndarray:
             "Correct it, or set it to NaN to treat it as missing."
         )
     return values
+
+
+def _stacked_masks(x: Any) -> Any:
+    """Nested lists that hold masked arrays as one masked array. NumPy would drop their masks."""
+    if not isinstance(x, list | tuple):
+        return x
+    parts = [_stacked_masks(part) for part in x]
+    return np.ma.stack(parts) if any(isinstance(p, np.ma.MaskedArray) for p in parts) else x
 
 
 def _as_float(raw: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "R
     from jaxfit.data._writing import write_file
 
     missing, modelled = np.isnan(prepared.tensor), prepared.undo(cp.fill(prepared.tensor, result))
-    values = np.where(missing, modelled, _source.read(args))
+    values = np.where(missing, modelled, prepared._measured(_source.read(args)))
     file = io.BytesIO()
     if args.fill.suffix.lower() == ".npy":
         np.save(file, values)

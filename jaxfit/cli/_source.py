@@ -3,11 +3,16 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from jaxfit.cli import _choosing
+
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
 
 _READING = ("variable", "modes", "sheet", "decimal", "encoding", "included_only")
-_PREPROCESSING = ("center", "scale", "rayleigh", "raman", "emission", "excitation")
+_PREPROCESSING = (
+    *("center", "scale", "rayleigh", "raman", "emission", "excitation"),
+    *("transform", "clr_mode", "pseudocount"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +31,9 @@ def load(args: argparse.Namespace) -> "Preprocessed":
     """The tensor that the arguments name, preprocessed as they ask."""
     from jaxfit import data
 
-    return data.preprocess(read(args), **{name: getattr(args, name) for name in _PREPROCESSING})
+    tensor = read(args)
+    keywords = {name: getattr(args, name) for name in _PREPROCESSING}
+    return data.preprocess(tensor, **keywords, **_choosing.keywords(args, tensor.modes))
 
 
 def read(args: argparse.Namespace) -> "Tensor":
@@ -49,9 +56,14 @@ def modes(text: str) -> list[int | str]:
 
 def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
     about = (
-        "Modes go by name, or by index from 0. Masking comes first, then centring, then scaling."
+        "Modes go by name, or by index from 0. The order is: choosing levels, masking, the "
+        "transform, dropping rare levels, centring, scaling."
     )
     add = parser.add_argument_group("preprocessing", about).add_argument
+    _choosing.add_arguments(add)
+    add("--transform", choices=["log1p", "sqrt", "clr"], help="clr is the centred log-ratio")
+    add("--clr-mode", type=mode, metavar="MODE", help="the parts of a composition, such as taxon")
+    add("--pseudocount", type=float, metavar="C", help="what clr adds to each entry (default: 1)")
     several = {"type": modes, "action": "extend", "metavar": "MODES"}
     add("--center", **several, help="subtract the mean across each of these modes, such as 0,1")
     add("--scale", **several, help="divide each slice of these modes by its root mean square")

@@ -113,6 +113,14 @@ class Dialect:
         fractions = {text: n for text, n in zip(texts, numbers, strict=True) if n % 1}
         return numbers if len(set(fractions.values())) == len(fractions) else texts
 
+    def annotations(self, cells: Sequence[Cell]) -> tuple[float, ...] | tuple[str, ...]:
+        """Like `labels`, for metadata, which may have gaps among its numbers."""
+        known = self.labels([cell for cell in cells if not is_missing(cell)])
+        if not known or isinstance(known[0], str):
+            return tuple(map(as_text, cells))
+        numbers = iter(known)
+        return tuple(math.nan if is_missing(cell) else float(next(numbers)) for cell in cells)
+
     def _decimal_mark(self, texts: Iterable[str]) -> str | None:
         """The mark that the numbers show, or that the separator implies. `None` if neither does."""
         doubtful, has_hundreds = set(), False

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, import_extra
-from jaxfit._tensor import Mode, Tensor, as_tensor
+from jaxfit._tensor import Mode, Tensor, as_labels, as_tensor
 from jaxfit.data._options import Options
-from jaxfit.data._variables import as_labels
 
 _LOADERS = {
     "covid": "load_covid19_serology",

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from jaxfit.cp import Diagnosis, Result, Scores, StandardErrors
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)  # a number, however it is read
 
 
 def export(path: PathLike, result: "Result", *, overwrite: bool = False) -> Path:
@@ -30,13 +32,15 @@ def export(path: PathLike, result: "Result", *, overwrite: bool = False) -> Path
 def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors") -> bytes:
     """The content of the file that `export` writes, or standard errors in the same layout."""
     header, weights = _term_names(len(model.weights)), ["weights", "", *model.weights.tolist()]
-    return _csv([["mode", "label", *header], weights, *_level_rows(modes, model.factors)])
+    about = _metadata_names(modes)
+    top = [["mode", "label", *header, *about], weights + [""] * len(about)]
+    return _csv([*top, *_level_rows(modes, model.factors)])
 
 
 def slices_csv(modes: Sequence[Mode], diagnosis: "Diagnosis") -> bytes:
     pairs = zip(diagnosis.residuals, diagnosis.leverage, strict=True)
     rows = _level_rows(modes, [np.column_stack(pair) for pair in pairs])
-    return _csv([["mode", "label", "residual", "leverage"], *rows])
+    return _csv([["mode", "label", "residual", "leverage", *_metadata_names(modes)], *rows])
 
 
 def scores_csv(scores: "Scores") -> bytes:
@@ -65,11 +69,21 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def _level_rows(modes: Sequence[Mode], blocks: Sequence[Any]) -> list[list[Any]]:
+    """A row for each level: its mode, its label, its numbers, and then its metadata."""
+    about = _metadata_names(modes)
     return [
-        [mode.name, label, *row]
-        for mode, block in zip(modes, blocks, strict=True)
-        for label, row in zip(_labels(mode, len(block)), np.asarray(block).tolist(), strict=True)
+        [mode.name, label, *block[level].tolist(), *_metadata(mode, level, about)]
+        for mode, block in zip(modes, map(np.asarray, blocks), strict=True)
+        for level, label in enumerate(_labels(mode, len(block)))
     ]
+
+
+def _metadata_names(modes: Sequence[Mode]) -> list[str]:
+    return list(dict.fromkeys(name for mode in modes for name in mode.metadata))
+
+
+def _metadata(mode: Mode, level: int, names: Sequence[str]) -> list[Any]:
+    return [mode.metadata[name][level] if name in mode.metadata else "" for name in names]
 
 
 def _labels(mode: Mode, levels: int) -> Sequence[Any]:
@@ -78,7 +92,8 @@ def _labels(mode: Mode, levels: int) -> Sequence[Any]:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
+        is_formula = value.lstrip().startswith(_FORMULA_STARTS) and not _NEGATIVE.fullmatch(value)
+        return f"'{value}" if is_formula else value
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
     return value

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._tensor import Labels, Mode, Tensor
 from jaxfit.data import _roles
 from jaxfit.data._cells import Dialect, as_text, mixed_labels
 from jaxfit.data._columns import Column, column, relabelled, row_keys
@@ -51,8 +51,11 @@ def read_long_sheet(sheet: Sheet, options: Options) -> Tensor:
 
 def long_tensor(table: LongTable, options: Options) -> Tensor:
     """The tensor with each row's value in its cell, and NaN in the cells that have no row."""
-    values, modes, notices = _assign_roles(table, options)
+    values, modes, is_guess = _assign_roles(table, options)
+    others = [c for c in table.columns if c is not values and c not in modes]
     modes = [_levels(mode, table) for mode in modes]
+    metadata = [_metadata(mode, others, table.dialect) for mode in modes]
+    notices = _role_notices(values, others, metadata, is_guess, table, options)
     numbers = table.dialect.values(values.cells, lambda n: table.place(values.first_row(n), values))
     if np.isnan(numbers).all():
         raise InputError(f"{table.where}: column {values.name!r} has no numbers. Fill it in.")
@@ -63,12 +66,12 @@ def long_tensor(table: LongTable, options: Options) -> Tensor:
         notices.append(f"{absent:,} of {array.size:,} cells have no row, and count as missing.")
     for mode in modes:
         notices += [*_similar_levels(mode), *mixed_labels(mode.name, mode.cells)]
-    named = (Mode(mode.name or f"mode {n}", tuple(mode.cells)) for n, mode in enumerate(modes))
+    named = (Mode(m.name or f"mode {n}", tuple(m.cells), metadata[n]) for n, m in enumerate(modes))
     return Tensor(array, tuple(named), tuple(notices))
 
 
-def _assign_roles(table: LongTable, options: Options) -> tuple[Column, list[Column], list[str]]:
-    """The column of values, the columns that are modes, and notices of what was decided."""
+def _assign_roles(table: LongTable, options: Options) -> tuple[Column, list[Column], bool]:
+    """The column of values, the columns that are modes, and whether the first was inferred."""
     where, columns = table.where, table.columns
     chosen = [_roles.named_column(name, columns, "modes", where) for name in options.modes or ()]
     values = None
@@ -82,8 +85,17 @@ def _assign_roles(table: LongTable, options: Options) -> tuple[Column, list[Colu
     rest = [c for c in free if c is not values]
     modes = chosen or _roles.mode_columns(rest)
     _require_a_grid(modes, table, is_guess)
-    unused = [] if chosen else [c.name for c in rest if c not in modes]
-    return values, modes, _role_notices(values, unused, is_guess, table)
+    return values, modes, is_guess
+
+
+def _metadata(mode: Column, others: list[Column], dialect: Dialect) -> dict[str, Labels]:
+    """The columns that vary, but never within one level of `mode`."""
+    first_rows = np.unique(mode.codes, return_index=True)[1]
+    return {
+        c.name: dialect.annotations([c.cells[code] for code in c.codes[first_rows]])
+        for c in others
+        if c.name and 1 < c.size <= mode.size and (c.codes == c.codes[first_rows][mode.codes]).all()
+    }
 
 
 def _require_enough(
@@ -96,8 +108,22 @@ def _require_enough(
         raise InputError(f"{table.where} has too few columns: {names}. {_roles.LAYOUTS}")
 
 
-def _role_notices(values: Column, unused: list[str], is_guess: bool, table: LongTable) -> list[str]:
+def _role_notices(
+    values: Column,
+    others: list[Column],
+    metadata: list[dict[str, Labels]],
+    is_guess: bool,
+    table: LongTable,
+    options: Options,
+) -> list[str]:
     notices = []
+    kept = list(dict.fromkeys(name for columns in metadata for name in columns))
+    candidates = [] if options.modes else _roles.without_row_names(table.columns)
+    unused = [c.name for c in others if c in candidates and c.name not in kept]
+    if kept and not options.modes:
+        notices.append(
+            f"These columns describe a mode's levels, and are its metadata: {listed(kept)}."
+        )
     if is_guess and values is not table.columns[-1]:
         notices.append(f"The values were taken from column {values.name!r}.")
     if unused:

@@ -1,16 +1,17 @@
 """MATLAB files: plain arrays, the N-way toolbox's unfolded ones, and PLS_Toolbox DataSets."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._tensor import Labels, Mode, Tensor, as_labels
 from jaxfit.data._damage import reading
 from jaxfit.data._matfile import mat_variables
 from jaxfit.data._options import Options, option
-from jaxfit.data._variables import Variable, as_labels, choose, with_axes
+from jaxfit.data._variables import Variable, choose, with_axes
 
 _Variables = dict[str, Variable]
 
@@ -63,7 +64,20 @@ def _dataset_mode(fields: _Variables, n: int, size: int) -> Mode:
     axes = [field for field in ("label", "axisscale") if _cell(fields, field, n).size == size]
     titles = [_cell(fields, "title", n), *(_cell(fields, field, n, 1) for field in axes)]
     name = next((str(title.flat[0]).strip() for title in titles if title.size), f"mode {n}")
-    return Mode(name, as_labels(_cell(fields, axes[0], n)) if axes else None)
+    labels = as_labels(_cell(fields, axes[0], n)) if axes else None
+    others = [(field, 0) for field in axes[1:]] + [("class", 0)]
+    others += [(f, k) for f in ("label", "axisscale", "class") for k in range(1, _sets(fields, f))]
+    metadata: dict[str, Labels] = {}
+    for field, k in others:
+        if (values := _cell(fields, field, n, 0, k)).size == size:
+            title = "".join(map(str, _cell(fields, field, n, 1, k).flat)).strip() or field
+            metadata[f"{title} {k + 1}" if title in metadata else title] = as_labels(values)
+    return Mode(name, labels, metadata)
+
+
+def _sets(fields: _Variables, field: str) -> int:
+    """How many alternative sets of labels, scales or classes a field has."""
+    return fields[field].shape[2] if field in fields and len(fields[field].shape) == 3 else 1
 
 
 def _included(fields: _Variables, n: int, size: int) -> np.ndarray:
@@ -73,16 +87,16 @@ def _included(fields: _Variables, n: int, size: int) -> np.ndarray:
     return levels - 1 if levels.size else np.arange(size)
 
 
-def _cell(fields: _Variables, field: str, row: int, column: int = 0) -> np.ndarray:
-    """One cell of a field's first set, or an empty array if there is none."""
+def _cell(fields: _Variables, field: str, row: int, column: int = 0, k: int = 0) -> np.ndarray:
+    """One cell of a field's set `k`, or an empty array if there is none."""
     cells = fields[field].load() if field in fields else np.empty((0, 0))
     cells = cells.reshape(-1, 1) if cells.ndim == 1 else cells
     if row >= cells.shape[0] or column >= cells.shape[1]:
         return np.empty(0)
-    cell = np.asarray(cells[row, column] if cells.ndim == 2 else cells[row, column, 0])
+    cell = np.asarray(cells[row, column] if cells.ndim == 2 else cells[row, column, k])
     return np.array(["".join(line.ravel()) for line in cell.flat]) if cell.dtype == object else cell
 
 
 def _some_levels(mode: Mode, levels: np.ndarray) -> Mode:
-    labels = None if mode.labels is None else as_labels(np.array(mode.labels)[levels])
-    return Mode(mode.name, labels)
+    some = mode.take(levels.tolist())
+    return some if mode.labels else replace(some, labels=None)

@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxfit._errors import import_extra
-from jaxfit._tensor import Mode, Tensor, as_tensor
+from jaxfit._tensor import Tensor, as_tensor
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options
-from jaxfit.data._variables import as_labels, choose
+from jaxfit.data._variables import choose
 
 
 def read_netcdf(path: Path, options: Options) -> Tensor:
@@ -30,10 +28,8 @@ def read_xarray(source: Any, where: str, options: Options) -> Tensor:
     options.allow("netCDF or xarray data", "variable")
     if hasattr(source, "data_vars"):
         shapes = {name: array.shape for name, array in source.data_vars.items()}
-        source = source[choose(shapes, options.variable, where)]
+        name = choose(shapes, options.variable, where)
+        # Vectors along its dimensions describe their levels, whether or not they are coordinates.
+        source = source.set_coords([n for n in shapes if len(shapes[n]) == 1 and n != name])[name]
     require_room(source.shape, where)
-    modes = tuple(
-        Mode(str(dim), as_labels(np.asarray(source[dim])) if dim in source.coords else None)
-        for dim in source.dims
-    )
-    return as_tensor(Tensor(source.values, modes))
+    return as_tensor(source)

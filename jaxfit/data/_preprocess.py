@@ -1,16 +1,20 @@
-"""Masking, centring and scaling that can be undone, and repeated on new samples."""
+"""The steps between reading and fitting, which can be undone, and repeated on new samples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxfit._align import aligned, with_axes_of
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor, as_tensor, mode_index
 from jaxfit.data._moments import mean_across, rms_within
 from jaxfit.data._options import listed
 from jaxfit.data._scatter import scatter_mask, wavelength_modes
+from jaxfit.data._select import Selection, chosen, losses, nonzero_shares, prevalent
+from jaxfit.data._transform import Transform, transform_named
 
 _Modes = int | str | Iterable[int | str] | None
 _ROUNDING = 16 * np.finfo(np.float64).eps
@@ -27,6 +31,9 @@ class Preprocessed:
         scale: The modes scaled within, in order.
         scales: The divisors, one array for each of `scale`.
         mask: True where scatter was set to missing, or `None`.
+        selection: The levels that `exclude` and `crop` kept, or `None` if they dropped none.
+        transform: The transform, or `None`.
+        prevalent: The levels that `prevalence` then kept, or `None` if it dropped none.
     """
 
     tensor: Tensor
@@ -35,11 +42,15 @@ class Preprocessed:
     scale: tuple[int, ...] = ()
     scales: tuple[np.ndarray, ...] = ()
     mask: np.ndarray | None = None
+    selection: Selection | None = None
+    transform: Transform | None = None
+    prevalent: Selection | None = None
 
     def undo(self, values: Any) -> np.ndarray:
         """`values`, such as a fitted model's, in the units of the original data.
 
         An entry is NaN if its mean is unknown, because all that it averages was missing.
+        Dropped levels do not come back.
         """
         restored = np.array(values, dtype=np.float64)
         if restored.shape != self.tensor.shape:
@@ -51,44 +62,53 @@ class Preprocessed:
             restored *= divisor
         for offset in reversed(self.offsets):
             restored += offset
-        return restored
+        return restored if self.transform is None else self.transform.inverse(restored)
 
     def apply(self, new_samples: Any, mode: int | str = 0) -> Tensor:
         """New levels of `mode`, treated as the original ones were.
 
-        They get the stored mask, means across `mode` and scales of the other modes. A step that
-        works inside one sample (centring across another mode, or scaling within `mode`) uses
-        the new sample's own numbers. A single sample may come without the axis of `mode`.
+        Their modes and levels are lined up by name and label. The other modes lose the levels
+        that were dropped, and `mode` loses none, so samples that were excluded can be scored.
+        They get the stored mask, transform, means across `mode` and scales of the other modes.
+        A step that works inside one sample (centring across another mode, or scaling within
+        `mode`) uses the new sample's own numbers. A single sample may come without its axis.
         """
         along = mode_index("mode", mode, self.tensor.modes)
+        self._check_takes_new_levels(along)
         new = self._lined_up(new_samples, along)
-        values = _masked_copy(new.values, self.mask)
+        new = replace(new, values=_masked_copy(new.values, self.mask))
+        new = new if self.transform is None else self.transform.forward(new)[0]
+        new = new if self.prevalent is None else self.prevalent.narrow(new, along)
+        values = new.values
         for n, offset in zip(self.center, self.offsets, strict=True):
             values -= offset if n == along else mean_across(values, n)
         for n, divisor in zip(self.scale, self.scales, strict=True):
             values /= _divisors(rms_within(values, n)) if n == along else divisor
-        return replace(new, values=values)
+        return new
 
-    def _lined_up(self, new_samples: Any, along: int) -> Tensor:
-        modes, shape = self.tensor.modes, self.tensor.shape
+    def _measured(self, source: Any) -> Tensor:
+        """The data that were preprocessed, on the grid of `tensor` and in the units of `undo`."""
+        kept = self._lined_up(source, None)
+        return kept if self.prevalent is None else self.prevalent.narrow(kept)
+
+    def _check_takes_new_levels(self, along: int) -> None:
+        mode = f"Mode {along} ({self.tensor.modes[along].name})"
         if self.mask is not None and self.mask.shape[along] > 1:
-            raise InputError(
-                f"Mode {along} ({modes[along].name}) holds the wavelengths that place the scatter "
-                "mask, so it cannot take new levels. Give the mode of the samples."
-            )
-        if np.ndim(new_samples) == len(shape) - 1:
-            new_samples = np.expand_dims(np.asanyarray(new_samples), along)
-        new = as_tensor(new_samples)
-        if new.shape[:along] + new.shape[along + 1 :] != shape[:along] + shape[along + 1 :]:
-            raise InputError(
-                f"The new samples have shape {new.shape}, and must match the original {shape} in "
-                f"every mode but {along}. Put them on the same grid, with NaN where unmeasured."
-            )
-        lined_up = [
-            Mode(old.name, given.labels) if n == along else _same_levels(old, given)
-            for n, (old, given) in enumerate(zip(modes, new.modes, strict=True))
-        ]
-        return replace(new, modes=tuple(lined_up))
+            role = "the wavelengths that place the scatter mask"
+        elif self.transform is not None and self.transform.mode == along:
+            role = "the parts of each composition"
+        else:
+            return
+        raise InputError(
+            f"{mode} holds {role}, so it cannot take new levels. Give the mode of the samples."
+        )
+
+    def _lined_up(self, new_samples: Any, along: int | None) -> Tensor:
+        """On the grid that the data had before the rare levels were dropped."""
+        grid = self.prevalent or self.tensor
+        new = with_axes_of(new_samples, grid.modes, along)
+        new = new if self.selection is None else self.selection.narrow(new, along)
+        return aligned(new, grid.modes, grid.shape, along)
 
 
 def preprocess(
@@ -100,8 +120,16 @@ def preprocess(
     raman: float | None = None,
     emission: int | str | None = None,
     excitation: int | str | None = None,
+    exclude: Mapping[Any, Any] | None = None,
+    crop: Mapping[Any, Any] | None = None,
+    transform: str | None = None,
+    clr_mode: int | str | None = None,
+    pseudocount: float | None = None,
+    prevalence: Mapping[Any, float] | None = None,
 ) -> Preprocessed:
-    """Mask scatter, then centre, then scale. Missing entries stay missing, and `x` is unchanged.
+    """Choose levels, mask scatter, transform, drop rare levels, centre and scale, in that order.
+
+    Missing entries stay missing, and `x` is unchanged.
 
     Args:
         x: A `Tensor`, an `xarray.DataArray` or any array with three or more modes.
@@ -112,6 +140,13 @@ def preprocess(
         raman: Mask emission within this many nm of water's Raman line.
         emission: The emission mode, if its name or wavelengths do not show it.
         excitation: The excitation mode, likewise.
+        exclude: For a mode, the labels of the levels to drop, or their indices if it has none.
+        crop: For a mode with a numeric axis, the lowest and highest label to keep.
+        transform: `"log1p"`, `"sqrt"`, or `"clr"`, the centred log-ratio.
+        clr_mode: The mode that holds the parts of each composition, such as the taxa.
+        pseudocount: What `"clr"` adds to every entry first. The default is 1.
+        prevalence: For a mode, the share of a level's observed entries that must be non-zero,
+            before the transform, for it to be kept.
 
     >>> x = np.arange(8.0).reshape(2, 2, 2)
     >>> prepared = preprocess(x, center=0, scale=2)
@@ -122,17 +157,48 @@ def preprocess(
     """
     tensor = as_tensor(x)
     center, scale = _indices("center", center, tensor.modes), _indices("scale", scale, tensor.modes)
+    function = transform_named(transform, clr_mode, pseudocount, tensor.modes)
+    selection = chosen(tensor.modes, tensor.shape, exclude, crop)
+    tensor = _noting(
+        selection.narrow(tensor) if selection else tensor, losses(selection, "Left out")
+    )
     mask, notices = _scatter(tensor, rayleigh, raman, emission, excitation)
-    if mask is None and not center and not scale:
-        return Preprocessed(tensor)
-    values = _masked_copy(tensor.values, mask)
+    if mask is not None or center or scale:  # the one copy, which later steps work in
+        tensor = _noting(replace(tensor, values=_masked_copy(tensor.values, mask)), notices)
+    shares = partial(nonzero_shares, tensor.values)
+    common = prevalent(tensor.modes, tensor.shape, prevalence, shares)
+    if function is not None:
+        tensor, function = function.forward(tensor)
+        tensor = _noting(tensor, [function.describe(tensor.modes)])
+    if common is not None:
+        tensor, function = _without_rare(tensor, common, mask), function and function.of(common)
+    tensor, offsets, scales = _standardised(tensor, center, scale)
+    return Preprocessed(tensor, center, offsets, scale, scales, mask, selection, function, common)
+
+
+def _noting(tensor: Tensor, notices: Sequence[str]) -> Tensor:
+    return replace(tensor, notices=(*tensor.notices, *notices))
+
+
+def _without_rare(tensor: Tensor, common: Selection, mask: np.ndarray | None) -> Tensor:
+    for n in (n for n in common.narrowed if mask is not None and mask.shape[n] > 1):
+        raise InputError(
+            f"prevalence: {tensor.modes[n].name} holds the wavelengths that place the scatter "
+            "mask. Choose its levels with crop or exclude."
+        )
+    return _noting(common.narrow(tensor), losses(common, "Left out as rare"))
+
+
+def _standardised(
+    tensor: Tensor, center: Sequence[int], scale: Sequence[int]
+) -> tuple[Tensor, tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """Centre and scale in place. Returns the means and the divisors too."""
+    values = tensor.values
     noise = [_ROUNDING * rms_within(values, n) if center else 0.0 for n in scale]
     offsets = tuple(_center(values, n, tensor.modes[n]) for n in center)
     for n, floor in zip(scale, noise, strict=True):
-        notices += _clear_flat_slices(values, n, floor, tensor.modes[n])
-    scales = tuple(_scale(values, n) for n in scale)
-    prepared = Tensor(values, tensor.modes, (*tensor.notices, *notices))
-    return Preprocessed(prepared, center, offsets, scale, scales, mask)
+        tensor = _noting(tensor, _clear_flat_slices(values, n, floor, tensor.modes[n]))
+    return tensor, offsets, tuple(_scale(values, n) for n in scale)
 
 
 def _indices(argument: str, given: _Modes, modes: Sequence[Mode]) -> tuple[int, ...]:
@@ -196,13 +262,3 @@ def _scale(values: np.ndarray, n: int) -> np.ndarray:
 
 def _divisors(rms: np.ndarray) -> np.ndarray:
     return np.where(rms > 0, rms, 1.0)
-
-
-def _same_levels(old: Mode, new: Mode) -> Mode:
-    for level in range(len(old.labels or ()) if new.labels else 0):
-        if old.label(level) != new.label(level):
-            raise InputError(
-                f"Level {level} of {old.name} is {new.label(level)!r} in the new samples and "
-                f"{old.label(level)!r} in the original. Give the same labels in the same order."
-            )
-    return old

@@ -1,11 +1,11 @@
 """Saved results: a .npz archive of plain arrays and one JSON header. Nothing is pickled.
 
-Every later release must open version 1, so a change to what is written needs a new version.
+`_format` lists what is written. Every release must open the versions of all earlier ones.
 """
 
 import io
 import json
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,8 @@ import numpy as np
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._tensor import Tensor
+from jaxfit.data import _format
 from jaxfit.data._damage import reading
 from jaxfit.data._preprocess import Preprocessed
 from jaxfit.data._writing import PathLike, write_file
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from jaxfit.cp import Result
 
 RESULT_FILE = "result.npz"  # its name in a folder of results
-_FORMAT, _VERSION = "jaxfit-result", 1
+_FORMAT, _VERSION = "jaxfit-result", 2
 
 
 class Saved(NamedTuple):
@@ -62,8 +63,13 @@ def load(path: PathLike) -> Saved:
     with reading(path, "a saved result"), path.open("rb") as file:
         arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
         header = _checked_header(arrays, path)
-        result = _result(header, arrays)
-        return Saved(result, _preprocessing(header["preprocessing"], arrays, result))
+        header = _format.from_version_1(header) if header["version"] == 1 else header
+        result = _format.models()[header["model"]].read(header, arrays)
+        _check_shapes(result)
+        steps = _format.PREPROCESSING.read(header["preprocessing"], arrays)
+        steps = replace(steps, tensor=_no_steps(result).tensor)
+        _check_steps(steps)
+        return Saved(result, steps)
 
 
 def saved_bytes(result: "Result", preprocessing: Preprocessed | None) -> bytes:
@@ -74,35 +80,19 @@ def saved_bytes(result: "Result", preprocessing: Preprocessed | None) -> bytes:
             f"The preprocessing is of data with shape {steps.tensor.shape}, and the result has "
             f"shape {result.shape}. Give the preprocessing of the data that were fitted."
         )
-    arrays: dict[str, Any] = {"weights": result.weights, "sizes": result.sizes}
-    groups = {"factor": result.factors, "offset": steps.offsets, "scale": steps.scales}
-    arrays |= {f"{kind}_{n}": a for kind, group in groups.items() for n, a in enumerate(group)}
-    arrays |= {} if steps.mask is None else {"mask": steps.mask}
-    header = json.dumps(_header(result, steps), default=lambda number: number.item())
-    file = io.BytesIO()
-    np.savez_compressed(file, header=np.array(header.encode()), **arrays)
-    return file.getvalue()
-
-
-def _header(result: "Result", steps: Preprocessed) -> dict[str, Any]:
-    return {
+    name, model = next((n, m) for n, m in _format.models().items() if isinstance(result, m.of))
+    arrays: dict[str, Any] = {}
+    header = {
         "format": _FORMAT,
         "version": _VERSION,
         "written_by": f"jaxfit {__version__}",
-        "verdict": result.verdict,
-        "reason": result.reason,
-        "error": result.error,
-        "agreeing": result.agreeing,
-        "limit": result.limit and asdict(result.limit),
-        "options": asdict(result.options),
-        "modes": [asdict(mode) for mode in result.modes],
-        "notices": result.notices,
-        "preprocessing": {
-            "center": steps.center,
-            "scale": steps.scale,
-            "mask": steps.mask is not None,
-        },
+        "model": name,
+        **model.write(result, arrays),
+        "preprocessing": _format.PREPROCESSING.write(steps, arrays),
     }
+    file = io.BytesIO()
+    np.savez_compressed(file, header=np.array(json.dumps(header).encode()), **arrays)
+    return file.getvalue()
 
 
 def _checked_header(arrays: Any, path: Path) -> dict[str, Any]:
@@ -117,50 +107,26 @@ def _checked_header(arrays: Any, path: Path) -> dict[str, Any]:
     return header
 
 
-def _result(header: dict[str, Any], arrays: Any) -> "Result":
-    from jaxfit.cp._result import Limit, Options, Result, Verdict  # Reading data needs no JAX.
-
-    modes = tuple(Mode(**_tuples(mode)) for mode in header["modes"])
-    result = Result(
-        verdict=Verdict(header["verdict"]),
-        weights=arrays["weights"],
-        factors=tuple(arrays[f"factor_{n}"] for n in range(len(modes))),
-        error=float(header["error"]),
-        sizes=arrays["sizes"],
-        limit=header["limit"] and Limit(**_tuples(header["limit"])),
-        reason=header["reason"],
-        agreeing=header["agreeing"],
-        options=Options(**_tuples(header["options"])),
-        modes=modes,
-        notices=tuple(header["notices"]),
-    )
-    _check_shapes(result)
-    return result
-
-
 def _check_shapes(result: "Result") -> None:
     terms = {result.weights.shape, result.sizes.shape, *(f.shape[1:] for f in result.factors)}
     levels = zip(result.modes, result.shape, strict=True)
-    if terms != {(result.options.rank,)} or any(m.labels and len(m.labels) != n for m, n in levels):
+    is_labelled = all(len(v) == n for m, n in levels for v in (m.labels, *m.metadata.values()) if v)
+    if terms != {(result.options.rank,)} or not is_labelled:
         raise ValueError("the shapes of its parts disagree")
     if not all(np.isfinite(array).all() for array in (result.weights, *result.factors)):
         raise ValueError("its model holds numbers that are not finite")
 
 
-def _preprocessing(steps: dict[str, Any], arrays: Any, result: "Result") -> Preprocessed:
-    center, scale = tuple(steps["center"]), tuple(steps["scale"])
-    offsets = tuple(arrays[f"offset_{n}"] for n in range(len(center)))
-    scales = tuple(arrays[f"scale_{n}"] for n in range(len(scale)))
-    mask = arrays["mask"] if steps["mask"] else None
-    shapes = [array.shape for array in (*offsets, *scales, mask) if array is not None]
-    if np.broadcast_shapes(result.shape, *shapes) != result.shape:
+def _check_steps(steps: Preprocessed) -> None:
+    shape, last = steps.tensor.shape, steps.prevalent or steps.selection
+    arrays = (*steps.offsets, *steps.scales, steps.mask, steps.transform and steps.transform.means)
+    if (
+        np.broadcast_shapes(shape, *(a.shape for a in arrays if a is not None)) != shape
+        or (len(steps.center), len(steps.scale)) != (len(steps.offsets), len(steps.scales))
+        or (last is not None and tuple(map(len, last.kept)) != shape)
+    ):
         raise ValueError("its preprocessing does not fit its model")
-    return Preprocessed(_no_steps(result).tensor, center, offsets, scale, scales, mask)
 
 
 def _no_steps(result: "Result") -> Preprocessed:
     return Preprocessed(Tensor(np.broadcast_to(np.nan, result.shape), result.modes))
-
-
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

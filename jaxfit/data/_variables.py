@@ -8,11 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._tensor import Mode, Tensor, as_labels
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed, option
-
-Labels = tuple[str, ...] | tuple[float, ...]
 
 _NAMED_AS_AXIS = re.compile(r"ax$|axis|label|name|wave", re.IGNORECASE)
 _NOT_AN_AXIS = re.compile(r"^(readme|notes?|comments?|description|shape|dims?|DimX)$", re.I)
@@ -52,39 +50,35 @@ def choose(shapes: Mapping[str, tuple[int, ...]], wanted: str | None, where: obj
 
 
 def with_axes(values: np.ndarray, variables: Mapping[str, Variable]) -> Tensor:
-    """`values`, with each mode named and labelled by the vector that can only be its axis."""
-    axes = _possible_axes(variables, values.shape)
+    """`values`, with each mode labelled by the vector that can only be its axis.
+
+    The other vectors that can belong to no other mode are its metadata.
+    """
+    vectors = {
+        name: vector
+        for name, v in variables.items()
+        if v.is_vector and max(v.shape) in values.shape and not _NOT_AN_AXIS.match(name)
+        if (vector := v.load().ravel()).dtype.kind in "biufUSM"
+    }
     modes, unused = [], []
     for n, size in enumerate(values.shape):
-        names = [name for name, labels in axes.items() if len(labels) == size]
+        along = {name: as_labels(v) for name, v in vectors.items() if len(v) == size}
+        names = [name for name in along if _may_be_axis(name, vectors[name])]
         names = [name for name in names if _NAMED_AS_AXIS.search(name)] or names
-        certain = len(names) == 1 and values.shape.count(size) == 1
-        modes.append(Mode(names[0], axes[names[0]]) if certain else Mode(f"mode {n}"))
-        unused += [] if certain else names
+        if values.shape.count(size) > 1:
+            modes.append(Mode(f"mode {n}"))
+            unused += names
+            continue
+        # Of a taxon and its genus, only the first can tell the levels apart.
+        names = [name for name in names if len(set(along[name])) == size] or names
+        name = names[0] if len(names) == 1 else f"mode {n}"
+        modes.append(Mode(name, along.pop(name, None), along))
+        unused += [] if len(names) == 1 else names
     notice = (
         f"{listed(dict.fromkeys(unused))} may be axes, but their lengths do not show which "
         "belongs to which mode, so they are not used as labels."
     )
     return Tensor(values, tuple(modes), (notice,) if unused else ())
-
-
-def as_labels(vector: np.ndarray) -> Labels:
-    """A vector's entries as all numbers or all text."""
-    if vector.dtype.kind in "iuf":
-        # By way of text, so that a float32 0.1 stays 0.1.
-        return tuple(float(str(entry)) for entry in vector.ravel())
-    if vector.dtype.kind == "M":
-        return tuple(np.datetime_as_string(vector.ravel(), unit="auto").tolist())
-    return tuple(entry.strip() for entry in vector.ravel().astype(str).tolist())
-
-
-def _possible_axes(variables: Mapping[str, Variable], shape: tuple[int, ...]) -> dict[str, Labels]:
-    vectors = {
-        name: variable.load()
-        for name, variable in variables.items()
-        if variable.is_vector and max(variable.shape) in shape and not _NOT_AN_AXIS.match(name)
-    }
-    return {name: as_labels(v) for name, v in vectors.items() if _may_be_axis(name, v.ravel())}
 
 
 def _may_be_axis(name: str, vector: np.ndarray) -> bool:

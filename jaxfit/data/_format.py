@@ -1,0 +1,72 @@
+"""What a saved result holds: the definition of the format that docs/saved-format.md describes.
+
+A field is saved only if it is listed here. To add one, list it, and give it a default in its
+class that is true of the files which lack it.
+"""
+
+from typing import Any
+
+from jaxfit._tensor import Mode
+from jaxfit.data._preprocess import Preprocessed
+from jaxfit.data._select import Selection
+from jaxfit.data._storage import Array, Each, Plain, Record, plain
+from jaxfit.data._transform import Transform
+
+MODES = Each(Record(Mode, plain("name", "labels", "metadata")))
+_SELECTION = Record(Selection, {"modes": MODES, **plain("shape", "kept")})
+
+PREPROCESSING = Record(
+    Preprocessed,
+    {
+        **plain("center", "scale"),
+        "offsets": Each(Array("offset")),
+        "scales": Each(Array("scale")),
+        "mask": Array("mask"),
+        "selection": _SELECTION,
+        "transform": Record(
+            Transform, {**plain("name", "mode", "pseudocount"), "means": Array("log_means")}
+        ),
+        "prevalent": _SELECTION,
+    },
+    unsaved={"tensor": None},
+)
+
+
+def models() -> dict[str, Record]:
+    """Each kind of result, by the name that the header's `model` gives it."""
+    from jaxfit.cp._result import Limit, Options, Result, Verdict  # Reading data needs no JAX.
+
+    limit = {
+        **plain("distance", "constant", "exponent", "terms"),
+    }
+    options = {
+        **plain("rank", "starts", "seed", "ridge", "bound", "nonnegative", "orthogonal", "fixed"),
+    }
+    result = {
+        **plain("reason", "agreeing", "notices"),
+        "verdict": Plain(Verdict),
+        "error": Plain(float),
+        "weights": Array("weights"),
+        "sizes": Array("sizes"),
+        "factors": Each(Array("factor")),
+        "limit": Record(Limit, limit),
+        "options": Record(Options, options),
+        "modes": MODES,
+    }
+    return {"cp": Record(Result, result)}
+
+
+def from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """The header as version 2 has it. Version 1 had the same arrays, and did not list them."""
+    steps = header["preprocessing"]
+
+    def names(stem: str, items: list[Any]) -> list[str]:
+        return [f"{stem}_{n}" for n in range(len(items))]
+
+    steps = steps | {
+        "offsets": names("offset", steps["center"]),
+        "scales": names("scale", steps["scale"]),
+        "mask": "mask" if steps["mask"] else None,
+    }
+    arrays = {"weights": "weights", "sizes": "sizes", "factors": names("factor", header["modes"])}
+    return header | arrays | {"model": "cp", "preprocessing": steps}
