@@ -1,5 +1,6 @@
 """An array with named, labelled modes: what readers return and what fits accept."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,6 +11,17 @@ import numpy as np
 from jaxfit._errors import InputError
 
 Labels = tuple[str, ...] | tuple[float, ...]
+
+SPARSE_KINDS = (
+    ("jaxfit._sparse", "SparseTensor"),
+    ("scipy.sparse", "sparray", "spmatrix"),
+    ("pyttb", "sptensor"),
+    ("jax.experimental.sparse", "BCOO"),
+)
+NEVER_DENSE = (
+    "This step needs every entry of the tensor, and sparse data are never made dense. If they fit "
+    "in memory, read them with --no-sparse (sparse=False in data.read)."
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,15 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
+    def _take(self, n: int, levels: Sequence[int]) -> "Tensor":
+        """With only these levels of mode `n`, in this order."""
+        modes = (*self.modes[:n], self.modes[n].take(levels), *self.modes[n + 1 :])
+        return Tensor(self.values.take(np.array(levels, int), axis=n), modes, self.notices)
+
+    def _transposed(self, order: Sequence[int]) -> "Tensor":
+        modes = tuple(self.modes[n] for n in order)
+        return Tensor(self.values.transpose(order), modes, self.notices)
+
 
 def as_tensor(x: Any) -> Tensor:
     """Check any array, `Tensor` or `xarray.DataArray`, and keep its names and labels."""
@@ -73,6 +94,12 @@ def modes_of(x: Any, ndim: int) -> tuple[Mode, ...]:
     if hasattr(x, "dims") and hasattr(x, "coords"):
         return tuple(_xarray_mode(x, dim) for dim in x.dims)
     return tuple(Mode(f"mode {n}") for n in range(ndim))
+
+
+def is_a(x: Any, library: str, *classes: str) -> bool:
+    """`isinstance`, without the cost of importing a library that the caller has not used."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(x, tuple(getattr(module, c) for c in classes))
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -126,13 +153,17 @@ def _xarray_mode(x: Any, dim: Any) -> Mode:
 
 
 def _checked_values(x: Any) -> np.ndarray:
+    if is_a(x, "pyttb", "tensor"):
+        x = x.data
+    if any(is_a(x, *kind) for kind in SPARSE_KINDS):
+        raise InputError(NEVER_DENSE)
     try:
         x = _stacked_masks(x)
         raw = np.asarray(x)
     except ValueError as error:
         raise InputError("The data are ragged. Pad the short rows with NaN.") from error
     check_shape(raw.shape)
-    values = _as_float(raw)
+    values = real_numbers(raw)
     if isinstance(x, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(x), np.nan, values)
     if np.isinf(values).any():
@@ -151,7 +182,8 @@ def _stacked_masks(x: Any) -> Any:
     return np.ma.stack(parts) if any(isinstance(p, np.ma.MaskedArray) for p in parts) else x
 
 
-def _as_float(raw: np.ndarray) -> np.ndarray:
+def real_numbers(raw: np.ndarray) -> np.ndarray:
+    """`raw` as float64, unless it holds anything but real numbers."""
     if raw.dtype.kind == "c":
         raise InputError(
             f"The data are complex, as at {_first(np.imag(raw) != 0)}, and only real data can be "

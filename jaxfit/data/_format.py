@@ -34,7 +34,8 @@ PREPROCESSING = Record(
 
 def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
-    from jaxfit.cp._result import Limit, Options, Result, Verdict  # Reading data needs no JAX.
+    # Imported here, since reading data needs no JAX.
+    from jaxfit.cp._present._result import Limit, Options, Result, Verdict
 
     limit = {
         **plain("distance", "constant", "exponent", "terms"),

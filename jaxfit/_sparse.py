@@ -1,0 +1,118 @@
+"""A tensor of which only the non-zero entries are stored. It is never made dense."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit._tensor import NEVER_DENSE, SPARSE_KINDS, Mode, check_shape, is_a, real_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class SparseTensor:
+    """Entry `indices[e]` holds `values[e]`. Every other entry is zero, and none is missing.
+
+    Attributes:
+        indices: Integers of shape (non-zeros, modes), from 0. No row repeats.
+        values: Finite float64 of shape (non-zeros,).
+        shape: The number of levels of each mode.
+        modes: Their names and labels.
+        notices: What the user should know.
+    """
+
+    indices: np.ndarray
+    values: np.ndarray
+    shape: tuple[int, ...]
+    modes: tuple[Mode, ...]
+    notices: tuple[str, ...] = ()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise InputError(NEVER_DENSE)
+
+    def _take(self, n: int, levels: Sequence[int]) -> "SparseTensor":
+        """With only these levels of mode `n`, in this order."""
+        place = np.full(self.shape[n], -1, self.indices.dtype)
+        place[list(levels)] = np.arange(len(levels))
+        kept = place[self.indices[:, n]] >= 0
+        indices = self.indices[kept]
+        indices[:, n] = place[indices[:, n]]
+        shape = (*self.shape[:n], len(levels), *self.shape[n + 1 :])
+        modes = (*self.modes[:n], self.modes[n].take(levels), *self.modes[n + 1 :])
+        return SparseTensor(indices, self.values[kept], shape, modes, self.notices)
+
+    def _transposed(self, order: Sequence[int]) -> "SparseTensor":
+        shape, modes = (tuple(each[n] for n in order) for each in (self.shape, self.modes))
+        return replace(self, indices=self.indices[:, list(order)], shape=shape, modes=modes)
+
+
+def is_sparse(x: Any) -> bool:
+    """Whether `as_sparse` takes `x`."""
+    return any(is_a(x, *kind) for kind in SPARSE_KINDS)
+
+
+def as_sparse(x: Any) -> SparseTensor:
+    """Check a `SparseTensor`, a `scipy.sparse.coo_array`, a `pyttb.sptensor` or a JAX `BCOO`.
+
+    The entries come back in row-major order, with repeated ones summed, as those libraries mean
+    them, and stored zeros dropped.
+    """
+    if not is_sparse(x):
+        raise InputError(f"A {type(x).__name__} is not a sparse tensor.")
+    shape = tuple(map(int, x.shape))
+    check_shape(shape)
+    indices, values = _entries(x, shape)
+    indices, values = _canonical(*_checked(indices, values, shape), shape)
+    if isinstance(x, SparseTensor):
+        return SparseTensor(indices, values, shape, x.modes, x.notices)
+    return SparseTensor(indices, values, shape, tuple(Mode(f"mode {n}") for n in range(len(shape))))
+
+
+def _entries(x: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    if isinstance(x, SparseTensor):
+        return x.indices, x.values
+    if hasattr(x, "subs"):
+        return x.subs.reshape(-1, len(shape)).astype(int, copy=False), x.vals.ravel()
+    if hasattr(x, "tocoo"):
+        return np.column_stack((coo := x.tocoo()).coords), coo.data
+    flat = x.update_layout(n_batch=0, n_dense=0) if x.n_batch or x.n_dense else x
+    indices, values = np.asarray(flat.indices), np.asarray(flat.data)
+    real = (indices < shape).all(axis=1)  # a BCOO is padded with entries out of range
+    return indices[real], values[real]
+
+
+def _checked(indices: Any, values: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    indices, values = np.asarray(indices), real_numbers(np.asarray(values))
+    if (
+        values.ndim != 1
+        or indices.shape != (len(values), len(shape))
+        or indices.dtype.kind not in "iu"
+    ):
+        raise InputError(
+            f"A sparse tensor of {len(shape)} modes needs a vector of values, and a row of "
+            f"{len(shape)} whole numbers for each, not indices of shape {indices.shape}."
+        )
+    for at in indices[((indices < 0) | (indices >= shape)).any(axis=1)][:1].tolist():
+        raise InputError(f"The entry at {tuple(at)} lies outside the shape {shape}. Count from 0.")
+    for at in indices[~np.isfinite(values)][:1].tolist():
+        raise InputError(
+            f"The entry at {tuple(at)} is infinite or missing, and a sparse tensor holds only "
+            "finite numbers. Correct it, or give a dense array with NaN there."
+        )
+    return indices.astype(np.int32 if max(shape) < 2**31 else np.int64, copy=False), values
+
+
+def _canonical(
+    indices: np.ndarray, values: np.ndarray, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    if not len(values):
+        return indices, values
+    try:  # one key sorts several times faster than a key a mode
+        order = np.argsort(np.ravel_multi_index(tuple(indices.T), shape), kind="stable")
+    except ValueError:  # more cells than an integer can count
+        order = np.lexsort(indices.T[::-1])
+    indices = indices[order]
+    starts = np.flatnonzero(np.r_[True, (indices[1:] != indices[:-1]).any(axis=1)])
+    sums = np.add.reduceat(values[order], starts)
+    return indices[starts[sums != 0]], sums[sums != 0]
