@@ -1,6 +1,7 @@
 """`jaxfit compare`: how alike two saved models are."""
 
 import argparse
+import dataclasses
 from typing import Any
 
 from jaxfit.cli import _options, _output, _source
@@ -15,13 +16,31 @@ def add_parser(subparsers: Any) -> None:
         metavar="MODE",
         help="a mode to leave out, such as the samples of two batches",
     )
-    _output.add_json(parser)
+    _output.add_arguments(parser, "FILE", "write the second model here, aligned, as CSV")
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp, data
 
+    _output.check_file(args, args.out, "--out", [".csv"])
     first, second = (data.load(path).result for path in args.saved)
     similarity = cp.compare(first, second, ignore=args.ignore)
     _output.say(args, similarity)
-    _output.print_json(args, vars(similarity))
+    if args.out:
+        _write_aligned(args, first, second, similarity)
+    fields = dataclasses.asdict(similarity) | {"aligned": similarity.aligned._asdict()}
+    _output.print_json(args, fields)
+
+
+def _write_aligned(args: argparse.Namespace, first: Any, second: Any, similarity: Any) -> None:
+    """The levels are the first model's, but for those of the mode that was ignored."""
+    from jaxfit._align import axis_order
+    from jaxfit._tensor import mode_index
+    from jaxfit.data._export import loadings_csv
+    from jaxfit.data._writing import write_file
+
+    modes = list(first.modes)
+    if args.ignore is not None:
+        n = mode_index("ignore", args.ignore, modes)
+        modes[n] = second.modes[axis_order(second.modes, modes)[n]]
+    write_file(args.out, loadings_csv(modes, similarity.aligned), args.overwrite)

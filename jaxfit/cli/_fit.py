@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _options, _output, _source
+from jaxfit.cli import _amounts, _options, _output, _source
 
 if TYPE_CHECKING:
     from jaxfit.cp import Remedies, Result, StandardErrors
@@ -26,6 +26,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="write the data with the model's values where they are missing, as .csv or .npy",
     )
+    _output.add_report_arguments(_amounts.add_arguments(parser))
     _source.add_arguments(parser)
 
 
@@ -35,16 +36,24 @@ def run(args: argparse.Namespace) -> None:
     _output.check_folder(args)
     _output.check_file(args, args.fill, "--fill", [".csv", ".npy"])
     prepared = _source.load(args)
-    x = prepared.tensor
+    _output.check_report(args, prepared)
+    x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     result = cp.fit(x, args.rank, **keywords, progress=_output.progress())
-    _output.say(args, result)
+    _output.say_result(args, result)
     remedies = _remedies(args, x, result)
     errors, refusal = _standard_errors(args, x, result)
     fields = _output.result_fields(result) | {"remedies": remedies}
     fields |= {"standard_errors": errors, "standard_errors_refused": refusal}
+    parts: dict[str, Any] = {"remedies": remedies, "errors": errors}
+    # Unasked, amounts go only into the report of an optimum, where each term means something.
+    if args.amounts or known is not None or (args.out and result.verdict == "optimum"):
+        amounts = cp.amounts(result, prepared, args.samples)
+        calibration = None if known is None else cp.calibrate(amounts, known)
+        fields |= _amounts.say(args, amounts, calibration)
+        parts |= {"amounts": amounts, "calibration": calibration}
     if args.out:
-        fields |= _output.write_report(args, prepared, result, remedies=remedies, errors=errors)
+        fields |= _output.write_report(args, prepared, result, **parts)
     if args.fill:
         _write_filled(args, prepared, result)
     _output.print_json(args, fields)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
+from jaxfit.cli import _source
 
 if TYPE_CHECKING:
     from jaxfit.cp import Result
@@ -25,6 +26,39 @@ def add_arguments(parser: argparse.ArgumentParser, metavar: str = "DIR", out: st
     group.add_argument("--out", type=path, metavar=metavar, help=out)
     group.add_argument("--overwrite", action="store_true", help="replace earlier results")
     return group
+
+
+def add_report_arguments(group: Any) -> None:
+    """Add the arguments that say how a report shows the samples."""
+    add = group.add_argument
+    add("--samples", type=_source.mode, default=0, metavar="MODE", help="their mode (default: 0)")
+    add("--color-by", metavar="NAME", help="the metadata, such as a group, to colour loadings by")
+
+
+def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
+    from jaxfit._tensor import mode_index
+
+    return mode_index("--samples", args.samples, prepared.tensor.modes)
+
+
+def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
+    """Refuse --samples and --color-by now, if the report would refuse them after the work."""
+    samples_mode(args, prepared)
+    if args.color_by is None:
+        return
+    if args.out is None:
+        raise InputError("--color-by colours a figure of the report. Add --out.")
+    from jaxfit.report._groups import check_color_by
+
+    check_color_by(args.color_by, prepared.tensor.modes)
+
+
+def say_result(args: argparse.Namespace, result: "Result") -> None:
+    """The verdict, and what can be read if there is no optimum."""
+    from jaxfit.cp._analysis._limit_parts import limit_parts
+
+    parts = limit_parts(result)
+    say(args, result, *(["", parts, ""] if parts else []))
 
 
 def add_json(parser: Any) -> None:
@@ -82,7 +116,11 @@ def print_json(args: argparse.Namespace, fields: Mapping[str, Any]) -> None:
 
 
 def result_fields(result: "Result") -> dict[str, Any]:
-    return {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)
+    from jaxfit.cp._analysis._limit_parts import limit_parts
+
+    parts = limit_parts(result)
+    fields = {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)
+    return fields | {"limit_parts": parts and parts.parts}
 
 
 def write_report(
@@ -95,15 +133,19 @@ def write_report(
     if result.sizes.any():
         parts["curve"] = cp.size_curve(x, result, progress=progress())
     parts["diagnosis"] = cp.diagnose(x, result)
+    parts |= {"samples": args.samples, "color_by": args.color_by}
     title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
     content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)
     page = content.write(args.out, overwrite=args.overwrite)
+    if exclusion := content._exclusion():
+        say(args, "", f"Some samples stand out. If they are faulty, add {exclusion[0]}")
     say(args, "", f"The report is {page}. Its figures, tables and saved result are beside it.")
     return {"size_curve": content.curve, "diagnosis": content.diagnosis, "report": str(page)}
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    return target.resolve() == Path(args.source).expanduser().resolve()
+    sources = (getattr(args, name, None) for name in ("source", "known"))
+    return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 
 def _plain(value: Any) -> Any:

@@ -19,6 +19,7 @@ def add_parser(subparsers: Any) -> None:
         "--split", type=_source.mode, metavar="MODE", help="the mode to cut in halves"
     )
     _output.add_arguments(parser)
+    _output.add_report_arguments(parser.add_argument_group("the samples"))
     _source.add_arguments(parser)
 
 
@@ -27,10 +28,12 @@ def run(args: argparse.Namespace) -> None:
 
     _output.check_folder(args)
     prepared = _source.load(args)
+    _output.check_report(args, prepared)
     keywords = _options.keywords(args) | {"split": args.split, "progress": _output.progress()}
     choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
     result = choice.results[choice.suggested or min(choice.results)]
-    _output.say(args, choice, "", result)
+    _output.say(args, choice, "")
+    _output.say_result(args, result)
     fields = {"shape": result.shape, **dataclasses.asdict(choice)}
     fields["result"] = _output.result_fields(result)
     if args.out:

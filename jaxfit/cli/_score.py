@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from jaxfit.cli import _options, _output, _source
+from jaxfit.cli import _amounts, _options, _output, _source
 
 
 def add_parser(subparsers: Any) -> None:
@@ -15,20 +15,35 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--mode", type=_source.mode, default=0, help="the mode of the samples (default: 0)"
     )
-    _output.add_arguments(parser, "FILE", "write the scores here, as CSV")
+    _output.add_arguments(
+        parser,
+        "FILE",
+        "write the scores here, as CSV; with --amounts, those; otherwise, with a "
+        "calibration, the concentrations",
+    )
+    _amounts.add_arguments(parser)
     _source.add_reading(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp, data
-    from jaxfit.data._export import scores_csv
-    from jaxfit.data._writing import write_file
+    from jaxfit._tensor import mode_index
 
     _output.check_file(args, args.out, "--out", [".csv"])
-    result, preprocessing = data.load(args.saved)
-    new = preprocessing.apply(_source.read(args), args.mode)
-    scores = cp.score(new, result, args.mode)
+    saved, known = data.load(args.saved), _amounts.read_known(args)
+    (result, preprocessing), new = saved, _source.read(args)
+    n = mode_index("mode", args.mode, result.modes)
+    scores = cp.score(new, result, n, preprocessing=preprocessing)
     _output.say(args, scores, *(f"Note: {notice}" for notice in new.notices))
+    fields, written = vars(scores) | {"notices": new.notices}, scores
+    calibration = saved.calibration
+    if calibration is not None and calibration.mode != scores.mode:
+        calibration = None
+    if args.amounts or known is not None or calibration is not None:
+        amounts = cp.amounts(result, preprocessing, n, new=new)
+        calibration = calibration if known is None else cp.calibrate(amounts, known)
+        fields |= _amounts.say(args, amounts, calibration)
+        written = amounts if args.amounts else fields["concentrations"]
     if args.out:
-        write_file(args.out, scores_csv(scores), args.overwrite)
-    _output.print_json(args, vars(scores) | {"notices": new.notices})
+        data.export(args.out, written, overwrite=args.overwrite)
+    _output.print_json(args, fields)

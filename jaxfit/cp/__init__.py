@@ -1,5 +1,7 @@
 """CP (PARAFAC) decompositions, with a verdict on whether a best fit exists."""
 
+from jaxfit.cp._analysis._amounts import Amounts, amounts
+from jaxfit.cp._analysis._calibrate import Calibration, calibrate
 from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
 from jaxfit.cp._analysis._compare import Similarity, compare
 from jaxfit.cp._analysis._convert import to_pyttb, to_tensorly, to_xarray
@@ -26,6 +28,8 @@ from jaxfit.cp._solvers._stops import ErrorStop, Settled, SizeStop
 
 __all__ = [
     "ALS",
+    "Amounts",
+    "Calibration",
     "ClosedForm",
     "Constraints",
     "Diagnosis",
@@ -47,7 +51,9 @@ __all__ = [
     "Status",
     "Terms",
     "Verdict",
+    "amounts",
     "as_terms",
+    "calibrate",
     "choose_rank",
     "closed_form",
     "compare",

@@ -2,8 +2,19 @@
 
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.data._export import export
+from jaxfit.data._known import read_known
 from jaxfit.data._preprocess import Preprocessed, preprocess
 from jaxfit.data._read import read
 from jaxfit.data._saved import load, save
 
-__all__ = ["Mode", "Preprocessed", "Tensor", "export", "load", "preprocess", "read", "save"]
+__all__ = [
+    "Mode",
+    "Preprocessed",
+    "Tensor",
+    "export",
+    "load",
+    "preprocess",
+    "read",
+    "read_known",
+    "save",
+]

@@ -15,21 +15,27 @@ from jaxfit._tensor import Mode
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Diagnosis, Result, Scores, StandardErrors
+    from jaxfit.cp import Diagnosis, Result, Scores, StandardErrors, Terms
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)  # a number, however it is read
 
 
-def export(path: PathLike, result: "Result", *, overwrite: bool = False) -> Path:
-    """Write the weights and loadings as CSV: a column a term, and a row a level of each mode."""
-    from jaxfit.cp._analysis._fitted import check_result
+def export(path: PathLike, result: Any, *, overwrite: bool = False) -> Path:
+    """Write the weights and loadings as CSV: a column a term, and a row a level of each mode.
 
+    `result` may also be scores, amounts, a calibration, or the concentrations that it predicts.
+    """
+    from jaxfit.cp._analysis._fitted import check_result
+    from jaxfit.data._tables import table_csv
+
+    if content := table_csv(result):
+        return write_file(path, content, overwrite)
     check_result(result)
     return write_file(path, loadings_csv(result.modes, result), overwrite)
 
 
-def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors") -> bytes:
+def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors | Terms") -> bytes:
     """The content of the file that `export` writes, or standard errors in the same layout."""
     header, weights = _term_names(len(model.weights)), ["weights", "", *model.weights.tolist()]
     about = _metadata_names(modes)
@@ -44,9 +50,9 @@ def slices_csv(modes: Sequence[Mode], diagnosis: "Diagnosis") -> bytes:
 
 
 def scores_csv(scores: "Scores") -> bytes:
-    header = [scores.mode, *_term_names(len(scores.rows[0])), "error"]
-    samples = zip(scores.labels, scores.rows, scores.errors, strict=True)
-    return _csv([header, *([label, *row, error] for label, row, error in samples)])
+    header = [scores.mode, *_term_names(len(scores.rows[0])), "error", *scores.metadata]
+    samples = zip(scores.labels, scores.rows, scores.errors, *scores.metadata.values(), strict=True)
+    return _csv([header, *([label, *row, *rest] for label, row, *rest in samples)])
 
 
 def long_csv(modes: Sequence[Mode], values: np.ndarray) -> bytes:

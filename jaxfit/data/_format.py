@@ -57,6 +57,14 @@ def models() -> dict[str, Record]:
     return {"cp": Record(Result, result)}
 
 
+def calibration() -> Record:
+    from jaxfit.cp._analysis._calibrate import Calibration, Line
+
+    line = plain("analyte", "term", "slope", "intercept", "r_squared", "error")
+    lines = Each(Record(Line, line | plain("standards", "known", "held_out")))
+    return Record(Calibration, {**plain("mode", "weights", "notes"), "lines": lines})
+
+
 def from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     """The header as version 2 has it. Version 1 had the same arrays, and did not list them."""
     steps = header["preprocessing"]

@@ -20,17 +20,24 @@ from jaxfit.data._preprocess import Preprocessed
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Result
+    from jaxfit.cp import Calibration, Result
 
 RESULT_FILE = "result.npz"  # its name in a folder of results
 _FORMAT, _VERSION = "jaxfit-result", 2
 
 
-class Saved(NamedTuple):
-    """A result, and the preprocessing of its data. The data are not kept: `tensor` is all NaN."""
-
+class _Pair(NamedTuple):
     result: "Result"
     preprocessing: Preprocessed
+
+
+class Saved(_Pair):
+    """A result, and the preprocessing of its data. The data are not kept: `tensor` is all NaN.
+
+    It unpacks as those two. `calibration` is the one that was saved with them, if any.
+    """
+
+    calibration: "Calibration | None" = None
 
 
 def save(
@@ -38,6 +45,7 @@ def save(
     result: "Result",
     preprocessing: Preprocessed | None = None,
     *,
+    calibration: "Calibration | None" = None,
     overwrite: bool = False,
 ) -> Path:
     """Write `result` to one file, which appears whole or not at all.
@@ -47,7 +55,7 @@ def save(
     from jaxfit.cp._analysis._fitted import check_result
 
     check_result(result)
-    return write_file(path, saved_bytes(result, preprocessing), overwrite)
+    return write_file(path, saved_bytes(result, preprocessing, calibration), overwrite)
 
 
 def load(path: PathLike) -> Saved:
@@ -69,10 +77,14 @@ def load(path: PathLike) -> Saved:
         steps = _format.PREPROCESSING.read(header["preprocessing"], arrays)
         steps = replace(steps, tensor=_no_steps(result).tensor)
         _check_steps(steps)
-        return Saved(result, steps)
+        saved = Saved(result, steps)
+        saved.calibration = _format.calibration().read(header.get("calibration"), arrays)
+        return saved
 
 
-def saved_bytes(result: "Result", preprocessing: Preprocessed | None) -> bytes:
+def saved_bytes(
+    result: "Result", preprocessing: Preprocessed | None, calibration: "Calibration | None" = None
+) -> bytes:
     """The content of the file that `save` writes."""
     steps = _no_steps(result) if preprocessing is None else preprocessing
     if steps.tensor.shape != result.shape:
@@ -80,6 +92,8 @@ def saved_bytes(result: "Result", preprocessing: Preprocessed | None) -> bytes:
             f"The preprocessing is of data with shape {steps.tensor.shape}, and the result has "
             f"shape {result.shape}. Give the preprocessing of the data that were fitted."
         )
+    if calibration is not None:
+        calibration._check_model(result)
     name, model = next((n, m) for n, m in _format.models().items() if isinstance(result, m.of))
     arrays: dict[str, Any] = {}
     header = {
@@ -89,6 +103,7 @@ def saved_bytes(result: "Result", preprocessing: Preprocessed | None) -> bytes:
         "model": name,
         **model.write(result, arrays),
         "preprocessing": _format.PREPROCESSING.write(steps, arrays),
+        "calibration": _format.calibration().write(calibration, arrays),
     }
     file = io.BytesIO()
     np.savez_compressed(file, header=np.array(json.dumps(header).encode()), **arrays)

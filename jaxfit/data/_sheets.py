@@ -60,12 +60,12 @@ class Sheet:
         return self.part(filled.any(axis=1), filled.any(axis=0))
 
 
-def text_sheet(path: Path, options: Options) -> Sheet:
-    """The cells of a delimited text file."""
+def text_sheet(path: Path, options: Options, columns: int = 3) -> Sheet:
+    """The cells of a delimited text file, which should have at least this many `columns`."""
     require_bytes(_GROWTH * path.stat().st_size, f"Reading {path}", _SMALLER_FORM)
     lines = _lines(path, options.encoding)
     with reading(path, "a table of text"):
-        separator = _separator(lines)
+        separator = _separator(lines, columns)
         rows = dict(_numbered(_split(lines, separator)))
     return _sheet(path.stem, str(path), rows, Dialect(separator, options.decimal))
 
@@ -115,12 +115,14 @@ def _numbered(reader: Any) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], columns: int) -> str:
     """The separator that a line names for Excel, or else the first that splits most lines."""
     if lines and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
         return named[1]
     split = {
-        separator: sum(len(row) > 2 for row in _split(islice(lines, _SAMPLE_LINES), separator))
+        separator: sum(
+            len(row) >= columns for row in _split(islice(lines, _SAMPLE_LINES), separator)
+        )
         for separator in _SEPARATORS + " "
     }
     spaces, most = split.pop(" "), max(split.values())

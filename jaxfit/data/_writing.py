@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from jaxfit._errors import InputError
+from jaxfit.data._claim import claimed
 from jaxfit.data._options import listed
 
 PathLike = str | os.PathLike[str]
@@ -27,7 +28,8 @@ def check_file(path: PathLike, overwrite: bool) -> Path:
 def write_file(path: PathLike, content: bytes, overwrite: bool) -> Path:
     """Write one file, which appears whole or not at all."""
     path = check_file(path, overwrite)
-    _replace(path.parent, {path.name: content})
+    with claimed(path, overwrite):
+        _replace(path.parent, {path.name: content})
     return path
 
 
@@ -43,7 +45,8 @@ def write_folder(folder: PathLike, files: Mapping[str, bytes], overwrite: bool) 
     folder = check_folder(folder, files, overwrite)
     earlier = {folder / name: digest for name, digest in _recorded(folder).items()}
     digests = {name: _digest(content) for name, content in files.items()}
-    _replace(folder, {**files, _MANIFEST: json.dumps(digests, indent=1).encode()})
+    with claimed(folder / next(iter(files)), overwrite):
+        _replace(folder, {**files, _MANIFEST: json.dumps(digests, indent=1).encode()})
     for path, digest in earlier.items():
         if path.name not in files and path.is_file() and _digest(path.read_bytes()) == digest:
             path.unlink()

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxfit.cp import Diagnosis, Result
-from jaxfit.report._panels import BLUE, GREY, RED, Panel
+from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile
-
-# Okabe and Ito's palette, which readers with colour blindness can tell apart, and a brown.
-_COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C510A")
 
 
 def term_labels(result: Result) -> list[str]:
@@ -22,7 +19,7 @@ def term_labels(result: Result) -> list[str]:
 def loading_panels(result: Result, errors: Sequence[np.ndarray] | None) -> list[Panel]:
     """One panel a mode. `errors` has a standard error for each entry of each factor."""
     return [
-        profile(f"Loadings: {mode.name}", mode, _terms(result, factor, error), one_scale=True)
+        profile(f"Loadings: {mode.name}", mode, term_series(result, factor, error), one_scale=True)
         for mode, factor, error in zip(
             result.modes, result.factors, errors or [None] * len(result.modes), strict=True
         )
@@ -43,12 +40,12 @@ def _diverging(result: Result) -> tuple[int, ...]:
     return result.limit.terms if result.limit else ()
 
 
-def _terms(result: Result, factor: np.ndarray, errors: np.ndarray | None) -> list[Series]:
+def term_series(result: Result, factor: np.ndarray, errors: np.ndarray | None) -> list[Series]:
     return [
         Series(
             name,
             factor[:, r] * (result.weights[r] != 0),
-            _COLOURS[r % len(_COLOURS)],
+            COLOURS[r % len(COLOURS)],
             suspect=r in _diverging(result),
             errors=None if errors is None else errors[:, r],
         )

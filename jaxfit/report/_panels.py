@@ -9,6 +9,8 @@ from matplotlib.figure import Figure, FigureBase
 
 WIDTH = 6.0  # inches; narrow enough to be read on a phone
 BLUE, RED, GREY = "#0072B2", "#D55E00", "#666666"
+# Okabe and Ito's palette, which readers with colour blindness can tell apart, and a brown.
+COLOURS = (BLUE, RED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C510A")
 _DOTS_PER_INCH = 160
 
 

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxfit._tensor import Mode
 from jaxfit.report._panels import GREY, RED, Panel, wrapped
 
-_MOST_NAMED = 40  # categories that each get a labelled bar
+MOST_NAMED = 40  # categories that each get a labelled bar
 _MOST_MARKED = 25  # points on a line that each get a marker
 _MOST_TICKS = 12
 _MOST_ACROSS = 4
@@ -35,7 +35,7 @@ class Series(NamedTuple):
 def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool) -> Panel:
     """The panel that suits the mode's labels. With `one_scale` the series share their axis."""
     levels = len(series[0].values)
-    if not _is_axis(mode, levels) and levels <= _MOST_NAMED:
+    if not _is_axis(mode, levels) and levels <= MOST_NAMED:
         names = [wrapped(mode.label(level), 28, 2) for level in range(levels)]
         row = 0.3 if any("\n" in name for name in names) else 0.19
         height = 0.3 + math.ceil(len(series) / _MOST_ACROSS) * (0.9 + row * levels)
@@ -46,7 +46,7 @@ def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool
 
 
 def _is_axis(mode: Mode, levels: int) -> bool:
-    return levels > 1 and (mode.is_numeric or (mode.labels is None and levels > _MOST_NAMED))
+    return levels > 1 and (mode.is_numeric or (mode.labels is None and levels > MOST_NAMED))
 
 
 def _bars(names: list[str], series: Sequence[Series], one_scale: bool, place: FigureBase) -> None:

@@ -5,25 +5,57 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit.cp import Diagnosis, RankChoice, Remedies, Result, SizeCurve, StandardErrors
+from jaxfit._tensor import mode_index
+from jaxfit.cp import (
+    Amounts,
+    Calibration,
+    Diagnosis,
+    RankChoice,
+    Remedies,
+    Result,
+    SizeCurve,
+    StandardErrors,
+)
+from jaxfit.cp._analysis._calibrate import Concentrations
 from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.data import Preprocessed
+from jaxfit.cp._analysis._limit_parts import limit_parts
+from jaxfit.cp._analysis._score import check_preprocessing
+from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import loadings_csv, slices_csv
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
 from jaxfit.data._writing import PathLike, check_folder, write_folder
 from jaxfit.report import _words
+from jaxfit.report._blocks import block_panels
+from jaxfit.report._calibration import calibration_panels
+from jaxfit.report._exclude import exclusion
+from jaxfit.report._groups import check_color_by, group_panels
 from jaxfit.report._levels import loading_panels, slice_panels
+from jaxfit.report._maps import map_modes, term_map_panel, worst_panels
 from jaxfit.report._panels import Panel, figure_of, png
 from jaxfit.report._ranks import rank_panels
 from jaxfit.report._size import size_panels
 
 PAGE_FILE = "report.html"
-_FIGURES = ("ranks", "size", "loadings", "slices")
-_TABLES = ("loadings", "standard-errors", "slices")
+_FIGURES = (
+    "ranks",
+    "size",
+    "limit",
+    "loadings",
+    "groups",
+    "maps",
+    "calibration",
+    "slices",
+    "worst",
+)
+_TABLES = (
+    *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
+    *("amounts", "calibration", "concentrations"),
+)
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (PAGE_FILE, RESULT_FILE, *(f"{n}.png" for n in _FIGURES), *(f"{n}.csv" for n in _TABLES))
 
@@ -39,7 +71,13 @@ class Report:
         remedies: From `cp.remedies`.
         ranks: From `cp.choose_rank`.
         errors: From `cp.standard_errors`.
-        preprocessing: From `data.preprocess`. It is described, and saved with the result.
+        amounts: From `cp.amounts`.
+        calibration: From `cp.calibrate`. It is saved with the result, and turns `amounts` into
+            concentrations.
+        preprocessing: From `data.preprocess`. It is described, and saved with the result. Over
+            two numeric modes, its samples that fit worst are drawn.
+        samples: The mode of the samples.
+        color_by: The metadata to colour loadings by. By default, each mode's first few.
         title: The name of the data.
         command: What reproduces the result. By default, the call of `cp.fit`.
     """
@@ -51,7 +89,11 @@ class Report:
     remedies: Remedies | None = None
     ranks: RankChoice | None = None
     errors: StandardErrors | None = None
+    amounts: Amounts | None = None
+    calibration: Calibration | None = None
     preprocessing: Preprocessed | None = None
+    samples: int | str = 0
+    color_by: str | None = None
     title: str = "Data"
     command: str | None = None
 
@@ -62,9 +104,16 @@ class Report:
         shapes = [factor.shape for factor in self.result.factors]
         if self.errors and [factor.shape for factor in self.errors.factors] != shapes:
             raise InputError("errors is of another fit. Give cp.standard_errors(x, result).")
+        if self.amounts and self.amounts.weights != tuple(self.result.weights):
+            raise InputError("amounts is of another fit. Give cp.amounts(result, preprocessing).")
+        if self.calibration:
+            self.calibration._check_model(self.result)
+        check_preprocessing(self.preprocessing, self.result)
+        check_color_by(self.color_by, self.result.modes)
+        mode_index("samples", self.samples, self.result.modes)
 
     def figures(self) -> dict[str, Figure]:
-        """`"loadings"`, and `"size"`, `"slices"` and `"ranks"` where their parts were given."""
+        """`"loadings"`, and each other figure that applies, by the name of its PNG file."""
         titles = {"size": str(self.result).partition("\n")[0]}
         return {
             name: figure_of(panels, titles.get(name, ""), across=name in ("size", "ranks"))
@@ -80,6 +129,10 @@ class Report:
             about=_words.about(self.result, self.preprocessing),
             terms=_words.terms_table(self.result),
             numbers=_words.loading_tables(self.result),
+            limit=limit_parts(self.result),
+            concentrations=self._concentrations(),
+            exclusion=self._exclusion(),
+            exclusion_mode=self.result.modes[self._samples()].name,
             images={name: map(_image, panels) for name, panels in self._panels().items()},
             command=self.command or _words.python_call(self.result),
             version=__version__,
@@ -92,7 +145,7 @@ class Report:
         """
         check_folder(folder, FILES, overwrite)
         files = {
-            RESULT_FILE: saved_bytes(self.result, self.preprocessing),
+            RESULT_FILE: saved_bytes(self.result, self.preprocessing, self.calibration),
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{f"{name}.png": png(figure) for name, figure in self.figures().items()},
             PAGE_FILE: self.html().encode(errors="replace"),
@@ -101,14 +154,25 @@ class Report:
 
     def _panels(self) -> dict[str, list[Panel]]:
         errors = self.errors.factors if self.errors else None
-        panels = {"loadings": loading_panels(self.result, errors)}
+        panels = {
+            "limit": block_panels(self.result),
+            "loadings": loading_panels(self.result, errors),
+            "groups": group_panels(self.result, self.color_by),
+        }
+        if pair := map_modes(self.result, self._samples()):
+            panels["maps"] = [term_map_panel(self.result, pair)]
+            # A preprocessing that was loaded has no data.
+            if self.preprocessing and not np.isnan(x := self.preprocessing.tensor.values).all():
+                panels["worst"] = worst_panels(self.result, pair, x)
+        if self.calibration:
+            panels["calibration"] = calibration_panels(self.calibration)
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
         if self.curve:
             panels["size"] = size_panels(self.result, self.curve)
         if self.diagnosis:
             panels["slices"] = slice_panels(self.result, self.diagnosis)
-        return panels
+        return {name: group for name, group in panels.items() if group}
 
     def _tables(self) -> dict[str, bytes]:
         modes = self.result.modes
@@ -117,7 +181,27 @@ class Report:
             tables["standard-errors"] = loadings_csv(modes, self.errors)
         if self.diagnosis:
             tables["slices"] = slices_csv(modes, self.diagnosis)
+        if parts := limit_parts(self.result):
+            tables["limit"] = _tables.limit_csv(self.result)
+            tables["limit-parts"] = _tables.limit_parts_csv(self.result, parts)
+        if self.amounts:
+            tables["amounts"] = _tables.samples_csv(self.amounts)
+        if self.calibration:
+            tables["calibration"] = _tables.calibration_csv(self.calibration)
+        if concentrations := self._concentrations():
+            tables["concentrations"] = _tables.samples_csv(concentrations)
         return tables
+
+    def _samples(self) -> int:
+        return mode_index("samples", self.samples, self.result.modes)
+
+    def _concentrations(self) -> Concentrations | None:
+        return self.calibration.predict(self.amounts) if self.calibration and self.amounts else None
+
+    def _exclusion(self) -> tuple[str, str] | None:
+        if self.diagnosis is None:
+            return None
+        return exclusion(self.result, self.diagnosis, self._samples(), self.preprocessing)
 
 
 def _template() -> jinja2.Template:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from jaxfit._table import Table
 from jaxfit.cp import Result
+from jaxfit.cp._analysis._tabular import metadata_cell, plain_metadata
 from jaxfit.data import Preprocessed
 from jaxfit.report._levels import term_labels
 
@@ -49,5 +50,9 @@ def loading_tables(result: Result) -> Iterator[Table]:
     """The labels in full, and the numbers behind the figures, for all but very long modes."""
     for mode, factor in zip(result.modes, result.factors, strict=True):
         if factor.size <= _MOST_NUMBERS:
-            rows = [(mode.label(i), *(f"{v:z.4g}" for v in row)) for i, row in enumerate(factor)]
-            yield Table((mode.name, *term_labels(result)), rows)
+            about = plain_metadata(mode)
+            rows = [
+                (mode.label(i), *(f"{v:z.4g}" for v in row), *map(metadata_cell, facts))
+                for i, (row, *facts) in enumerate(zip(factor, *about.values(), strict=True))
+            ]
+            yield Table((mode.name, *term_labels(result), *about), rows)

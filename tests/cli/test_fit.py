@@ -1,13 +1,19 @@
 import csv
 import dataclasses
+import html
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 
-from jaxfit import cp, data
+from jaxfit import cli, cp, data, report
+from jaxfit.cli import _source
+from jaxfit.cp._analysis._diagnose import Outlier
 
 
 @pytest.fixture
@@ -203,3 +209,75 @@ def test_help_loads_no_jax_and_a_plain_fit_no_matplotlib(x):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def known(x):
+    """Two analytes' concentrations, in k.csv for all but the last sample, and their data, c.npy."""
+    rng = np.random.default_rng(2)
+    values, *spectra = (rng.random((n, 2)) for n in x.shape)
+    np.save("c.npy", np.einsum("ir,jr,kr->ijk", values, *spectra))
+    lines = [f"{i},{a},{b}\n" for i, (a, b) in enumerate(values[:-1])]
+    Path("k.csv").write_text("".join(["id,=A,<b>\n", *reversed(lines)]))
+    return values
+
+
+def test_a_calibration_is_reported_saved_and_used_on_new_samples(jaxfit, known):
+    out = jaxfit("fit c.npy --rank 2 --scale 0 --known k.csv --out out --json")
+    np.testing.assert_allclose(out["concentrations"]["rows"], known, atol=1e-6)
+    assert rows("out/amounts.csv")[1] == ["0", *map(str, out["amounts"]["rows"][0])]
+    assert rows("out/concentrations.csv")[0] == ["mode 0", "'=A", "<b>"]
+    assert len(rows("out/calibration.csv")) == 1 + 2 * 5
+    assert "<td>&lt;b&gt;</td>" in Path("out/report.html").read_text("utf-8")
+    np.save("new.npy", 10 * np.load("c.npy")[5:])
+    assert "ten times that sample" in jaxfit("score out new.npy --out new.csv")
+    assert list(map(float, rows("new.csv")[1][1:])) == pytest.approx(10 * known[5])
+    jaxfit("score out new.npy --amounts --out peaks.csv")
+    peaks = np.array(rows("peaks.csv")[1][1:], float)
+    assert peaks == pytest.approx(10 * np.array(out["amounts"]["rows"][5]))
+
+
+def test_known_values_with_no_labels_lose_the_excluded_samples(jaxfit, known):
+    scipy.io.savemat("k.mat", {"y": np.insert(known, 2, 99, axis=0)})
+    np.save("more.npy", np.insert(np.load("c.npy"), 2, 7, axis=0))
+    out = jaxfit("fit more.npy --rank 2 --exclude 0=2 --known k.mat --json")
+    np.testing.assert_allclose(out["concentrations"]["rows"], known, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--known k.csv", "No label of known"),
+        ("--known absent.csv", "is not a file"),
+        ("--known-variable y", "Give the file with --known"),
+        ("--known k.csv --fill k.csv --overwrite", "would replace the data"),
+        ("--samples day", "no mode 'day'"),
+        ("--color-by sex --out out", "no metadata 'sex'"),
+        ("--color-by sex", "Add --out"),
+    ],
+)
+def test_the_samples_flags_are_checked_before_the_fit(refusal, known, monkeypatch, flags, cause):
+    monkeypatch.delattr(cp, "fit")
+    assert cause in refusal(f"fit x.csv --rank 2 {flags}")
+
+
+def test_the_flag_in_the_report_drops_the_samples_that_stand_out(x, saved):
+    Path("x.csv").write_text(Path("x.csv").read_text().replace("s1,", '"it\'s, 1",'))
+    result = dataclasses.replace(saved, modes=data.read("x.csv").modes)
+    prepared = data.preprocess(x, center=0, scale=2)
+    found = cp.diagnose(prepared.tensor, result)
+    outliers = tuple(Outlier(0, i, "", 1, 4, 1, 1, "leverage") for i in (4, 1))
+    page = report.Report(result, diagnosis=dataclasses.replace(found, outliers=outliers)).html()
+    flag = shlex.split(html.unescape(re.search("<code>(--exclude .*?)</code>", page)[1]))
+    args = cli._parser().parse_args(["fit", "x.csv", "--rank", "2", *flag])
+    assert _source.load(args).tensor.modes[0].labels == ("s0", "s2", "s3", "s5")
+
+
+def test_compare_writes_the_aligned_model(jaxfit, saved):
+    factors = (saved.factors[0][:3], -saved.factors[1], -saved.factors[2])
+    modes = (saved.modes[0].take(range(3)), *saved.modes[1:])
+    swapped = tuple(factor[:, ::-1] for factor in factors)
+    data.save("b.npz", dataclasses.replace(saved, modes=modes, factors=swapped))
+    out = jaxfit("compare saved.npz b.npz --ignore site --out aligned.csv --json")
+    np.testing.assert_allclose(out["aligned"]["factors"][1], saved.factors[1])
+    assert [row[1] for row in rows("aligned.csv")[2:6]] == ["s0", "s1", "s2", "ion0"]

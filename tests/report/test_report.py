@@ -1,6 +1,8 @@
 import csv
 import dataclasses
+import re
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -184,3 +186,94 @@ def test_wrapped_text_stays_in_its_box(text, width, lines):
     parts = wrapped(text, width, lines).split("\n")
     assert len(parts) <= lines
     assert all(len(part) <= width and part.isprintable() for part in parts)
+
+
+def with_block(result):
+    """A pair's limit: a shared part of 1, and contrasts of 2, −4 and 2, so squares sum to 25."""
+    rng, core = np.random.default_rng(1), np.zeros((2, 2, 2))
+    core[0, 0, 0], core[1, 0, 0], core[0, 1, 0], core[0, 0, 1] = 1, 2, -4, 2
+    bases = tuple(np.linalg.qr(rng.normal(size=(n, 2))).Q for n in result.shape)
+    limit = dataclasses.replace(LIMIT)
+    vars(limit)["blocks"] = (SimpleNamespace(terms=(0, 1), bases=bases, core=core),)
+    return dataclasses.replace(result, limit=limit)
+
+
+def headings(report):
+    return re.findall(r"<h2>(.*?)</h2>", report.html())
+
+
+def table(content):
+    return list(csv.DictReader(content.decode("utf-8-sig").splitlines()))
+
+
+def test_the_limit_leads_the_page_and_its_tables_rebuild_the_block():
+    x, result = made()
+    report = Report(with_block(result), curve=curve())
+    (block,) = report.result.limit.blocks
+    assert headings(report)[:2] == ["What can be read", "Error against term size"]
+    vectors, parts = (table(report._tables()[name]) for name in ("limit", "limit-parts"))
+    assert [part["part"] for part in parts[:2]] == ["shared pattern", "contrast in $nm^$"]
+    assert [25 * float(part["share of sum"]) for part in parts] == pytest.approx([1, 16, 4, 4])
+    assert float(parts[1]["share of data"]) == pytest.approx(16 / np.sum(x**2))
+
+    def vector(part, mode):
+        column = ("shared pattern", "contrast")[int(part[f"vector in {mode.name}"])]
+        return [float(row[column]) for row in vectors if row["mode"] == mode.name]
+
+    rebuilt = sum(
+        float(part["weight"]) * np.einsum("i,j,k", *(vector(part, mode) for mode in MODES))
+        for part in parts
+    )
+    assert rebuilt == pytest.approx(np.einsum("abc,ia,jb,kc->ijk", block.core, *block.bases))
+    bars, lines, _ = report.figures()["limit"].subfigs
+    assert [bar.get_width() for bar in bars.axes[1].patches] == list(block.bases[0][:, 1])
+    assert lines.axes[0].get_legend_handles_labels()[1][1] == "contrast (64% of sum)"
+
+
+def test_with_an_optimum_the_loadings_come_first():
+    report = Report(made(limit=None)[1], curve=curve())
+    assert headings(report)[:2] == ["Loadings", "Error against term size"]
+
+
+def test_loadings_are_coloured_by_metadata():
+    about = {"$kind^$": ("$a^$", "b", "$a^$", ""), "same": ("x",) * 4}
+    ages = {"age": (np.nan, *map(float, range(11)))}
+    result = made((Mode("s", HOSTILE, about), Mode("t", tuple("abcdefghijkl"), ages), MODES[2]))[1]
+    figure = Report(result).figures()["groups"]
+    png(figure)
+    kinds, by_age = (place.axes[-1] for place in figure.subfigs)
+    dots = kinds.collections[::2]
+    assert [list(d.get_offsets()[:, 1]) for d in dots] == [
+        list(result.factors[0][levels, 2]) for levels in ([0, 2], [1], [3])
+    ]
+    assert len({tuple(d.get_facecolor()[0]) for d in dots}) == 3
+    assert [t.get_text() for t in kinds.get_xticklabels()] == ["$a^$", "b", "others or unknown"]
+    assert list(by_age.collections[0].get_offsets()[1:, 0]) == list(range(11))
+    assert len(Report(result, color_by="age").figures()["groups"].subfigs) == 1
+    with pytest.raises(InputError, match="no metadata 'sex'"):
+        Report(result, color_by="sex")
+
+
+def test_with_more_groups_than_colours_each_bar_is_named_by_its_group():
+    taxa = Mode("taxon", tuple("0123456789"), {"genus": tuple("jihgfedcba")})
+    result = made((taxa, *MODES[1:]))[1]
+    axes = Report(result).figures()["groups"].axes[0]
+    assert [label.get_text() for label in axes.get_yticklabels()][:2] == ["a (9)", "b (8)"]
+    assert [bar.get_width() for bar in axes.patches] == list(result.factors[0][::-1, 0])
+
+
+def test_two_numeric_modes_get_maps_of_the_terms_and_the_worst_samples():
+    modes = (MODES[1], Mode("s", tuple("abcdef")), Mode("ex", (1.0, 2.0, 4.0, 5.0)))
+    x, result = made(modes, rank=2, limit=None)
+    x[:, 4] += 0.5
+    x[:, 0], x[1, 4, 0] = np.nan, np.nan
+    figures = Report(result, preprocessing=data.preprocess(x)).figures()
+    term = np.outer(result.factors[2][:, 1], result.factors[0][[1, 2, 0], 1])
+    drawn = figures["maps"].axes[1].collections[0].get_array()
+    np.testing.assert_allclose(drawn, term / np.abs(term).max())
+    worst = figures["worst"].subfigs[0]
+    assert worst.get_suptitle().startswith("s e: residual 0.5")
+    measured, model = (values[[1, 2, 0], 4].T for values in (x, result.reconstruct()))
+    for axes, values in zip(worst.axes, (measured, model, measured - model), strict=False):
+        np.testing.assert_allclose(axes.collections[0].get_array().filled(np.nan), values)
+    assert set(Report(result).figures()) == {"loadings", "maps"}

@@ -1,16 +1,18 @@
 """How alike two models are, whatever the order, scale and signs of their columns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
 
+from jaxfit._align import axis_order
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit._tensor import Mode, mode_index
+from jaxfit.cp._analysis._shared_axes import named_modes, needs_interpolation, on_levels, overlap
 from jaxfit.cp._analysis._tabular import Tabular, cell
-from jaxfit.cp._analysis._terms import Terms, as_terms
-from jaxfit.cp._present._result import Result
+from jaxfit.cp._analysis._terms import Terms, as_terms, column_lengths
 from jaxfit.cp._present._summary import listed
 
 
@@ -31,6 +33,20 @@ class Similarity(Tabular):
     matches: tuple[Match, ...]
     unmatched: tuple[tuple[int, ...], ...]
     modes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    second: InitVar[Terms | None] = None
+
+    def __post_init__(self, second: Terms | None) -> None:
+        vars(self)["_second"] = second  # Not a field, so that `asdict` still gives JSON.
+
+    @property
+    def aligned(self) -> Terms:
+        """The second model, with the first's modes, levels, order of terms and signs.
+
+        Term r is the partner of the first's term r, or zero if that has none. Terms with no
+        partner follow. Loadings are NaN beyond the ends of an axis that was interpolated.
+        """
+        return vars(self)["_second"]
 
     @property
     def table(self) -> Table:
@@ -43,7 +59,7 @@ class Similarity(Tabular):
             for which, terms in zip(("first", "second"), self.unmatched, strict=True)
             if terms
         ]
-        return Table(("first", "second", "congruence", *self.modes), rows, notes)
+        return Table(("first", "second", "congruence", *self.modes), rows, [*notes, *self.notes])
 
 
 def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
@@ -51,6 +67,8 @@ def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
 
     The congruence of two terms is the cosine between them. The score is that sum over the larger
     number of terms, so a term with no partner counts as 0. Terms that are zero are left out.
+    Modes are lined up by name and levels by label. Where a numeric axis has another grid, `b` is
+    interpolated at the levels of `a`, and they are compared over the range that both cover.
 
     Args:
         a, b: Results, or anything that `as_terms` takes. Their ranks may differ.
@@ -59,14 +77,12 @@ def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
     from scipy.optimize import linear_sum_assignment
 
     one, other = as_terms(a), as_terms(b)
-    modes = _modes(a, one)
+    modes, given = named_modes(a, len(one.factors)), named_modes(b, len(other.factors))
     skipped = None if ignore is None else mode_index("ignore", ignore, modes)
     kept = [n for n in range(len(modes)) if n != skipped]
-    _check_shapes(one, other, kept)
-    for n in kept:
-        check_labels(modes[n], _modes(b, other)[n])
+    other, notes = _lined_up(other, given, one, modes, kept)
     live = [np.flatnonzero(terms.weights).tolist() for terms in (one, other)]
-    cosines = np.clip([one.factors[n].T @ other.factors[n] for n in kept], -1, 1)
+    cosines = np.array([_cosines(one.factors[n], other.factors[n]) for n in kept])
     products = np.prod(cosines if skipped is None else np.abs(cosines), axis=0)
     rows, columns = linear_sum_assignment(products[live[0]][:, live[1]], maximize=True)
     pairs = [(live[0][i], live[1][j]) for i, j in zip(rows, columns, strict=True)]
@@ -77,6 +93,8 @@ def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
         matches=tuple(matches),
         unmatched=tuple(tuple(sorted({*live[k]} - {p[k] for p in pairs})) for k in (0, 1)),
         modes=tuple(modes[n].name for n in kept),
+        notes=tuple(notes),
+        second=_in_order(other, len(one.weights), pairs, dict(zip(kept, cosines, strict=True))),
     )
 
 
@@ -90,15 +108,55 @@ def check_labels(one: Mode, other: Mode) -> None:
             )
 
 
-def _modes(model: Any, terms: Terms) -> tuple[Mode, ...]:
-    unnamed = tuple(Mode(f"mode {n}") for n in range(len(terms.factors)))
-    return model.modes if isinstance(model, Result) else unnamed
-
-
-def _check_shapes(one: Terms, other: Terms, kept: list[int]) -> None:
+def _lined_up(
+    other: Terms, given: Sequence[Mode], one: Terms, modes: Sequence[Mode], kept: list[int]
+) -> tuple[Terms, list[str]]:
+    """`other` on the modes and levels of `one`, and a note on each axis that was interpolated."""
     first, second = (tuple(map(len, terms.factors)) for terms in (one, other))
-    if len(first) != len(second) or any(first[n] != second[n] for n in kept):
-        raise InputError(
-            f"The models have shapes {first} and {second}. They must match, apart from one mode "
-            "that ignore= may leave out."
-        )
+    refusal = InputError(
+        f"The models have shapes {first} and {second}. They must match, apart from numeric axes "
+        "and one mode that ignore= may leave out."
+    )
+    if len(first) != len(second):
+        raise refusal
+    order, notes = axis_order(given, modes), []
+    factors = [other.factors[m] for m in order]
+    for n in kept:
+        theirs = given[order[n]]
+        if needs_interpolation(theirs, modes[n]):
+            low, high = overlap(theirs.labels or (), modes[n].labels or ())
+            notes.append(
+                f"The second model was interpolated in {modes[n].name}, and compared from "
+                f"{low:g} to {high:g}."
+            )
+        elif len(factors[n]) != first[n]:
+            raise refusal
+        factors[n] = on_levels(factors[n], theirs, modes[n])
+    return Terms(other.weights, tuple(factors)), notes
+
+
+def _cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Between each column of `one` and each of `other`, over the levels that `other` has."""
+    covered = ~np.isnan(other).any(axis=1)
+    one, other = one[covered], other[covered]
+    lengths = np.outer(column_lengths(one), column_lengths(other))
+    return np.clip(one.T @ other / np.where(lengths > 0, lengths, 1), -1, 1)
+
+
+def _in_order(
+    other: Terms, rank: int, pairs: list[tuple[int, int]], cosines: dict[int, np.ndarray]
+) -> Terms:
+    """`other` with each term in its partner's place, and as near to its signs as it can be."""
+    partners, count = dict(pairs), len(other.weights)
+    factors = [factor.copy() for factor in other.factors]
+    for pair in pairs:
+        own = np.array([cosines[n][pair] if n in cosines else 0 for n in range(len(factors))])
+        signs = np.where(own < 0, -1, 1)
+        # The signs must multiply to 1. The mode that is ignored or least alike gives way.
+        signs[np.argmin(np.abs(own))] *= signs.prod()
+        for factor, sign in zip(factors, signs, strict=True):
+            factor[:, pair[1]] *= sign
+    spare = [r for r in np.flatnonzero(other.weights).tolist() if r not in partners.values()]
+    order = [partners.get(r, count) for r in range(rank)] + spare  # Column `count` is padding.
+    padded = (np.pad(factor, ((0, 0), (0, 1)))[:, order] for factor in factors)
+    return Terms(np.append(other.weights, 0)[order], tuple(padded))

@@ -25,8 +25,8 @@ def to_pyttb(model: Any) -> Any:
 def to_xarray(result: Result) -> Any:
     """An xarray `Dataset` of `weights`, and `factor_0`, `factor_1` and so on, over `term`.
 
-    The modes' names and labels are its dimensions and coordinates, and the verdict and the error
-    are its attributes.
+    The modes' names, labels and metadata are its dimensions and coordinates, and the verdict and
+    the error are its attributes.
     """
     import xarray
 
@@ -37,6 +37,10 @@ def to_xarray(result: Result) -> Any:
     names = ["term", *variables, *(mode.name for mode in result.modes)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"The Dataset would use the name {repeated[0]!r} twice. Rename that mode.")
-    coords = {mode.name: list(mode.labels) for mode in result.modes if mode.labels is not None}
+    coords: dict[str, Any] = {m.name: list(m.labels) for m in result.modes if m.labels is not None}
+    for mode in result.modes:
+        for name, values in mode.metadata.items():
+            is_taken = name in names or sum(name in other.metadata for other in result.modes) > 1
+            coords[f"{mode.name} {name}" if is_taken else name] = (mode.name, list(values))
     attrs = {"verdict": result.verdict.value, "error": result.error}
     return xarray.Dataset(variables, coords | {"term": list(range(result.rank))}, attrs)

@@ -15,6 +15,7 @@ from jaxfit.cp._problem._problem import level_counts
 
 _LEVERAGE_RATIO = 3
 _LEAST_LEVERAGE = 0.2  # Keeps the peaks of a long spectrum from standing out.
+_SHORT_MODE_RATIO, _LEAST_EASED, _OWN_TERM = 2, 2 / 3, 0.99
 _RESIDUAL_RATIO = 2
 _ROUNDING = 1e-7  # An error this small leaves residuals that mean nothing.
 _MOST_SHOWN = 5
@@ -72,7 +73,9 @@ class Diagnosis(Tabular):
         notes.append(
             f"A slice stands out if its leverage is above both {_LEAST_LEVERAGE:g} and "
             f"{_LEVERAGE_RATIO} times its mode's mean, or if its root mean square residual is "
-            f"above {_RESIDUAL_RATIO} times the median."
+            f"above {_RESIDUAL_RATIO} times the median. In a short mode, a leverage above both "
+            f"{_LEAST_EASED:.2f} and {_SHORT_MODE_RATIO} times the mean is enough, and so is one "
+            f"above {_OWN_TERM:g}."
         )
         return Table(header, rows, notes)
 
@@ -106,13 +109,23 @@ def _outliers(
     typical = max(np.nanmedian(residuals), _ROUNDING * np.nanmax(residuals))
     pull, misfit = leverage / (np.nanmean(leverage) or 1), residuals / (typical or 1)
     tests = {
-        "leverage": (pull > _LEVERAGE_RATIO) & (leverage > _LEAST_LEVERAGE),
+        "leverage": leverage > _high_leverage(float(np.nanmean(leverage))),
         "residual": (misfit > _RESIDUAL_RATIO) & (not exact),
     }
     for i in np.flatnonzero(tests["leverage"] | tests["residual"]).tolist():
         figures = [float(values[i]) for values in (leverage, pull, residuals, misfit)]
         reason = " and ".join(name for name, failed in tests.items() if failed[i])
         yield Outlier(n, i, mode.label(i), figures[0], figures[1], figures[2], figures[3], reason)
+
+
+def _high_leverage(mean: float) -> float:
+    """Leverage cannot pass 1, so in a short mode three times its mean is out of reach.
+
+    The bar then eases to twice the mean, and in the shortest modes to having a term to oneself.
+    With no more levels than terms, every leverage is 1, and none stands out.
+    """
+    eased = min(max(_SHORT_MODE_RATIO * mean, _LEAST_EASED), _OWN_TERM)
+    return max(_LEAST_LEVERAGE, min(_LEVERAGE_RATIO * mean, eased), mean + _ROUNDING)
 
 
 def _severity(outlier: Outlier) -> float:

@@ -2,20 +2,35 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from jaxfit._align import aligned
 from jaxfit._errors import InputError
 from jaxfit._table import Table
-from jaxfit._tensor import Tensor, as_tensor, mode_index
-from jaxfit.cp._analysis._compare import check_labels
+from jaxfit._tensor import mode_index
 from jaxfit.cp._analysis._fitted import balanced_model, check_result
-from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
+from jaxfit.cp._analysis._tabular import (
+    Metadata,
+    Numbers,
+    Tabular,
+    as_array,
+    plain,
+    plain_metadata,
+    sample_table,
+    term_names,
+)
 from jaxfit.cp._analysis._terms import column_lengths
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import khatri_rao
+
+NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
+_SCALED = (
+    "Each sample was scaled by its own size, so a sample and ten times that sample get the same "
+    "scores. For how much there is of each term, use cp.amounts (--amounts)."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,7 @@ class Scores(Tabular):
     rows: tuple[Numbers, ...]
     errors: Numbers
     notes: tuple[str, ...]
+    metadata: Metadata = field(default_factory=dict, hash=False)
 
     @property
     def values(self) -> np.ndarray:
@@ -35,23 +51,31 @@ class Scores(Tabular):
 
     @property
     def table(self) -> Table:
-        header = (self.mode, *(f"term {r}" for r in range(len(self.rows[0]))), "error")
-        rows = [
-            (label, *(cell(value, ".4g") for value in (*row, error)))
-            for label, row, error in zip(self.labels, self.rows, self.errors, strict=True)
-        ]
-        return Table(header, rows, self.notes)
+        rows = [(*row, error) for row, error in zip(self.rows, self.errors, strict=True)]
+        return sample_table(self, (*term_names(len(self.rows[0])), "error"), rows)
 
 
-def score(new: Any, result: Result, mode: int | str = 0) -> Scores:
+def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any = None) -> Scores:
     """New rows for `result.factors[mode]`, on its scale, that best fit the slices of `new`.
 
-    `new` is preprocessed as the fitted data were, and has their shape apart from `mode`. Missing
-    entries, the ridge and non-negativity are respected, so the fitted data get their own scores.
+    Missing entries, the ridge and non-negativity are respected, so the fitted data get their own
+    scores.
+
+    Args:
+        new: Samples with the fitted data's other modes, which are lined up by name and label.
+        result: From `fit`.
+        mode: The mode of the samples.
+        preprocessing: That of the fitted data, to apply to `new`. Without it, `new` must already
+            be preprocessed as they were.
     """
     check_result(result)
     n = mode_index("mode", mode, result.modes)
-    tensor, options, live = _checked(new, result, n), result.options, result.sizes > 0
+    options, live = result.options, result.sizes > 0
+    if not live.any():
+        raise InputError("Every term of this model is zero, so there is nothing to score on.")
+    check_preprocessing(preprocessing, result)
+    new = new if preprocessing is None else preprocessing.apply(new, n)
+    tensor = aligned(new, result.modes, result.shape, free=n)
     balanced = [np.asarray(factor)[:, live] for factor in balanced_model(result).factors]
     basis = khatri_rao([f.T for m, f in enumerate(balanced) if m != n]).T
     ridge = 0.0 if n in options.fixed else options.ridge
@@ -59,34 +83,31 @@ def score(new: Any, result: Result, mode: int | str = 0) -> Scores:
     solved = [_solve(basis, sample, ridge, n in options.nonnegative) for sample in samples]
     scores = np.zeros((len(samples), result.rank))
     scores[:, live] = np.array([row for row, _ in solved]) / _units(result, n, live, balanced[n])
+    is_scaled = _have_unit_size(samples) if preprocessing is None else n in preprocessing.scale
     return Scores(
         mode=result.modes[n].name,
         labels=tuple(tensor.modes[n].label(i) for i in range(len(samples))),
         rows=tuple(map(plain, scores)),
         errors=plain(error for _, error in solved),
-        notes=tuple(_notes(result, n, scores)),
+        notes=tuple(_notes(result, n, scores, is_scaled)),
+        metadata=plain_metadata(tensor.modes[n]),
     )
 
 
-def _checked(new: Any, result: Result, n: int) -> Tensor:
-    if not result.sizes.any():
-        raise InputError("Every term of this model is zero, so there is nothing to score on.")
-    is_one_sample = getattr(new, "ndim", None) == len(result.shape) - 1
-    tensor = as_tensor(_with_axis(new, result.modes[n].name, n) if is_one_sample else new)
-    wanted = ["any" if m == n else levels for m, levels in enumerate(result.shape)]
-    if ["any" if m == n else levels for m, levels in enumerate(tensor.shape)] != wanted:
+def check_preprocessing(preprocessing: Any, result: Result) -> None:
+    shape = getattr(getattr(preprocessing, "tensor", None), "shape", None)
+    if preprocessing is not None and shape != result.shape:
         raise InputError(
-            f"The new data have shape {np.shape(new)}, and need ({', '.join(map(str, wanted))}). "
-            "Check which mode holds the samples, and pad unmeasured entries with NaN."
+            "preprocessing must be what data.preprocess or data.load gave for the fitted data, "
+            f"which have shape {result.shape}."
         )
-    for m, (own, other) in enumerate(zip(result.modes, tensor.modes, strict=True)):
-        if m != n:
-            check_labels(own, other)
-    return tensor
 
 
-def _with_axis(sample: Any, name: str, n: int) -> Any:
-    return sample.expand_dims(name, n) if hasattr(sample, "coords") else np.expand_dims(sample, n)
+def _have_unit_size(samples: np.ndarray) -> bool:
+    """Whether all but the empty samples have a root mean square of 1, as scaling leaves them."""
+    lengths = np.hypot.reduce(np.nan_to_num(samples), axis=1, initial=0)
+    counts = np.sum(~np.isnan(samples), axis=1)[lengths > 0]
+    return bool(counts.size) and np.allclose(lengths[lengths > 0], np.sqrt(counts), 1e-9, 0)
 
 
 def _solve(
@@ -112,11 +133,13 @@ def _units(result: Result, n: int, live: np.ndarray, balanced: np.ndarray) -> np
     return (result.weights * lengths)[live] * column_lengths(balanced) / result.sizes[live]
 
 
-def _notes(result: Result, n: int, scores: np.ndarray) -> Iterator[str]:
+def _notes(result: Result, n: int, scores: np.ndarray, is_scaled: bool) -> Iterator[str]:
+    if is_scaled:
+        yield _SCALED
     if np.isnan(scores).any():
         yield "A sample has no scores where its observed entries do not determine them."
     if result.verdict != "optimum":
-        yield "The model is not shown to be an optimum, so single terms' scores may mean nothing."
+        yield NOT_AN_OPTIMUM
     if n == result.options.orthogonal or result.options.bound is not None:
         kind = "Orthogonality" if n == result.options.orthogonal else "A bound"
         yield f"{kind} constrains the fitted samples together, so it is not applied to new ones."

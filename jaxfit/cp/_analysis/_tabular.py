@@ -2,14 +2,17 @@
 
 import abc
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxfit._table import Table
+from jaxfit._tensor import Mode
 
 # Plain numbers, with None where there is no value, since JSON has no NaN.
 Numbers = tuple[float | None, ...]
+Metadata = Mapping[str, tuple[str | float | None, ...]]
 
 
 class Tabular(abc.ABC):
@@ -37,6 +40,30 @@ def as_array(numbers: Numbers | tuple[Numbers, ...]) -> np.ndarray:
 
 def cell(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
+
+
+def plain_metadata(mode: Mode) -> Metadata:
+    return {
+        name: tuple(value if isinstance(value, str) else plain([value])[0] for value in values)
+        for name, values in mode.metadata.items()
+    }
+
+
+def metadata_cell(value: str | float | None) -> str:
+    return value if isinstance(value, str) else "" if value is None else f"{value:.15g}"
+
+
+def term_names(rank: int) -> tuple[str, ...]:
+    return tuple(f"term {r}" for r in range(rank))
+
+
+def sample_table(samples: Any, columns: Sequence[str], rows: Iterable[Numbers]) -> Table:
+    """A row of numbers for each of `samples.labels`, and then its `samples.metadata`."""
+    cells = [
+        (label, *(cell(value, "z.4g") for value in row), *map(metadata_cell, about))
+        for label, row, *about in zip(samples.labels, rows, *samples.metadata.values(), strict=True)
+    ]
+    return Table((samples.mode, *columns, *samples.metadata), cells, samples.notes)
 
 
 def in_words(verdict: str) -> str:

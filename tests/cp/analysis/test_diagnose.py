@@ -44,3 +44,14 @@ def test_leverage_must_be_high_both_for_its_mode_and_outright(result):
         return [o.level for o in _outliers(2, result.modes[2], leverage, np.ones(levels), False)]
 
     assert [flagged(0.5, 20), flagged(0.5, 4), flagged(0.1, 200)] == [[0], [], []]
+
+
+def test_leverage_can_stand_out_in_a_short_mode_unless_every_level_has_a_term(result):
+    def flagged(*leverage):
+        found = _outliers(2, result.modes[2], np.array(leverage), np.ones(len(leverage)), False)
+        return [outlier.level for outlier in found]
+
+    assert flagged(0.86, 0.87, 0.81, 0.2, 0.1, 0.06, 0.05, 0.05) == [0, 1, 2]
+    assert flagged(0.5, 0.45, 0.4, 0.4, 0.35, 0.3, 0.3, 0.3) == []
+    assert flagged(0.999, 0.4, 0.6) == [0]
+    assert flagged(1 + 1e-15, 1, 1 - 1e-15) == []

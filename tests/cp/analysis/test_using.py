@@ -161,3 +161,95 @@ def test_a_missing_package_names_its_extra(monkeypatch, result):
 def test_what_is_not_a_model_is_refused(model, words):
     with pytest.raises(InputError, match=words):
         cp.as_terms(model)
+
+
+def labelled(tensor):
+    coords = {mode.name: list(mode.labels) for mode in tensor.modes if mode.labels}
+    return xarray.DataArray(tensor.values, coords, [mode.name for mode in tensor.modes])
+
+
+@given(st.permutations(["sample", "emission", "day"]), st.permutations(range(5)))
+def test_new_data_are_lined_up_by_name_and_label(noisy, result, dims, order):
+    new = labelled(noisy).isel(emission=order, sample=[4, 1]).transpose(*dims)
+    scores = cp.score(new.assign_coords(site=("sample", ["x", "y"])), result)
+    assert scores.values == pytest.approx(result.factors[0][[4, 1]], abs=1e-7)
+    assert (scores.labels, scores.metadata) == (("e", "b"), {"site": ("x", "y")})
+    one = cp.score(new.sel(sample="b"), result)
+    assert one.values == pytest.approx(result.factors[0][[1]], abs=1e-7)
+
+
+def test_filled_values_survive_the_packing_of_their_source(tmp_path, gappy, gappy_result):
+    step = np.nanmax(gappy.values) / 3e9  # What was measured just fits in 32 bits, with an offset.
+    packing = {"dtype": "int32", "scale_factor": step, "add_offset": 1.5e9 * step, "_FillValue": -1}
+    source = labelled(gappy).assign_attrs(units="V", actual_range=[0.0, 1.0])
+    source.to_dataset(name="x").to_netcdf(tmp_path / "a.nc", encoding={"x": packing})
+    source = xarray.load_dataarray(tmp_path / "a.nc")
+    # A third term, on one missing entry alone, puts the model there far beyond the packed range.
+    at = tuple(np.argwhere(np.isnan(gappy.values))[0])
+    spike = [np.eye(n)[:, [i]] for n, i in zip(gappy.shape, at, strict=True)]
+    spiked = replace(
+        gappy_result,
+        weights=np.append(gappy_result.weights, 50),
+        sizes=np.append(gappy_result.sizes, 50 / np.sqrt(np.nansum(gappy.values**2))),
+        factors=tuple(map(np.hstack, zip(gappy_result.factors, spike, strict=True))),
+    )
+    cp.fill(source, spiked).to_netcdf(tmp_path / "b.nc")
+    back = xarray.load_dataarray(tmp_path / "b.nc")
+    assert back.values[at] == pytest.approx(50 + gappy_result.reconstruct()[at], abs=1e-12)
+    assert back.attrs == {"units": "V"}
+    assert (source.encoding["dtype"], "actual_range" in source.attrs) == ("int32", True)
+
+
+@given(st.permutations(range(3)), st.permutations(range(6)))
+def test_compare_lines_up_modes_and_labels_and_gives_the_aligned_model(result, axes, order):
+    modes = (result.modes[0].take(order), *result.modes[1:])
+    factors = (-result.factors[0][order], -result.factors[1], result.factors[2])
+    other = replace(
+        result,
+        weights=2 * result.weights[::-1],
+        modes=tuple(modes[n] for n in axes),
+        factors=tuple(factors[n][:, ::-1] for n in axes),
+    )
+    for found in (cp.compare(result, other), cp.compare(result, cp.to_xarray(other))):
+        assert found.score == pytest.approx(1)
+        assert found.aligned.weights == pytest.approx(2 * result.weights)
+        assert np.vstack(found.aligned.factors) == pytest.approx(np.vstack(result.factors))
+
+
+def test_the_aligned_model_is_the_same_tensor_with_a_place_for_each_term():
+    first, second = random_factors(0, 3), random_factors(1, 2)
+    for a, b in ((first, second), (second, first)):
+        found = cp.compare(a, b)
+        weights, factors = found.aligned
+        assert np.einsum("r,ir,jr,kr->ijk", weights, *factors) == pytest.approx(
+            np.einsum("ir,jr,kr->ijk", *b)
+        )
+        for mine, theirs in (match.terms for match in found.matches):
+            assert weights[mine] == cp.as_terms(b).weights[theirs]
+
+
+def test_compare_interpolates_a_numeric_axis_over_the_shared_range(result):
+    def on(grid):
+        peaks = np.exp(-(((grid[:, None] - [320, 360]) / 20) ** 2))
+        modes = (result.modes[0], Mode("emission", tuple(grid.tolist())), result.modes[2])
+        return replace(result, modes=modes, factors=(result.factors[0], peaks, result.factors[2]))
+
+    first = on(np.arange(300.0, 400, 5))
+    found = cp.compare(first, on(np.arange(420.5, 309, -1)))
+    assert found.score == pytest.approx(1, abs=1e-6)
+    assert "compared from 309.5 to 395" in str(found)
+    model = replace(first, weights=found.aligned.weights, factors=found.aligned.factors)
+    assert np.isnan(model.factors[1][:2]).all()
+    assert model.reconstruct()[:, 2:] == pytest.approx(first.reconstruct()[:, 2:], abs=2e-3)
+    with pytest.raises(InputError, match="overlap too little"):
+        cp.compare(first, on(np.arange(380.0, 480, 5)))
+    renamed = replace(result, modes=(Mode("sample", tuple("uvwxyz")), *result.modes[1:]))
+    with pytest.raises(InputError, match="labels of sample differ"):
+        cp.compare(result, renamed)
+
+
+def test_xarray_keeps_metadata(result):
+    sample = replace(result.modes[0], metadata={"site": tuple("xxxyyy"), "day": (1.0,) * 6})
+    dataset = cp.to_xarray(replace(result, modes=(sample, *result.modes[1:])))
+    assert dataset.factor_0.site.values.tolist() == list("xxxyyy")
+    assert dataset["sample day"].dims == ("sample",)

@@ -1,0 +1,106 @@
+"""What can be read where there is no optimum: the orthogonal parts of each block of the limit."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxfit._table import Table
+from jaxfit.cp._analysis._tabular import Tabular, cell
+from jaxfit.cp._analysis._terms import column_lengths
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._summary import listed
+
+_NEGLIGIBLE = 1e-12  # share of a block; an entry of the core that only rounding keeps from zero
+_MOST_SHOWN = 8  # parts of one block
+
+
+@dataclass(frozen=True)
+class Part:
+    """`weight` times the outer product of one of `block`'s `vectors` in each mode.
+
+    `size` is its norm over that of the data, and `share` its part of the block's sum of squares.
+    """
+
+    block: int
+    terms: tuple[int, ...]
+    name: str
+    vectors: tuple[int, ...]
+    weight: float
+    size: float
+    share: float
+
+
+@dataclass(frozen=True)
+class LimitParts(Tabular):
+    """The `parts` of all blocks. In each, the shared pattern is first, and then the largest."""
+
+    parts: tuple[Part, ...]
+
+    @property
+    def table(self) -> Table:
+        header = ("terms", "part of their sum", "weight", "size", "share of sum", "share of data")
+        rows, notes = [], []
+        for block in dict.fromkeys(part.block for part in self.parts):
+            own = [part for part in self.parts if part.block == block]
+            rows += map(_cells, own[:_MOST_SHOWN])
+            if rest := own[_MOST_SHOWN:]:
+                notes.append(
+                    f"{len(rest)} smaller parts of {listed('term', own[0].terms)} hold "
+                    f"{sum(part.share for part in rest):.1%} of their sum."
+                )
+        notes.append(
+            "The diverging terms' sum tends to these parts, which can be read. A contrast takes "
+            "the place of the shared pattern in its own mode. The parts are orthogonal, so their "
+            "shares of the sum of squares add."
+        )
+        return Table(header, rows, notes)
+
+
+def blocks_of(result: Result) -> tuple[Any, ...]:
+    """Empty with no limit, with no terms that cancel, or in a result saved by jaxfit 0.1.0."""
+    return tuple(getattr(result.limit, "blocks", ()))
+
+
+def vector_names(block: Any) -> list[str]:
+    """The names of the columns of the block's widest basis."""
+    contrasts = max(block.core.shape) - 1
+    numbered = [f"contrast {k + 1}" for k in range(contrasts)]
+    return ["shared pattern", *(["contrast"] if contrasts == 1 else numbered)]
+
+
+def limit_parts(result: Result) -> LimitParts | None:
+    """`None` if the result has no block to read."""
+    parts = tuple(part for b in range(len(blocks_of(result))) for part in _parts(result, b))
+    return LimitParts(parts) if parts else None
+
+
+def _parts(result: Result, b: int) -> Iterator[Part]:
+    block = blocks_of(result)[b]
+    core, names = np.asarray(block.core), vector_names(block)
+    sizes = np.abs(core) / _data_norm(result)
+    shares = sizes**2 / np.sum(sizes**2)
+    for at in sorted(np.ndindex(core.shape), key=lambda at: (any(at), -shares[at])):
+        if shares[at] > _NEGLIGIBLE or not any(at):
+            where = [f"{names[k]} in {m.name}" for k, m in zip(at, result.modes, strict=True) if k]
+            figures = (float(values[at]) for values in (core, sizes, shares))
+            yield Part(b, tuple(block.terms), " × ".join(where) or names[0], at, *figures)
+
+
+def _data_norm(result: Result) -> float:
+    r = int(np.argmax(result.sizes))
+    lengths = math.prod(column_lengths(factor)[r] for factor in result.factors)
+    return float(result.weights[r] * lengths / result.sizes[r])
+
+
+def _cells(part: Part) -> tuple[str, ...]:
+    return (
+        ", ".join(map(str, part.terms)),
+        part.name,
+        cell(part.weight, "z.4g"),
+        cell(part.size, ".4f"),
+        cell(part.share, ".1%"),
+        cell(part.size**2, ".2%"),
+    )
