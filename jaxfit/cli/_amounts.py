@@ -61,4 +61,6 @@ def say(
     for table in (amounts if args.amounts else None, calibration, concentrations):
         if table is not None:
             _output.say(args, "", table)
+    if concentrations and not args.amounts:  # What limits the amounts limits these too.
+        _output.say(args, "", *amounts.notes)
     return {"amounts": amounts, "calibration": calibration, "concentrations": concentrations}

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
-from jaxfit.data._cells import as_text, is_number, says_total
+from jaxfit.data._cells import as_text, is_number, is_text, says_total
 from jaxfit.data._damage import reading
 from jaxfit.data._matfile import mat_variables
 from jaxfit.data._matlab import _dataset
@@ -65,12 +65,13 @@ def _from_sheet(sheet: Sheet) -> Tensor:
     if min(filled.shape) < 2:
         raise InputError(f"{sheet.where} has no concentrations. {_LAYOUT}")
     sheet = sheet.part(slice(int(np.argmax(filled[:, -1])), None))
+    sheet = _without_notes(sheet)
     header, body = sheet.cells[0], sheet.part(slice(1, None))
-    if any(cell == "" or is_number(cell) for cell in header[1:]) or not body.cells.size:
+    if any(cell == "" or is_number(cell) for cell in header[1:]):
         raise InputError(f"{sheet.place(0)} does not name every analyte. {_LAYOUT}")
     body = body.part([not says_total(label) for label in body.cells[:, 0]])
     for row in np.flatnonzero(body.cells[:, 0] == ""):
-        raise InputError(f"{body.place(int(row))} has no label. {_LAYOUT}")
+        raise InputError(f"{body.place(int(row))} has no label. Label it or delete it.")
     numbers, width = body.part(columns=slice(1, None)), len(header) - 1
     values = sheet.dialect.values(
         list(numbers.cells.flat), lambda n: numbers.place(*divmod(n, width))
@@ -78,6 +79,24 @@ def _from_sheet(sheet: Sheet) -> Tensor:
     labels: Any = tuple(sheet.dialect.labels(list(body.cells[:, 0])))
     modes = Mode(as_text(header[0]), labels), Mode("analyte", tuple(map(as_text, header[1:])))
     return Tensor(values.reshape(-1, width), modes)
+
+
+def _without_notes(sheet: Sheet) -> Sheet:
+    """The labels, and the columns that hold a number."""
+    columns = sheet.cells[1:].T
+    kept = [True, *(any(map(is_number, column)) for column in columns[1:])]
+    for n, column in enumerate(columns):
+        could_be_labels = (
+            not kept[n] and all(map(is_text, column)) and len(set(column)) == len(column)
+        )
+        if could_be_labels and len(column) and all(map(is_number, columns[0])):
+            raise InputError(
+                f"{sheet.place(0, n)} may head the samples' labels, and so may the first column. "
+                "Put the labels first, or delete this column."
+            )
+    if not any(kept[1:]):
+        raise InputError(f"{sheet.where} has no concentrations. {_LAYOUT}")
+    return sheet.part(columns=kept)
 
 
 def _from_mat(path: Path, wanted: str | None) -> Tensor:

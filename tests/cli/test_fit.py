@@ -230,7 +230,9 @@ def test_a_calibration_is_reported_saved_and_used_on_new_samples(jaxfit, known):
     assert len(rows("out/calibration.csv")) == 1 + 2 * 5
     assert "<td>&lt;b&gt;</td>" in Path("out/report.html").read_text("utf-8")
     np.save("new.npy", 10 * np.load("c.npy")[5:])
-    assert "ten times that sample" in jaxfit("score out new.npy --out new.csv")
+    words = jaxfit("score out new.npy --out new.csv")
+    assert "ten times that sample" in words
+    assert "The scaling has been undone" in words
     assert list(map(float, rows("new.csv")[1][1:])) == pytest.approx(10 * known[5])
     jaxfit("score out new.npy --amounts --out peaks.csv")
     peaks = np.array(rows("peaks.csv")[1][1:], float)
@@ -248,6 +250,7 @@ def test_known_values_with_no_labels_lose_the_excluded_samples(jaxfit, known):
     ("flags", "cause"),
     [
         ("--known k.csv", "No label of known"),
+        ("--known few.csv", "needs 3 samples"),
         ("--known absent.csv", "is not a file"),
         ("--known-variable y", "Give the file with --known"),
         ("--known k.csv --fill k.csv --overwrite", "would replace the data"),
@@ -258,6 +261,7 @@ def test_known_values_with_no_labels_lose_the_excluded_samples(jaxfit, known):
 )
 def test_the_samples_flags_are_checked_before_the_fit(refusal, known, monkeypatch, flags, cause):
     monkeypatch.delattr(cp, "fit")
+    Path("few.csv").write_text("site,A\ns0,1\ns1,2\n")
     assert cause in refusal(f"fit x.csv --rank 2 {flags}")
 
 

@@ -17,6 +17,7 @@ EXPECTED = pd.DataFrame({"A": [1.5, 0, 3], "B mg": [2, np.nan, 0.25]}, ["s 1", "
         "\ufeffMy standards\n\nsample;A;B mg\ns 1;1,5;2\ns2;0;NA\n\ns3;3;0,25\nTotal;4,5;2,25\n",
         "\tA\tB mg\ns 1\t1.5\t2\ns2\t0\t\ns3\t3\t0.25\n",
         "the sample,B mg\ns 1,2\ns2,\ns3,0.25\n",
+        "sample,note,A,B mg,spare\ns 1,ok,1.5,2,\ns2,,0,,\ns3,redone,3,0.25,\n",
         "the sample;A\ns 1;1,5\ns2;0\ns3;3\n",
     ],
 )
@@ -48,7 +49,8 @@ def test_a_dataset_keeps_its_labels(shared_data):
     [
         ("", "no concentrations"),
         ("s1,1,2\ns2,3,4\n", "row 1 does not name every analyte"),
-        ("id,A,B\ns1,1,<0.1\n", "row 2, column 3: '<0.1' is text"),
+        ("id,A,B\ns1,1,<0.1\ns2,1,2\n", "row 2, column 3: '<0.1' is text"),
+        ("A,id\n1,s1\n2,s2\n", "Put the labels first"),
         ("id,A,B\ns1,1,2\n,3,4\n", "row 3 has no label"),
     ],
 )

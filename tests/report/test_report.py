@@ -230,6 +230,20 @@ def test_the_limit_leads_the_page_and_its_tables_rebuild_the_block():
     assert lines.axes[0].get_legend_handles_labels()[1][1] == "contrast (64% of sum)"
 
 
+def test_a_block_of_three_terms_may_have_fewer_vectors_in_a_short_mode():
+    result = with_block(made()[1])
+    (block,) = result.limit.blocks
+    block.terms, block.core = (0, 1, 2), np.arange(18.0).reshape(3, 3, 2)
+    block.bases = (np.eye(4, 3), np.eye(3), np.eye(2))
+    report = Report(result)
+    vectors, parts = (table(report._tables()[name]) for name in ("limit", "limit-parts"))
+    assert [row["contrast 2"] for row in vectors[-3:]] == ["1", "", ""]
+    assert parts[1]["part"] == "contrast 2 in <i>$a^$ × contrast 2 in $nm^$ × contrast 1 in mode 2"
+    assert sum(float(part["share of sum"]) for part in parts) == pytest.approx(1)
+    # Shown are the shared part and the seven largest, which leaves squares of 385 in 1785.
+    assert "10 smaller parts of terms 0, 1 and 2 hold 21.6% of their sum" in report.html()
+
+
 def test_with_an_optimum_the_loadings_come_first():
     report = Report(made(limit=None)[1], curve=curve())
     assert headings(report)[:2] == ["Loadings", "Error against term size"]

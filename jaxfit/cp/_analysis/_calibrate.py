@@ -10,7 +10,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._amounts import Amounts
-from jaxfit.cp._analysis._known import lined_up
+from jaxfit.cp._analysis._known import FEWEST_STANDARDS, check_standards, lined_up
 from jaxfit.cp._analysis._score import NOT_AN_OPTIMUM
 from jaxfit.cp._analysis._tabular import (
     Metadata,
@@ -25,7 +25,6 @@ from jaxfit.cp._analysis._terms import column_lengths
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._summary import listed
 
-_FEWEST_STANDARDS = 3  # Any line passes through two.
 _POOR_FIT = 0.9  # an R² below which a note says that the term may not be the analyte
 _ROUNDING = 1e-12
 
@@ -142,11 +141,7 @@ def _line(analyte: str, concentrations: np.ndarray, amounts: Amounts) -> Line:
     values = amounts.values
     used = np.flatnonzero(~np.isnan(concentrations) & ~np.isnan(values).any(axis=1))
     known, values = concentrations[used], values[used]
-    if len(used) < _FEWEST_STANDARDS or np.ptp(known) == 0:
-        raise InputError(
-            f"{analyte} is known in {len(used)} of the measured samples, at {len(set(known))} "
-            f"concentrations. A calibration needs {_FEWEST_STANDARDS} samples, at two or more."
-        )
+    check_standards(analyte, known)
     term, slope, intercept, r_squared = _regress(known, values)
     if math.isnan(slope):
         raise InputError(f"No term's amount changes with {analyte}. Check its concentrations.")
@@ -177,7 +172,7 @@ def _regress(
 def _held_out(known: np.ndarray, amounts: np.ndarray, term: int, standard: int) -> float:
     """The term is chosen again too, or the choice would flatter the error. Two points cannot."""
     others = np.arange(len(known)) != standard
-    kept = term if others.sum() < _FEWEST_STANDARDS else None
+    kept = term if others.sum() < FEWEST_STANDARDS else None
     term, slope, intercept, _ = _regress(known[others], amounts[others], kept)
     return (amounts[standard, term] - intercept) / slope
 

@@ -10,6 +10,8 @@ from jaxfit._errors import InputError
 from jaxfit._tensor import Mode
 from jaxfit.cp._present._summary import listed
 
+FEWEST_STANDARDS = 3  # Any line passes through two.
+
 
 def lined_up(known: Any, samples: Sequence[str]) -> tuple[dict[str, np.ndarray], list[str]]:
     """Each analyte's concentration in each sample, or NaN, and the labels that name no sample."""
@@ -23,10 +25,19 @@ def lined_up(known: Any, samples: Sequence[str]) -> tuple[dict[str, np.ndarray],
             by_key, present = dict(zip(keys, values, strict=True)), set(wanted)
             strangers += [label for label, k in zip(labels, keys, strict=True) if k not in present]
             values = np.array([by_key.get(key, np.nan) for key in wanted])
+        check_standards(analyte, values[~np.isnan(values)])
         columns[analyte] = values
     if not columns:
         raise InputError("known holds no analyte. Give a column of concentrations for each.")
     return columns, list(dict.fromkeys(strangers))
+
+
+def check_standards(analyte: str, known: np.ndarray) -> None:
+    if len(known) < FEWEST_STANDARDS or np.ptp(known) == 0:
+        raise InputError(
+            f"{analyte} is known in {len(known)} of the measured samples, at {len(set(known))} "
+            f"concentrations. A calibration needs {FEWEST_STANDARDS} samples, at two or more."
+        )
 
 
 def _columns(known: Any) -> dict[str, Any]:
