@@ -1,5 +1,6 @@
 """Two fits to data in small units, which stall under Adam's defaults until the audit's advice."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -50,9 +51,11 @@ def examine(name: str) -> Stall:
     loss, start = make()
     audit = optim.audit(optax.adam, loss, start, learning_rate=rate)
 
-    def left(**settings: Any) -> float:
+    @jax.jit
+    def left(settings: dict[str, Any]) -> jax.Array:
         optimiser = optax.adam(rate, **settings)
         end = optim.run(optimiser, lambda p, _: loss(p), start, jnp.arange(STEPS)).params
-        return float(loss(end) / loss(start))
+        return loss(end) / loss(start)
 
-    return Stall(audit, left(), left(**audit.settings))
+    default = {"eps": inspect.signature(optax.adam).parameters["eps"].default}
+    return Stall(audit, float(left(default)), float(left(default | audit.settings)))

@@ -71,6 +71,8 @@ def judge(name: str, factory: Factory) -> Row:
         return Row(name, "cannot be run", str(error))
     if found.verdict == "not_restorable":
         return Row(name, found.verdict, found.causes[0])
+    if found.verdict == "undecided":
+        return Row(name, found.verdict, found.notes[0])
     detail = ", ".join(f"`{key}` {power:.3g}" for key, power in found.exponents.items())
     return Row(name, found.verdict, detail, training_gap(factory, given, found.exponents))
 

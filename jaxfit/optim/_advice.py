@@ -1,15 +1,15 @@
 """The remedy for leaves that epsilon rules. Each is tried before it is given."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxfit.optim._dimensions.blame import power_of_c
-from jaxfit.optim._findings import Leaf
-from jaxfit.optim._rehearsal import Outcome, Rehearsal
+from jaxfit.optim._findings import Leaf, some
+from jaxfit.optim._rehearsal import Outcome, Rehearsal, Trainer
 from jaxfit.optim._settings import Settings
 from jaxfit.optim._units import Units
 
@@ -22,56 +22,73 @@ class Advice(NamedTuple):
     note: str
     settings: dict[str, Any]
     loss_scale: float = 1.0
+    outcome: Outcome | None = None  # The run with the remedy.
+
+
+def by_design(units: Units, names: list[str], whole: bool) -> str:
+    """What to say of leaves under SGD and its like, which may be the `whole` of those ruled."""
+    subject = "This optimiser's step" if whole else f"The step of {some(names)}"
+    note = (
+        f"{subject} follows the scale of the loss by design, so a share of 1 need not be a fault."
+    )
+    rules = ", ".join(f"{name} by {power_of_c(p)}" for name, p in units.exponents.items())
+    return f"{note} If you multiply the loss by c, multiply {rules}." if rules else note
 
 
 class Adviser:
-    """`leaves` are all the leaves, and `patients` the names of those to cure."""
+    """`leaves` are all the leaves, and `patients` the names of those to cure.
+
+    The steps of the leaves in `following` follow the scale of the loss by design.
+    """
 
     def __init__(
         self,
         rehearsal: Rehearsal,
         settings: Settings,
-        train: Callable[[float], Outcome],
+        train: Trainer,
         leaves: dict[str, Leaf],
         patients: list[str],
+        following: list[str],
     ) -> None:
         self._rehearsal, self._settings, self._train = rehearsal, settings, train
         self._columns = [k for k, name in enumerate(leaves) if name in patients]
+        self._following = [k for k, name in enumerate(leaves) if name in following]
         self._underflows = any(leaves[name].underflow > _UNDERFLOWING for name in patients)
         self._least = max(_clear_of_underflow(leaves[name]) for name in patients)
-        self._before = rehearsal.mean_loss(train(1.0).params)
+        self._actual = train(1.0)
+        self._before = rehearsal.mean_loss(self._actual.params)
 
-    def advise(self, units: Units) -> Advice:
-        if any(p < 0 for p in units.exponents.values()):
-            rules = ", ".join(f"{name} by {power_of_c(p)}" for name, p in units.exponents.items())
-            return Advice(
-                "This optimiser's step follows the scale of the loss by design, so a share of 1 "
-                f"need not be a fault. If you multiply the loss by c, multiply {rules}.",
-                {},
-            )
-        c, outcome = self._least_cure()
-        if outcome and units.exponents and not self._underflows:
-            advice = self._lower(units.exponents, 10.0 ** -math.ceil(math.log10(c)))
+    def advise(self, exponents: Mapping[str, Any]) -> Advice:
+        """`exponents` are those of the hyperparameters that bear on the patients' steps."""
+        c = self._least_cure()
+        if c and exponents and not self._underflows:
+            advice = self._lower(exponents, 10.0 ** -math.ceil(math.log10(c)))
             if advice:
                 return advice
-        if outcome and not self._rehearsal.mean_loss(outcome.params) > self._before:
-            reason = "the squared gradients underflow" if self._underflows else "no setting helps"
-            note = f"As {reason}, multiply the loss by 2**{math.log2(c):g} ({c:.2g})."
-            return Advice(f"{note} {self._effect(outcome)}", {}, c)
-        return Advice("No setting or scale of the loss was found that helps.", {})
+        advice = self._scale_loss(c) if c else None
+        return advice or Advice("No setting or scale of the loss was found that helps.", {})
 
-    def _least_cure(self) -> tuple[float, Outcome | None]:
-        """The smallest factor on the loss that frees every patient."""
-        for c in _FACTORS:
-            if c >= self._least and self._is_cured(outcome := self._train(c)):
-                return c, outcome
-        return 1.0, None
+    def _scale_loss(self, c: float) -> Advice | None:
+        outcome = self._train(c)
+        if not self._is_cured(outcome) or self._rehearsal.mean_loss(outcome.params) > self._before:
+            return None
+        reason = "the squared gradients underflow" if self._underflows else "no setting helps"
+        note = f"As {reason}, multiply the loss by 2**{math.log2(c):g} ({c:.2g})."
+        return Advice(f"{note} {self._effect(outcome)}", {}, c, outcome)
+
+    def _least_cure(self) -> float | None:
+        """The smallest factor on the loss that frees every patient.
+
+        The steps that follow the loss are held at their size, or they would wreck the search.
+        """
+        factors = (c for c in _FACTORS if c >= self._least)
+        return next((c for c in factors if self._is_cured(self._train(c, self._following))), None)
 
     def _is_cured(self, outcome: Outcome) -> bool:
         worst = np.fmax.reduce(outcome.shares[:, self._columns], axis=0)
         return outcome.is_finite and bool(np.all(worst <= CURED))
 
-    def _lower(self, exponents: dict[str, float], c: float) -> Advice | None:
+    def _lower(self, exponents: Mapping[str, Any], c: float) -> Advice | None:
         """Lower every hyperparameter that has units, then put back those that can stay."""
         values = self._settings.values()
         changes = self._settings.scaled(exponents, c).changes
@@ -84,14 +101,19 @@ class Adviser:
                 changes, outcome = fewer, simpler
         keywords = self._settings.replace(changes).changed_keywords()
         listed = ", ".join(f"{name}={value}" for name, value in keywords.items())
-        return Advice(f"Set {listed}. {self._effect(outcome)}", keywords)
+        return Advice(f"Set {listed}. {self._effect(outcome)}", keywords, 1.0, outcome)
 
     def _try(self, changes: dict[str, Any]) -> Outcome | None:
         try:
-            outcome = self._rehearsal.trainer(self._settings.replace(changes))(1.0)
+            outcome = Trainer(self._rehearsal, self._settings.replace(changes))(1.0)
         except ValueError:  # optax refuses an epsilon that its dtype would flush to zero.
             return None
-        return outcome if self._is_cured(outcome) else None
+        # A clip so low that it always binds also has a share of 0, but it shortens the steps.
+        shorter = self._distance(outcome) < self._distance(self._actual) / 2
+        return outcome if self._is_cured(outcome) and not shorter else None
+
+    def _distance(self, outcome: Outcome) -> float:
+        return sum(float(np.abs(outcome.travel[k]).sum()) for k in self._columns)
 
     def _effect(self, outcome: Outcome) -> str:
         start, after = map(self._rehearsal.mean_loss, (self._rehearsal.start, outcome.params))

@@ -1,20 +1,24 @@
 """The audit of an optimiser on the user's own loss, parameters and batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
-from jaxfit.optim._advice import Advice, Adviser
+from jaxfit.optim import _notes
+from jaxfit.optim._advice import Advice, Adviser, by_design
+from jaxfit.optim._derive import Derivation
 from jaxfit.optim._findings import RULED, UNCHANGED, Audit, Leaf
-from jaxfit.optim._rehearsal import Gradient, Outcome, Rehearsal
-from jaxfit.optim._run import named_leaves
+from jaxfit.optim._jax_version import Unreadable
+from jaxfit.optim._rehearsal import Gradient, Outcome, Rehearsal, Trainer
 from jaxfit.optim._settings import Factory, Settings, checked
+from jaxfit.optim._trees import named_leaves
 from jaxfit.optim._units import Units, analyse
 
 # Powers of two, so that rounding alone changes nothing.
 _SCALES = 2.0 ** np.r_[-40:-12:4, -12:12:2, 12:41:4]
+_ACCUMULATED_STEPS = 3  # To rehearse, where the usual number of batches gives none.
 
 
 def audit(
@@ -23,6 +27,8 @@ def audit(
     params: Any,
     /,
     batches: Iterable[Any] | None = None,
+    *,
+    has_aux: bool = False,
     **hyperparameters: Any,
 ) -> Audit:
     """Rehearse training at many scales of the loss, and say where epsilon sets the step.
@@ -30,27 +36,53 @@ def audit(
     `factory(**hyperparameters)` makes the optimiser, as for `units`. `params` is any pytree,
     Equinox models included, and stays as it is. Each run takes a step on `loss(params, batch)`
     for each of the first 100 `batches`, or without them 20 steps on `loss(params)`, in the
-    dtypes of `params`.
+    dtypes of `params`. It takes more if the optimiser accumulates for longer than that. With
+    `has_aux`, the loss returns `(loss, aux)`.
 
-    >>> import optax
+    >>> import jax.numpy as jnp, optax
     >>> found = audit(optax.adam, lambda w: 1e-10 * jnp.sum(w**2), jnp.ones(3), learning_rate=0.01)
     >>> found.ruled, found.settings
     (('params',), {'eps': 1e-12})
     """
-    settings, rehearsal = checked(factory, hyperparameters), Rehearsal(loss, params, batches)
-    units, train = analyse(settings, rehearsal.start), rehearsal.trainer(settings)
-    actual = train(1.0)
+    settings = checked(factory, hyperparameters)
+    rehearsal = Rehearsal(loss, params, batches, has_aux)
+    (units, derivation), train = _analyse(settings, rehearsal.start), Trainer(rehearsal, settings)
+    actual, needed = train(1.0), None
+    if actual.is_idle and (needed := train.batches_for_a_step()):
+        rehearsal.extend(_ACCUMULATED_STEPS * needed)
+        actual = train(1.0)
     gradients = rehearsal.gradients(rehearsal.start, actual.params)
     drifts = np.array([_drifts(actual, train(c)) for c in _SCALES])
     leaves = _leaves(rehearsal.start, actual, gradients, drifts[:, 1:])
     signals = [name for name, g in gradients.items() if g.size and not g.is_noise]
     ruled = [name for name in signals if leaves[name].share > RULED]
-    lost = [name for name in signals if leaves[name].underflow > 0.5]
-    advice = Advice("Epsilon rules no leaf: there is nothing to set.", {})
-    if ruled or lost:
-        advice = Adviser(rehearsal, settings, train, leaves, ruled + lost).advise(units)
-    elif not actual.is_finite or np.isnan(actual.shares).all():
-        advice = Advice("The run took no usable step, so nothing can be said of epsilon.", {})
+    underflowing = [name for name in signals if leaves[name].underflow > 0.5]
+
+    # An optimiser may treat its leaves differently, so each leaf is asked for its own exponents.
+    flagged = [] if actual.is_idle and needed else list(dict.fromkeys(ruled + underflowing))
+    asked = _exponents_by_leaf(units, derivation, list(leaves), flagged)
+    following = [name for name in flagged if asked[name] is None]
+    patients = [name for name in flagged if asked[name] is not None]
+    advice = Advice("", {})
+    if patients:
+        exponents = {key: p for name in patients for key, p in asked[name].items() if p > 0}
+        advice = Adviser(rehearsal, settings, train, leaves, patients, following).advise(exponents)
+
+    faults = list(_notes.on_hyperparameters(settings, rehearsal.start))
+    if not actual.is_finite:
+        remedy = "" if faults else " Lower the learning rate, or use a wider dtype."
+        faults.insert(0, f"Training reached NaN or infinity.{remedy}")
+    elif actual.is_idle and not patients:
+        faults.append(_notes.on_no_step(len(rehearsal.arguments), needed))
+    faults += _notes.on_lost_steps(advice.outcome or actual, leaves, signals)
+    notes = [
+        *_notes.on_gradients(gradients, ruled, underflowing),
+        *_notes.on_optimiser(units, settings, leaves),
+        by_design(units, following, whole=not patients) if following else "",
+        advice.note,
+        *faults,
+        "" if flagged or faults else "Epsilon rules no leaf: there is nothing to set.",
+    ]
     return Audit(
         units=units,
         leaves=leaves,
@@ -60,12 +92,26 @@ def audit(
         unchanged=_unchanged(drifts[:, 0]),
         scales=_SCALES.copy(),
         drift=drifts[:, 0],
-        notes=(
-            *_run_notes(actual, gradients, ruled, lost),
-            *_optimiser_notes(units, settings, leaves),
-            advice.note,
-        ),
+        notes=tuple(filter(None, notes)),
     )
+
+
+def _analyse(settings: Settings, params: Any) -> tuple[Units, Derivation | None]:
+    """The rehearsal needs no jaxpr, so it goes ahead where the units cannot be read."""
+    try:
+        return analyse(settings, params)
+    except Unreadable as error:
+        return Units("undecided", {}, (), math.nan, (str(error),)), None
+
+
+def _exponents_by_leaf(
+    units: Units, derivation: Derivation | None, leaves: list[str], names: list[str]
+) -> dict[str, Any]:
+    """The exponents that bear on each named leaf, or None if it follows the loss by design."""
+    adaptive = units.verdict == "restorable" and min(units.exponents.values()) > 0
+    if adaptive or derivation is None:
+        return dict.fromkeys(names, units.exponents)
+    return {name: derivation.of_leaf(leaves.index(name)) for name in names}
 
 
 def _drifts(actual: Outcome, scaled: Outcome) -> np.ndarray:
@@ -74,7 +120,8 @@ def _drifts(actual: Outcome, scaled: Outcome) -> np.ndarray:
     with np.errstate(all="ignore"):
         norms = np.array([[np.linalg.norm(b - a), np.linalg.norm(a)] for a, b in pairs])
         changes, sizes = np.vstack([np.linalg.norm(norms, axis=0), norms]).T
-        return np.where(changes == 0, 0, changes / sizes)
+        # Two runs that took no step say nothing of each other.
+        return np.where(changes == 0, np.nan if actual.is_idle else 0, changes / sizes)
 
 
 def _unchanged(drift: np.ndarray) -> tuple[float, float]:
@@ -94,31 +141,3 @@ def _leaves(
         name: Leaf(str(array.dtype), float(share), g.size, g.underflow, _unchanged(drift))
         for (name, array), g, share, drift in columns
     }
-
-
-def _run_notes(
-    actual: Outcome, gradients: dict[str, Gradient], ruled: list[str], lost: list[str]
-) -> Iterator[str]:
-    if not actual.is_finite:
-        yield "Training reached NaN or infinity. Lower the learning rate, or use a wider dtype."
-    if ruled:
-        yield f"* A constant, not the data, sets part of the step of {_some(ruled)}."
-    if lost:
-        yield f"Most squared gradients underflow in {_some(lost)}: a smaller epsilon is no cure."
-    if noise := [name for name, gradient in gradients.items() if gradient.is_noise]:
-        yield f"The gradient of {_some(noise)} is only rounding error, which epsilon rightly damps."
-
-
-def _optimiser_notes(units: Units, settings: Settings, leaves: dict[str, Leaf]) -> Iterator[str]:
-    if units.causes:
-        yield f"The optimiser is not restorable. {units.causes[0]}"
-    narrowest = max(
-        (jnp.finfo(leaf.dtype) for leaf in leaves.values()), key=lambda f: float(f.tiny)
-    )
-    for name, value in settings.values().items():
-        if isinstance(value, float) and 0 < value < float(narrowest.tiny):
-            yield f"{name}={value:g} underflows in {narrowest.dtype}. Use a wider dtype."
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

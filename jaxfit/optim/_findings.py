@@ -35,7 +35,8 @@ class Audit:
     `ruled` names the `leaves` whose share is above 0.1. The remedy is `settings`, keywords to
     give the factory, or else `loss_scale`, a factor for the loss; they are empty and 1 if there
     is none. `drift` is the relative change in the summed steps at each of `scales`, and
-    `unchanged` is the range of them in which it stays within 1%.
+    `unchanged` is the range of them in which it stays within 1%. If no step was taken, `drift`
+    is NaN and the range is 1 alone.
     """
 
     units: Units
@@ -60,7 +61,8 @@ class Audit:
         overall = (
             f"Training on c times the loss is unchanged to 1% for c: {self._span(self.unchanged)}."
         )
-        return Table(header, rows, [overall, *self.notes])
+        measured = np.isfinite(self.drift).any()
+        return Table(header, rows, [overall, *self.notes] if measured else list(self.notes))
 
     def _row(self, name: str, leaf: Leaf) -> list[str]:
         share = "no step" if np.isnan(leaf.share) else f"{leaf.share:z.2f}"
@@ -74,3 +76,8 @@ class Audit:
             return "1 only"
         start = f"{low:.2g} or less" if low == self.scales[0] else f"{low:.2g}"
         return f"{start} to {high:.2g}" + (" or more" if high == self.scales[-1] else "")
+
+
+def some(names: list[str]) -> str:
+    """The first few names, for a sentence."""
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

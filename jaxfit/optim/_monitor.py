@@ -1,40 +1,71 @@
-"""Epsilon's share of each leaf's step, measured inside a training loop."""
+"""A wrapper that records epsilon's share of each leaf's step inside a training loop."""
 
-import itertools
-import math
-from functools import partial, wraps
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
 
 from jaxfit._errors import InputError, whole_number
-from jaxfit.optim._run import named_leaves
-from jaxfit.optim._settings import is_optimiser
+from jaxfit._optax import is_optimiser, with_extra_args
+from jaxfit.optim import _share
 from jaxfit.optim._state_units import state_exponents
+from jaxfit.optim._trees import leaf_name
 
-# XLA reserves a branch's memory at every step, so a rare measurement must need little of it.
-_MOST_ENTRIES = 2**14
+_PREFIX = "share"  # Before a leaf's path, so that no key is one that `optax.tree.get` may seek.
 
 
-class MonitorState(NamedTuple):
+class _Fields(NamedTuple):
+    """Beside `inner` there are only arrays in plain tuples, which any checkpoint can hold.
+
+    None of them repeats a name or a value of `inner`. So `optax.tree.get` finds each name once,
+    and whatever the user sets in `inner` holds for the measurement too.
+    """
+
     inner: Any
-    shadow: Any  # What `inner` would be, had the loss always been a little larger.
-    exponents: Any  # If they exist, they give the shadow, which then is None.
-    shares: Any
-    wait: jax.Array  # Steps until the next measurement.
+    # For each leaf of `inner`: its value had the loss always been a little larger, over its value.
+    shadow: Any
+    exponents: Any  # Each leaf's power of c, if all have one. They give the shadow, then None.
+    shares: Any  # One dict for each leaf of the parameters, from its path to its latest share.
+    wait: Any  # Steps until the next measurement.
 
 
-def monitor(
-    optimiser: optax.GradientTransformation, every: int = 100
-) -> optax.GradientTransformationExtraArgs:
+class MonitorState(_Fields):
+    """The wrapped optimiser's state is `inner`, and its fields can be read and replaced here."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.inner, name)
+
+    def _replace(self, **changes: Any) -> "MonitorState":  # pyright: ignore
+        own = {name: changes.pop(name, old) for name, old in zip(self._fields, self, strict=True)}
+        if changes:
+            own["inner"] = own["inner"]._replace(**changes)
+        return MonitorState(**own)
+
+
+class _Monitored(optax.GradientTransformationExtraArgs):
+    """It has the methods of the optimiser that it wraps, such as `MultiSteps.has_updated`."""
+
+    wrapped: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.wrapped, name)
+
+
+def monitor(optimiser: Any, every: int = 100) -> optax.GradientTransformationExtraArgs:
     """Wrap `optimiser`, with its steps unchanged, so that `shares` can read its state.
 
     It measures at the first step, and then once in `every`, on up to 16,384 evenly spaced
     entries of each leaf, or on all if `every` is 1. Where a constant shapes the state, as a
-    clip or an initial accumulator does, it also keeps a second copy of that state.
+    clip or an initial accumulator does, it also keeps a second state of the same size.
 
     >>> watched, g = monitor(optax.adam(1e-3)), jnp.array([1e-12])
     >>> _, state = watched.update(g, watched.init(g))
@@ -43,28 +74,35 @@ def monitor(
     """
     if not is_optimiser(optimiser):
         raise InputError("monitor wraps an optimiser, such as optax.adam(1e-3), not its factory.")
-    every, inner = whole_number("every", every, 1), optax.with_extra_args_support(optimiser)
-    sample = jnp.ravel if every == 1 else _sample
+    every, inner = whole_number("every", every, 1), with_extra_args(optimiser)
+    layouts = set()  # The structures that `init` has given to the monitor's own fields.
 
     def init(params: Any) -> MonitorState:
-        unknown = jax.tree.map(lambda _: jnp.full((), jnp.nan, jnp.float32), params)
-        exponents = state_exponents(inner, params)
-        shadow = inner.init(params) if exponents is None else None
-        return MonitorState(inner.init(params), shadow, exponents, unknown, jnp.int32(0))
+        state = inner.init(params)
+        if isinstance(params, _placeholder_type()):
+            return MonitorState(state, *_outline(layouts))
+        powers = state_exponents(inner, params)
+        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(params)]
+        own = (
+            _share.equal_ratios(state) if powers is None else None,
+            jnp.array(powers, jnp.float32) if powers else None,
+            tuple({_PREFIX + path: _share.unmeasured()} for path in paths),
+            jnp.int32(0),
+        )
+        layouts.add(jax.tree.structure(own))
+        return MonitorState(state, *own)
 
     def update(updates: Any, state: Any, params: Any = None, **extras: Any) -> Any:
-        step, c = partial(_scaled_step, inner, updates, params, extras), _nudge(updates)
         steps, new = inner.update(updates, state.inner, params, **extras)
-        shadow = step(c, state.shadow)[1] if state.exponents is None else None
+        call, shadow = _share.Call(inner, updates, params, extras), None
+        if state.shadow is not None:
+            _, larger = call.scaled(call.nudge, _share.enlarge(state.inner, state.shadow))
+            shadow = _share.ratios_between(larger, new)
         after = state._replace(inner=new, shadow=shadow, wait=state.wait - 1)
 
         def measure(at: MonitorState) -> tuple[Any, jax.Array]:
-            blank = inner.init(optax.tree.zeros_like(updates) if params is None else params)
-            larger = at.shadow if at.exponents is None else at.exponents.scale(at.inner, c)
-            idle = jax.tree.map(partial(_forget, sample), at.inner, larger, blank)
-            trials = (step(1, at.inner)[0], step(c, larger)[0], step(0, idle)[0])
-            fresh = jax.tree.map(partial(_share, c), *jax.tree.map(sample, trials))
-            return _record(fresh, state.shares, every)
+            fresh = call.shares(at.inner, _ratios(at, call.nudge), whole=every == 1)
+            return _record(fresh, at, every)
 
         if every == 1:
             latest, wait = measure(state)
@@ -74,13 +112,17 @@ def monitor(
             latest, wait = jax.lax.cond(
                 state.wait > 0, lambda s: (s.shares, s.wait), measure, after
             )
-        return steps, after._replace(shares=latest, wait=wait)
+        # A derivative through training must not pass through the measurement's divisions.
+        shadow, latest = jax.lax.stop_gradient((shadow, latest))
+        return steps, after._replace(shadow=shadow, shares=latest, wait=wait)
 
-    return optax.GradientTransformationExtraArgs(init, update)
+    monitored = _Monitored(init, update)
+    monitored.wrapped = optimiser
+    return monitored
 
 
 def shares(state: Any) -> dict[str, jax.Array]:
-    """Epsilon's latest share of each leaf's step, from a state that holds one `monitor`.
+    """Epsilon's latest share of each leaf's step, from any state that holds a `monitor`'s.
 
     The share is d log|step| / d log c, for the loss times c and the part of the step that the
     gradients cause: 0 where the optimiser adapts, and 1 where it is plain gradient descent.
@@ -91,65 +133,59 @@ def shares(state: Any) -> dict[str, jax.Array]:
     """
     nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, MonitorState))
     found = [node for node in nodes if isinstance(node, MonitorState)]
-    if len(found) != 1:
+    # Flax's NNX puts each array of a state in a box, of which it is the only leaf.
+    entries = [(*entry, *jax.tree.leaves(entry)) for node in found for entry in node.shares]
+    if not found or len(dict(entries)) < len(entries):
         raise InputError(
-            f"This state holds {len(found)} monitors. Wrap the whole optimiser once, "
-            "as in optim.monitor(optax.adam(1e-3)), and pass the state that it returns."
+            f"This state holds {len(found)} monitors, and each leaf needs one. Wrap the whole "
+            "optimiser once, as in optim.monitor(optax.adam(1e-3)), and pass the state that it "
+            "returns."
         )
-    return named_leaves(found[0].shares)
-
-
-def _nudge(gradients: Any) -> float:
-    """The shadow's scale: near 1, unless half precision would round the difference away."""
-    coarse = any(jnp.finfo(jnp.result_type(g)).bits < 32 for g in jax.tree.leaves(gradients))
-    return 2.0 if coarse else 1 + 2**-5
-
-
-def _scaled_step(
-    optimiser: Any, gradients: Any, params: Any, extras: dict[str, Any], c: float, state: Any
-) -> Any:
-    """The updates and next state on c times the loss."""
-
-    def scale(tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: c * leaf, tree)
-
-    def scale_result(function: Any) -> Any:
-        return wraps(function)(lambda *args, **kwargs: scale(function(*args, **kwargs)))
-
-    values = {k: scale(extras[k]) for k in extras.keys() & {"value", "grad"}}
-    values |= {
-        k: scale_result(extras[k]) for k in extras.keys() & {"value_fn", "obj_fn", "grad_fn"}
+    return {
+        leaf_name(key.removeprefix(_PREFIX)): jnp.where(_share.is_measured(share), share, jnp.nan)
+        for key, share in entries
     }
-    return optimiser.update(scale(gradients), state, params, **extras | values)
 
 
-def _sample(leaf: jax.Array) -> jax.Array:
-    """Evenly spaced entries. A stride coprime to the size reaches every column."""
-    size = jnp.size(leaf)
-    strides = itertools.count(max(1, math.ceil(size / _MOST_ENTRIES)))
-    stride = next(k for k in strides if k == 1 or math.gcd(k, size) == 1)
-    return jax.lax.slice(jnp.ravel(leaf), (0,), (size,), (stride,))
+def _ratios(state: MonitorState, c: float) -> Sequence[Any]:
+    if state.exponents is not None:
+        return list(c ** jnp.asarray(state.exponents))
+    return state.shadow or ()  # An empty state has neither: Orbax cannot save an empty array.
 
 
-def _forget(sample: Any, actual: Any, shadow: Any, blank: Any) -> Any:
-    """A leaf of the state as it was at the start, if the gradients have shaped it."""
-    if not eqx.is_inexact_array(actual):
-        return actual
-    return jnp.where(jnp.any(sample(actual) != sample(shadow)), blank, actual).astype(actual.dtype)
-
-
-def _share(c: float, step: jax.Array, nudged: jax.Array, idle: jax.Array) -> jax.Array:
-    """`idle` is the step without gradients. Left in, weight decay would hide a stalled leaf."""
-    wide = jnp.promote_types(step.dtype, jnp.float32)
-    idle = jnp.where(jnp.isfinite(idle), idle, 0).astype(wide)
-    before, after = (jnp.abs(u.astype(wide) - idle) for u in (step, nudged))
-    size = before.max(initial=0)
-    ratio = jnp.sum((after / size) ** 2) / jnp.sum((before / size) ** 2)
-    return (jnp.log(ratio) / (2 * jnp.log(c))).astype(jnp.float32)
-
-
-def _record(fresh: Any, old: Any, every: int) -> tuple[Any, jax.Array]:
+def _record(fresh: list[jax.Array], state: MonitorState, every: int) -> tuple[Any, jax.Array]:
     """Keep what was measured. If nothing moved, as while gradients accumulate, try again soon."""
-    moved = jnp.isfinite(jnp.array(jax.tree.leaves(fresh))).any()
-    latest = jax.tree.map(lambda new, last: jnp.where(jnp.isfinite(new), new, last), fresh, old)
-    return latest, jnp.where(moved, every - 1, 0).astype(jnp.int32)
+    old, structure = jax.tree.flatten(state.shares)
+    moved = jnp.array([_share.is_measured(new) for new in fresh], bool).any()
+    # Lookahead's steps are those of the fast and then the slow parameters, and `init` may have
+    # been given the fast ones alone.
+    latest = [
+        jnp.where(_share.is_measured(new), new, last).astype(last.dtype)
+        for new, last in zip(fresh, old, strict=False)
+    ]
+    return structure.unflatten(latest), jnp.where(moved, every - 1, 0).astype(state.wait.dtype)
+
+
+@functools.cache
+def _placeholder_type() -> type:
+    """The type of the stand-in for the parameters that `optax.tree_map_params` gives to `init`."""
+    seen = []
+
+    def init(params: Any) -> Any:
+        seen.append(params)
+        return ()
+
+    optax.tree_map_params(init, lambda leaf: leaf, ())
+    return type(seen[0])
+
+
+def _outline(layouts: set[Any]) -> tuple[Any, ...]:
+    """The monitor's own fields as `optax.tree_map_params` must see them: as no parameters.
+
+    Their structure depends on the real parameters. Unless just one is known, a leaf stands for
+    each whole field, which makes a prefix of the tree: enough for shardings and for mapping.
+    """
+    if len(layouts) != 1:
+        return 0, 0, 0, 0
+    (layout,) = layouts
+    return layout.unflatten([0] * layout.num_leaves)

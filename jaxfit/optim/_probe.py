@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,10 @@ import optax
 
 from jaxfit._errors import InputError
 from jaxfit.optim._dimensions.graph import Graph
-from jaxfit.optim._run import gradient_point, split
+from jaxfit.optim._jax_version import Unreadable, require_known
+from jaxfit.optim._scan import scan_in_pieces, types
 from jaxfit.optim._settings import Settings, brief
+from jaxfit.optim._trees import gradient_point, split
 
 # Tried in turn. The first has the sizes and ranks that optimisers treat differently; the
 # others suit masks written for a linear model, and transformations of a single array.
@@ -98,26 +100,31 @@ class Probe(NamedTuple):
 
             # Apart from the loop, the first step shows which initial values are never read.
             state, first = step(optimiser.init(params), 0)
-            if _types(optax.apply_updates(params, first)) != _types(params):
+            if types(optax.apply_updates(params, first)) != types(params):
                 raise ValueError("the updates do not have the shapes of the parameters")
-            return first, loop(step, state, np.arange(5))
+            return first, scan_in_pieces(step, state, np.arange(5))[1]
 
         return Graph(jax.make_jaxpr(program)(1.0, Bowl(self.shapes, self.shapes), self.shapes))
 
     def try_trace(self, settings: Settings) -> Graph | None:
         try:
             return self.trace(settings)
+        except Unreadable:
+            raise
         except Exception:  # An optimiser may refuse a value or a shape in any way it likes.
             return None
 
 
 def find(settings: Settings, params: Any) -> Probe:
     """The first probe on which the optimiser can be traced."""
+    require_known()
     failures = []
     for shapes in _candidate_shapes(params):
         for convention in _CONVENTIONS:
             try:
                 Probe(shapes, convention).trace(settings)
+            except Unreadable:
+                raise
             except Exception as error:
                 failures += [error] if convention == Convention() else []
             else:
@@ -136,24 +143,6 @@ def _candidate_shapes(params: Any) -> list[Any]:
 
 def abstract(shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, np.float64)
-
-
-def loop(step: Callable[[Any, Any], Any], carry: Any, xs: Any) -> list[Any]:
-    """The stacked outputs of a scan, in pieces: a state may change its type in the first steps."""
-    pieces = []
-    for _ in range(3):
-        x = jax.tree.map(lambda stacked: stacked[0], xs)
-        if _types(jax.eval_shape(step, carry, x)[0]) == _types(carry):
-            break
-        carry, y = step(carry, x)
-        pieces.append(jax.tree.map(lambda leaf: leaf[None], y))
-        xs = jax.tree.map(lambda stacked: stacked[1:], xs)
-    return [*pieces, jax.lax.scan(step, carry, xs)[1]]
-
-
-def _types(tree: Any) -> Any:
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, [(jnp.shape(leaf), jax.typeof(leaf).dtype) for leaf in leaves]
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Short runs of the user's own training, at any scale of the loss."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,24 +11,34 @@ import numpy as np
 import optax
 
 from jaxfit._errors import InputError
+from jaxfit.optim._jax_version import quick_compilation
 from jaxfit.optim._monitor import monitor, shares
-from jaxfit.optim._run import descend, gradient_point, named_leaves, split
+from jaxfit.optim._run import descend, with_aux
 from jaxfit.optim._settings import Settings, brief
+from jaxfit.optim._trees import gradient_point, named_leaves, split
 
 STEPS_WITHOUT_BATCHES, MOST_STEPS = 20, 100
+LONGEST_WAIT = 1024  # Batches, for the first step of an optimiser that accumulates gradients.
 _BOOST = 2.0**10
 
 
 class Outcome(NamedTuple):
-    """One run: its last parameters, the sum of each leaf's steps, and shares by step and leaf."""
+    """One run: its last parameters, and what happened to each leaf."""
 
     params: Any
-    travel: list[np.ndarray]
-    shares: np.ndarray
+    travel: list[np.ndarray]  # The sum of the steps.
+    shares: np.ndarray  # By step and leaf.
+    # By leaf, the part of the steps' length that rounding kept from reaching the parameters.
+    lost: np.ndarray
 
     @property
     def is_finite(self) -> bool:
         return all(np.isfinite(leaf).all() for leaf in self.travel)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the gradients caused no step at all."""
+        return self.is_finite and bool(np.isnan(self.shares).all())
 
 
 class Gradient(NamedTuple):
@@ -43,46 +53,30 @@ class Rehearsal:
     """The loss, parameters and batches, checked once."""
 
     def __init__(
-        self, loss: Callable[..., Any], params: Any, batches: Iterable[Any] | None
+        self, loss: Callable[..., Any], params: Any, batches: Iterable[Any] | None, has_aux: bool
     ) -> None:
         self.start, join = split(params)
-        self.arguments = _arguments(batches)
+        self._unused = _arguments(batches)
+        count = STEPS_WITHOUT_BATCHES if batches is None else MOST_STEPS
+        self.arguments = list(itertools.islice(self._unused, count))
+        if not self.arguments:
+            raise InputError(
+                "batches must yield one batch a step. For one batch, pass [batch] * 20."
+            )
+        paired = with_aux(loss, has_aux)
 
         def scaled_loss(trained: Any, c: np.ndarray, arguments: tuple[Any, ...]) -> jax.Array:
-            value = loss(join(trained), *arguments)
+            value, _ = paired(join(trained), *arguments)
             value = value.astype(jnp.promote_types(value.dtype, jnp.float32))
             return c.astype(value.dtype) * value
 
-        self._loss = eqx.filter_jit(scaled_loss)
-        self._gradient = eqx.filter_jit(jax.grad(scaled_loss))
+        self.scaled_loss = eqx.filter_jit(scaled_loss)
+        self._loss, self._gradient = map(_compiled, (self.scaled_loss, jax.grad(self.scaled_loss)))
         self._check(batches is None)
 
-    def trainer(self, settings: Settings) -> Callable[[float], Outcome]:
-        """The function from c to the run on c times the loss. It compiles once."""
-        optimiser = monitor(settings.build(), every=1)
-        origin = jax.tree.map(_wide_zeros, self.start)
-
-        @eqx.filter_jit
-        def step(carry: Any, c: np.ndarray, arguments: Any) -> Any:
-            params, state, travel = carry
-            updates, state = descend(
-                optimiser, lambda p: self._loss(p, c, arguments), params, state
-            )
-            travel = jax.tree.map(lambda total, u: total + u.astype(total.dtype), travel, updates)
-            measured = jnp.stack(list(shares(state).values()))
-            return (optax.apply_updates(params, updates), state, travel), measured
-
-        def train(c: float) -> Outcome:
-            carry, history = (self.start, optimiser.init(self.start), origin), []
-            for arguments in self.arguments:
-                try:
-                    carry, measured = step(carry, np.array(c), arguments)
-                except (TypeError, ValueError) as error:
-                    raise InputError(f"A training step failed. {brief(error)}.") from error
-                history.append(measured)
-            return Outcome(carry[0], jax.device_get(jax.tree.leaves(carry[2])), np.array(history))
-
-        return train
+    def extend(self, count: int) -> None:
+        """Take more of the batches, if there are any, up to `count` in all."""
+        self.arguments += itertools.islice(self._unused, max(0, count - len(self.arguments)))
 
     def mean_loss(self, params: Any) -> float:
         point, one = gradient_point(params), np.array(1.0)
@@ -106,6 +100,8 @@ class Rehearsal:
         call = "loss(params)" if without_batches else "loss(params, batch)"
         try:
             self._gradient(gradient_point(self.start), np.array(1.0), self.arguments[0])
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"The gradient of {call} failed ({brief(error)}). It must return one number and "
@@ -115,19 +111,85 @@ class Rehearsal:
             raise InputError(f"{call} is not finite at the start. Check the data and parameters.")
 
 
-def _arguments(batches: Iterable[Any] | None) -> list[tuple[Any, ...]]:
+class Trainer:
+    """Runs of one optimiser on the rehearsal's batches. It compiles once for all scales."""
+
+    def __init__(self, rehearsal: Rehearsal, settings: Settings) -> None:
+        self._rehearsal, self._optimiser = rehearsal, monitor(settings.build(), every=1)
+        self.first_state = self._optimiser.init(rehearsal.start)
+        self._step = _compiled(self._take_step)
+
+    def __call__(self, c: float, damped: Iterable[int] = ()) -> Outcome:
+        """The run on c times the loss. The steps of the leaves at `damped` are divided by c."""
+        last: Any = None
+        rows = []
+        for carry, row in self._steps(c, damped, self._rehearsal.arguments):
+            last = carry
+            rows.append(row)
+        (params, _, travel), (measured, length, lost) = last, np.stack(rows, axis=1)
+        with np.errstate(all="ignore"):
+            part = np.nan_to_num(lost.sum(axis=0) / length.sum(axis=0))
+        return Outcome(params, jax.device_get(travel), measured, part)
+
+    def batches_for_a_step(self) -> int | None:
+        """How many batches pass before the gradients cause a step, if they ever do."""
+        batches = itertools.islice(itertools.cycle(self._rehearsal.arguments), LONGEST_WAIT)
+        moved = (np.isfinite(np.asarray(row)[0]).any() for _, row in self._steps(1.0, (), batches))
+        return next(itertools.compress(itertools.count(1), moved), None)
+
+    def _steps(self, c: float, damped: Iterable[int], batches: Iterable[Any]) -> Iterator[Any]:
+        start = self._rehearsal.start
+        travel = [_wide_zeros(leaf) for leaf in jax.tree.leaves(start)]
+        damping = np.where(np.isin(np.arange(len(travel)), list(damped)), 1 / c, 1)
+        carry = (start, self.first_state, travel)
+        for arguments in batches:
+            try:
+                carry, row = self._step(carry, np.array(c), damping, arguments)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"A training step failed. {brief(error)}.") from error
+            yield carry, row
+
+    def _take_step(self, carry: Any, c: Any, damping: Any, arguments: Any) -> tuple[Any, jax.Array]:
+        """The next carry, and each leaf's share, length of step, and length lost to rounding."""
+        params, state, travel = carry
+        loss = self._rehearsal.scaled_loss
+        updates, state, _ = descend(
+            self._optimiser, lambda p: (loss(p, c, arguments), None), params, state
+        )
+        leaves, structure = jax.tree.flatten(updates)
+        steps = [u * k.astype(u.dtype) for u, k in zip(leaves, damping, strict=True)]
+        moved = optax.apply_updates(params, structure.unflatten(steps))
+        lengths, lost = zip(
+            *map(_lengths, steps, *map(jax.tree.leaves, (params, moved))), strict=True
+        )
+        travel = [total + u.astype(total.dtype) for total, u in zip(travel, steps, strict=True)]
+        return (moved, state, travel), jnp.array([list(shares(state).values()), lengths, lost])
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return eqx.filter_jit(function, compiler_options=quick_compilation())  # pyright: ignore
+
+
+def _arguments(batches: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
     """What each step passes to the loss after the parameters."""
     if batches is None:
-        return [()] * STEPS_WITHOUT_BATCHES
+        return itertools.repeat(())
     usable = isinstance(batches, Iterable) and not isinstance(batches, Mapping | str)
-    chosen = [(batch,) for batch in itertools.islice(batches, MOST_STEPS)] if usable else []
-    if not chosen:
-        raise InputError("batches must yield one batch a step. For one batch, pass [batch] * 20.")
-    return chosen
+    return zip(batches if usable else ())
 
 
-def _wide_zeros(leaf: jax.Array) -> jax.Array:
-    return jnp.zeros(leaf.shape, jnp.promote_types(leaf.dtype, jnp.float32))
+def _wide_zeros(leaf: jax.Array) -> np.ndarray:
+    return np.zeros(leaf.shape, jnp.promote_types(leaf.dtype, jnp.float32))
+
+
+def _lengths(step: jax.Array, before: jax.Array, after: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The summed size of a step's entries, and of those that left the parameter as it was."""
+    size = jnp.abs(step).astype(jnp.float32)
+    # XLA may keep a sum in a wider dtype than it is stored in, unless told to round it.
+    if not jnp.iscomplexobj(after):
+        limits = jnp.finfo(after.dtype)
+        after = jax.lax.reduce_precision(after, limits.nexp, limits.nmant)
+    return size.sum(), jnp.where(after == before, size, 0).sum()
 
 
 def _describe(plain: np.ndarray, rerounded: np.ndarray, boosted: np.ndarray) -> Gradient:

@@ -1,15 +1,16 @@
 """A training loop as one `lax.scan`."""
 
-import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
 
 from jaxfit._errors import InputError
+from jaxfit._optax import with_extra_args
+from jaxfit.optim._scan import scan_in_pieces
+from jaxfit.optim._trees import gradient_point, split
 
 Loss = Callable[[Any, Any], Any]
 
@@ -26,12 +27,32 @@ class Run(NamedTuple):
     path: Any
 
 
-def run(optimiser: optax.GradientTransformation, loss: Loss, params: Any, batches: Any) -> Run:
+class RunWithAux(NamedTuple):
+    """A `Run`, and the loss's auxiliary output `aux`, stacked with one entry a step."""
+
+    params: Any
+    state: Any
+    path: Any
+    aux: Any
+
+
+@overload
+def run(
+    optimiser: Any, loss: Loss, params: Any, batches: Any, *, has_aux: Literal[False] = False
+) -> Run: ...
+@overload
+def run(
+    optimiser: Any, loss: Loss, params: Any, batches: Any, *, has_aux: Literal[True]
+) -> RunWithAux: ...
+def run(
+    optimiser: Any, loss: Loss, params: Any, batches: Any, *, has_aux: bool = False
+) -> Run | RunWithAux:
     """Take one step on `loss(params, batch)` for each entry along the first axis of `batches`.
 
-    `params` is any pytree, of which the floating-point arrays are trained. It works under
-    `jit`, `vmap` and `grad`, with any optax optimiser that needs no more than the gradient and
-    the `value`, `grad` and `value_fn` of a line search.
+    `params` is any pytree, of which the real and complex floating-point arrays are trained. It
+    works under `jit`, `vmap` and `grad`, with any optax optimiser that needs no more than the
+    gradient and the `value`, `grad` and `value_fn` of a line search. With `has_aux`, the loss
+    returns `(loss, aux)`, and the result has a fourth field, `aux`.
 
     >>> loss = lambda w, target: (w - target) ** 2 / 2
     >>> run(optax.sgd(0.5), loss, jnp.array(0.0), jnp.ones(2)).path.tolist()
@@ -39,55 +60,45 @@ def run(optimiser: optax.GradientTransformation, loss: Loss, params: Any, batche
     """
     _check_batches(batches)
     start, join = split(params)
+    paired = with_aux(loss, has_aux)
 
+    @jax.jit  # So that learning the state's type and scanning share one trace.
     def step(carry: tuple[Any, Any], batch: Any) -> tuple[tuple[Any, Any], Any]:
-        updates, state = descend(optimiser, lambda p: loss(join(p), batch), *carry)
+        updates, state, aux = descend(optimiser, lambda p: paired(join(p), batch), *carry)
         moved = optax.apply_updates(carry[0], updates)
-        return (moved, state), moved
+        return (moved, state), (moved, aux)
 
-    (end, state), path = jax.lax.scan(step, (start, optimiser.init(start)), batches)
-    path = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), start, path)
-    return Run(join(end), state, path)
+    (end, state), pieces = scan_in_pieces(step, (start, optimiser.init(start)), batches)
+    moves, aux = jax.tree.map(lambda *parts: jnp.concatenate(parts), *pieces)
+    path = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), start, moves)
+    return RunWithAux(join(end), state, path, aux) if has_aux else Run(join(end), state, path)
+
+
+def with_aux(loss: Callable[..., Any], has_aux: bool) -> Callable[..., tuple[Any, Any]]:
+    """The loss as one that returns `(loss, aux)`, with None for `aux` if it has none."""
+
+    def paired(*arguments: Any) -> tuple[Any, Any]:
+        result = loss(*arguments)
+        is_pair = isinstance(result, tuple | list) and len(result) == 2
+        if is_pair and not has_aux:
+            raise InputError("The loss returns two things. For (loss, aux), pass has_aux=True.")
+        if has_aux and not is_pair:
+            raise InputError("With has_aux=True, the loss must return a pair: (loss, aux).")
+        return (result[0], result[1]) if has_aux else (result, None)
+
+    return paired
 
 
 def descend(
-    optimiser: optax.GradientTransformation, loss: Callable[[Any], Any], params: Any, state: Any
-) -> tuple[Any, Any]:
-    """One step on `loss(params)`: the updates and the new state."""
-    value, grad = jax.value_and_grad(loss)(gradient_point(params))
-    update = optax.with_extra_args_support(optimiser).update
-    extras = _accepted(update, {"value": value, "grad": grad, "value_fn": loss})
-    return update(grad, state, params, **extras)
-
-
-def _accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
-    return {name: value for name, value in keywords.items() if takes_any or name in parameters}
-
-
-def gradient_point(params: Any) -> Any:
-    """Where the gradient is taken: optax's paired parameters use their fast half."""
-    return params.fast if isinstance(params, optax.LookaheadParams) else params
-
-
-def split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The floating-point arrays of `params`, and the function that puts the rest back."""
-    trained, rest = eqx.partition(params, eqx.is_inexact_array)
-    if not jax.tree.leaves(trained):
-        raise InputError(
-            "params holds no floating-point array, so there is nothing to train. "
-            "Convert its numbers with jnp.asarray(value, dtype=float)."
-        )
-    return jax.tree.map(jnp.asarray, trained), lambda arrays: eqx.combine(
-        arrays, rest if isinstance(arrays, optax.LookaheadParams) else gradient_point(rest)
+    optimiser: Any, loss: Callable[[Any], tuple[Any, Any]], params: Any, state: Any
+) -> tuple[Any, Any, Any]:
+    """One step on `loss(params)`, which returns `(loss, aux)`: the updates, new state and `aux`."""
+    (value, aux), grad = jax.value_and_grad(loss, has_aux=True)(gradient_point(params))
+    grad = optax.tree.conj(grad)  # For complex parameters, the steepest ascent is the conjugate.
+    updates, state = with_extra_args(optimiser).update(
+        grad, state, params, value=value, grad=grad, value_fn=lambda p: loss(p)[0]
     )
-
-
-def named_leaves(tree: Any) -> dict[str, Any]:
-    """The leaves under their paths, such as `layers[0].weight`."""
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path).lstrip(".") or "params": leaf for path, leaf in leaves}
+    return updates, state, aux
 
 
 def _check_batches(batches: Any) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import optax
 
 from jaxfit._errors import InputError
+from jaxfit._optax import is_optimiser, with_extra_args
 
 Factory = Callable[..., Any]
 
@@ -30,8 +31,7 @@ class Settings:
     changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def build(self) -> optax.GradientTransformationExtraArgs:
-        optimiser = self.factory(**{**self.given, **self.changed_keywords()})
-        return optax.with_extra_args_support(optimiser)
+        return with_extra_args(self.factory(**{**self.given, **self.changed_keywords()}))
 
     def changed_keywords(self) -> dict[str, Any]:
         """The keywords that `changes` touches, with their new values."""
@@ -106,10 +106,6 @@ def is_schedule(value: Any) -> bool:
         return result.shape == () and jnp.issubdtype(result.dtype, jnp.number)
     except Exception:
         return False
-
-
-def is_optimiser(value: Any) -> bool:
-    return hasattr(value, "init") and hasattr(value, "update") and not isinstance(value, type)
 
 
 def _entries(keyword: str, value: Any) -> tuple[dict[str, Any], Any]:

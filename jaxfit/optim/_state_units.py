@@ -1,6 +1,5 @@
 """Whether an optimiser's state on c times the loss follows from its state on the loss."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -9,42 +8,35 @@ from jaxfit.optim._dimensions.facts import Facts
 from jaxfit.optim._dimensions.graph import Graph
 from jaxfit.optim._dimensions.linear import System
 from jaxfit.optim._dimensions.rules import Kind, Rules
+from jaxfit.optim._trees import is_float_array, times
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Exponents:
-    """A power of c for each leaf of a state. Being static, it costs a compiled step nothing."""
-
-    powers: tuple[float, ...]
-
-    def scale(self, state: Any, c: float) -> Any:
-        leaves, structure = jax.tree.flatten(state)
-        pairs = zip(leaves, self.powers, strict=True)
-        return structure.unflatten(leaf * c**power if power else leaf for leaf, power in pairs)
-
-
-def state_exponents(optimiser: Any, params: Any) -> Exponents | None:
+def state_exponents(optimiser: Any, params: Any) -> list[float] | None:
     """The power of c for each leaf of the state, or None unless all provably have one.
 
     Adam's moments have, as its epsilon never enters them. A clip before them spoils that.
     """
 
-    def program(c: jax.Array, gradients: Any, params: Any) -> Any:
+    def program(c: jax.Array, edit: jax.Array, gradients: Any, params: Any) -> Any:
         def step(state: Any, _: None) -> tuple[Any, None]:
-            return optimiser.update(jax.tree.map(lambda g: c * g, gradients), state, params)[
-                1
-            ], None
+            return optimiser.update(times(c, gradients), state, params)[1], None
 
-        return jax.lax.scan(step, optimiser.init(params), length=2)[0]
+        def edited(path: Any, leaf: Any) -> Any:
+            # An injected hyperparameter may be set later, so one that starts at 0 proves nothing.
+            injected = jax.tree_util.GetAttrKey("hyperparams") in path
+            return leaf + edit.astype(leaf.dtype) if injected and is_float_array(leaf) else leaf
+
+        return jax.lax.scan(step, jax.tree.map_with_path(edited, optimiser.init(params)), length=2)[
+            0
+        ]
 
     try:
-        jaxpr = jax.make_jaxpr(program)(1.0, params, params)
+        jaxpr = jax.make_jaxpr(program)(1.0, 0.0, params, params)
         rules = Rules(Facts(Graph(jaxpr)), {})
-    except Exception:  # It needs more than gradients, or holds a caller's tracer.
+    except Exception:  # It needs more than gradients, or jaxfit cannot read it.
         return None
     system = System()
     if not all(system.add(e.form) for e in rules.equations if e.kind != Kind.STEP):
         return None
     powers = {e.node: system.value(e.form) for e in rules.equations if e.kind == Kind.STEP}
-    return Exponents(tuple(float(powers.get(i, 0)) for i in rules.facts.outputs))
+    return [float(powers.get(i, 0)) for i in rules.facts.outputs]

@@ -10,16 +10,21 @@ import numpy as np
 import optax
 
 from jaxfit._errors import InputError
-from jaxfit.optim._probe import Bowl, Probe, abstract, loop
+from jaxfit.optim._jax_version import quick_compilation
+from jaxfit.optim._probe import Bowl, Probe, abstract
+from jaxfit.optim._scan import scan_in_pieces
 from jaxfit.optim._settings import Settings
 
 STEPS = 200
 SCALES = (2.0**-20, 2.0**20)  # Powers of two multiply without rounding.
-TOLERANCE = 1e-12
+# The gap that rounding explains, by the bits of the coarsest number in the optimiser. Scaling is
+# exact, but XLA fuses multiplications and additions differently in each copy of a computation,
+# and optax keeps schedules and accumulated gradients in float32 whatever the parameters' dtype.
+# The first two allow 1,000 to 5,000 roundings to add up, and the last a few of bfloat16's.
+_ROUNDING = {64: 1e-12, 32: 1e-4, 16: 3e-2}
 # Tiny and huge gradients are there to find a branch. They can make a matrix root so ill
 # conditioned that it magnifies rounding, up to about this much.
 _EXTREME_ROUNDING = 1e-7
-_COMPILE_FAST: Any = {"xla_backend_optimization_level": 0}
 
 
 class _Case(NamedTuple):
@@ -46,23 +51,40 @@ class _Gap(NamedTuple):
     difference: Any
 
 
-def difference(
-    probe: Probe, settings: Settings, exponents: Mapping[str, Any], scales: Sequence[float]
-) -> float:
+class Trial(NamedTuple):
     """The largest relative difference between a step on the loss and that on c times it."""
+
+    ordinary: float
+    extreme: float  # In the cases with tiny and huge gradients.
+
+    @property
+    def difference(self) -> float:
+        return max(self)
+
+    def agrees(self, bits: int) -> bool:
+        """Whether rounding to numbers of this many bits explains the differences."""
+        allowed = _ROUNDING[max(bits, 16)]
+        return self.ordinary <= allowed and self.extreme <= max(allowed, _EXTREME_ROUNDING)
+
+
+def compare(
+    probe: Probe, settings: Settings, exponents: Mapping[str, Any], scales: Sequence[float]
+) -> Trial:
+    """Run the optimiser on each case, beside its copies that are scaled by `exponents`."""
     variants = [(1.0, settings), *((c, settings.scaled(exponents, c)) for c in scales)]
     small = probe._replace(shapes=jax.tree.map(_shrink, probe.shapes))
     cases = jax.tree.map(lambda *x: np.stack(x), *(_draw(case, small.shapes) for case in _CASES))
     run = partial(_run, small if small.try_trace(settings) else probe, variants)
     # Compiled ahead of time, it runs at once even inside a caller's jit.
     lowered = jax.jit(partial(jax.lax.map, run)).lower(cases)
-    sizes, gaps = map(np.asarray, lowered.compile(_COMPILE_FAST)(cases))
+    options: Any = quick_compilation() | {"xla_backend_optimization_level": 0}
+    sizes, gaps = map(np.asarray, lowered.compile(options)(cases))
     if not np.any(sizes >= 0):
         raise InputError("Every step of the optimiser is NaN or infinite. Check its settings.")
     # Relative to a leaf's largest step in a case, with a floor for the parameters' own rounding.
     by_case = np.max(gaps / sizes.max(axis=1, keepdims=True, initial=1e-3), axis=(1, 2))
     extreme = np.array([case.gradient_size != 1 for case in _CASES])
-    return float(by_case[~(extreme & (by_case < _EXTREME_ROUNDING))].max())
+    return Trial(float(by_case[~extreme].max()), float(by_case[extreme].max()))
 
 
 def _shrink(leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
@@ -94,7 +116,8 @@ def _run(probe: Probe, variants: list[tuple[float, Settings]], case: Any) -> _Ga
 
     start, schedule = case
     params, optimisers = probe.start(fill(start)), [settings.build() for _, settings in variants]
-    pieces = loop(step, (params, [optimiser.init(params) for optimiser in optimisers]), schedule)
+    states = [optimiser.init(params) for optimiser in optimisers]
+    _, pieces = scan_in_pieces(step, (params, states), schedule)
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), *pieces)
 
 

@@ -19,6 +19,7 @@ _MEANINGS = {
     "invariant": "the steps do not depend on the scale of the loss",
     "restorable": "on c times the loss, multiplying these restores the steps",
     "not_restorable": "on c times the loss, no scaling of the hyperparameters restores the steps",
+    "undecided": "there is no evidence for a verdict",
 }
 
 
@@ -27,12 +28,13 @@ class Units:
     """How an optimiser responds when the loss is multiplied by c.
 
     `exponents` maps each hyperparameter that must change to its power of c, and is empty unless
-    the verdict is "restorable". `causes` says what is to blame for "not_restorable".
-    `difference` is the largest relative difference between steps in the confirming runs, and
-    `notes` holds what else the reader should know.
+    the verdict is "restorable". `causes` names the constant or branch behind "not_restorable".
+    "undecided" means that there is none, yet the runs differ by more than rounding.
+    `difference` is the largest relative difference between steps in any case of the confirming
+    runs, and `notes` holds what else the reader should know.
     """
 
-    verdict: Literal["invariant", "restorable", "not_restorable"]
+    verdict: Literal["invariant", "restorable", "not_restorable", "undecided"]
     exponents: dict[str, float]
     causes: tuple[str, ...]
     difference: float
@@ -57,7 +59,7 @@ def units(factory: Factory, /, *, params: Any = None, **hyperparameters: Any) ->
     >>> units(optax.adam, learning_rate=1e-3).exponents
     {'eps': 1, 'eps_root': 2}
     """
-    return analyse(checked(factory, hyperparameters), params)
+    return analyse(checked(factory, hyperparameters), params)[0]
 
 
 def coscale(
@@ -78,41 +80,61 @@ def coscale(
         raise InputError(f"c = {c:g} would overflow or underflow. Keep it within 1e-100 to 1e100.")
     settings, nearest = checked(factory, hyperparameters), 2.0 ** round(math.log2(c))
     low, high = _trial.SCALES
-    found = analyse(settings, params, (min(low, nearest), max(high, nearest)))
-    if found.verdict == "not_restorable":
+    found, _ = analyse(settings, params, (min(low, nearest), max(high, nearest)))
+    if found.verdict not in ("invariant", "restorable"):
         raise InputError(str(found))
     return factory(**hyperparameters | settings.scaled(found.exponents, c).changed_keywords())
 
 
-def analyse(settings: Settings, params: Any, scales: Sequence[float] = _trial.SCALES) -> Units:
+def analyse(
+    settings: Settings, params: Any, scales: Sequence[float] = _trial.SCALES
+) -> tuple[Units, Derivation]:
+    """The verdict, and the equations behind it."""
     with _probe.laboratory():
         probe = _probe.find(settings, params)
         derivation = Derivation(probe, settings)
-        strict, loose = derivation.propose(keep_guards=True), derivation.propose(keep_guards=False)
-        difference, failure = _confirm(probe, settings, strict, scales)
-        if not strict.conflicts and difference <= _trial.TOLERANCE:
-            return _restored(derivation, strict, difference, scales)
-        if not strict.conflicts and loose.exponents != strict.exponents:
-            second, _ = _confirm(probe, settings, loose, scales)
-            if second <= _trial.TOLERANCE:
-                return _restored(derivation, loose, second, scales)
-        return _unrestored(strict, difference, failure, scales)
+        return _judge(probe, settings, derivation, scales), derivation
+
+
+def _judge(
+    probe: _probe.Probe, settings: Settings, derivation: Derivation, scales: Sequence[float]
+) -> Units:
+    """The runs can confirm a scaling. Only a named constant or branch can rule all of them out."""
+    strict, bits = derivation.propose(keep_guards=True), 8 * derivation.coarsest.itemsize
+    trial, refusal = _confirm(probe, settings, strict, scales)
+    if strict.conflicts:
+        return _unrestored(strict.conflicts, trial, bits, scales)
+    # A small constant that fails to scale can hide within the allowance for rounding.
+    branches = (
+        [] if trial.agrees(64) else derivation.python_branches(strict.exponents, scales, True)
+    )
+    if trial.agrees(bits) and not branches:
+        return _restored(derivation, strict, trial.difference, scales)
+    loose = derivation.propose(keep_guards=False)
+    if loose.exponents != strict.exponents:
+        second, _ = _confirm(probe, settings, loose, scales)
+        if second.agrees(bits) and not derivation.python_branches(loose.exponents, scales, False):
+            return _restored(derivation, loose, second.difference, scales)
+    if causes := refusal or branches or strict.guards:
+        return _unrestored(causes, trial, bits, scales)
+    return _undecided(strict, trial, derivation.coarsest, scales)
 
 
 def _confirm(
     probe: _probe.Probe, settings: Settings, proposal: Proposal, scales: Sequence[float]
-) -> tuple[float, list[str]]:
+) -> tuple[_trial.Trial, list[str]]:
     """The difference between the runs, and the error if a scaled optimiser did not run."""
     try:
-        return _trial.difference(probe, settings, proposal.exponents, scales), []
+        return _trial.compare(probe, settings, proposal.exponents, scales), []
     except InputError:
         raise
     except Exception as error:
         try:
-            _trial.difference(probe, settings, {}, scales[:1])
+            _trial.compare(probe, settings, {}, scales[:1])
         except Exception:
             raise InputError(f"The optimiser cannot be run ({brief(error)}).") from error
-        return math.inf, [f"The optimiser refuses the scaled hyperparameters ({brief(error)})."]
+        refusal = f"The optimiser refuses the scaled hyperparameters ({brief(error)})."
+        return _trial.Trial(math.inf, math.inf), [refusal]
 
 
 def _restored(
@@ -132,20 +154,26 @@ def _restored(
 
 
 def _unrestored(
-    proposal: Proposal, difference: float, failure: list[str], scales: Sequence[float]
+    causes: list[str], trial: _trial.Trial, bits: int, scales: Sequence[float]
 ) -> Units:
-    needs = ", ".join(f"{name} times {power_of_c(p)}" for name, p in proposal.exponents.items())
-    unexplained = (
-        f"The units agree ({needs or 'nothing need change'}) but the runs do not. Look for a "
-        "Python branch on the size of a hyperparameter, or for a state in half precision."
-    )
-    causes = proposal.conflicts or failure or proposal.guards or [unexplained]
-    seen = f"At best, {_runs(scales)} differ from the original by {difference:.1e}."
-    if difference <= _trial.TOLERANCE:
+    seen = f"At best, {_runs(scales)} differ from the original by {trial.difference:.1e}."
+    if trial.agrees(bits):
         seen = f"This did not show in {_runs(scales)}: it needs other gradients or a longer run."
     remedy = "A constant can be scaled once it is a keyword of the function that you pass."
     notes = (seen, remedy) if any("constant" in cause for cause in causes[:3]) else (seen,)
-    return Units("not_restorable", {}, tuple(causes[:3]), difference, notes)
+    return Units("not_restorable", {}, tuple(causes[:3]), trial.difference, notes)
+
+
+def _undecided(
+    proposal: Proposal, trial: _trial.Trial, coarsest: Any, scales: Sequence[float]
+) -> Units:
+    needs = ", ".join(f"{name} times {power_of_c(p)}" for name, p in proposal.exponents.items())
+    seen = (
+        f"The units agree ({needs or 'nothing need change'}), and no constant or branch is "
+        f"against them, but {_runs(scales)} differ from the original by {trial.difference:.1e}."
+    )
+    hint = f"Part of the optimiser works in {coarsest}, which may overflow or underflow there."
+    return Units("undecided", {}, (), trial.difference, (seen, hint))
 
 
 def _runs(scales: Sequence[float]) -> str:

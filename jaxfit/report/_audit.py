@@ -43,8 +43,10 @@ def _draw_shares(axes: Axes, audit: Audit, names: list[str]) -> None:
 
 
 def _draw_drift(axes: Axes, audit: Audit) -> None:
-    others = audit.scales != 1
+    # Without a step there is nothing to compare, which is not the same as a large change.
+    others = (audit.scales != 1) & ~np.isnan(audit.drift).all()
     drift = np.clip(np.nan_to_num(audit.drift[others], nan=_CEILING), _FLOOR, _CEILING)
+    axes.set(xlim=(audit.scales[0] / 8, audit.scales[-1] * 8), ylim=(_FLOOR / 3, _CEILING * 3))
     axes.loglog(audit.scales[others], drift, "o", ms=4, color=_CALM)
     axes.axvspan(*audit.unchanged, color=_CALM, alpha=0.12, label="unchanged to 1%")
     axes.axhline(UNCHANGED, color="grey", ls=":")
@@ -52,5 +54,5 @@ def _draw_drift(axes: Axes, audit: Audit) -> None:
     ticks = ["≤ 1e-8", "1e-6", "1e-4", "1%", "100%", "100×", "≥ 10,000×"]
     axes.set_yticks(np.geomspace(_FLOOR, _CEILING, len(ticks)), ticks)
     axes.set(title="Change in training", xlabel="scale of the loss, c")
-    axes.set(ylabel="change in the summed steps", ylim=(_FLOOR / 3, _CEILING * 3))
+    axes.set(ylabel="change in the summed steps")
     axes.legend()

@@ -101,9 +101,13 @@ def test_a_wrong_manifest_hash_is_refused(copy):
 
 
 def test_a_mismatch_is_kept(copy):
+    # The study takes seconds, and another test reruns it: this one hands back its stored result.
+    stored = (copy / "results.json").read_text()
+    with (copy / "reference.py").open("a") as source:
+        source.write(f"\nstudy = lambda: json.loads({stored!r})\n")
     (copy / "results.json").write_text("{}")
     manifest = load(copy / "MANIFEST.json")
-    manifest["files"]["results.json"] = sha256(copy / "results.json")
+    manifest["files"] |= {name: sha256(copy / name) for name in ("results.json", "reference.py")}
     (copy / "MANIFEST.json").write_text(json.dumps(manifest))
     done, output = reproduce(copy)
     outcome = load(output)

@@ -6,6 +6,7 @@ import pytest
 
 from experiments.optimisers import stalls, table
 from experiments.optimisers.__main__ import main
+from tests.optim.conftest import compile_without_optimising  # noqa: F401
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "optimisers.md").read_text(encoding="utf-8")
 

@@ -23,6 +23,9 @@ def steps(gradients, eps, placement):
     return jnp.diff(optim.run(optimiser, lambda w, g: w * g, jnp.array(0.0), gradients).path)
 
 
+JACOBIANS = [eqx.filter_jit(jacobian(steps, (0, 1))) for jacobian in (jax.jacfwd, jax.jacrev)]
+
+
 @given(sequences, st.floats(1e-8, 1), placements)
 def test_steps_follow_the_formula(g, eps, placement):
     squares = np.cumsum(g**2)
@@ -42,8 +45,8 @@ def test_an_epsilon_scaled_by_its_units_gives_the_same_steps(g, k, eps, placemen
 def test_zero_gradients_give_a_zero_step_and_finite_derivatives(eps, placement):
     g, eps = jnp.array([0.0, 0.0, 2.0]), jnp.array(eps)
     assert steps(g, eps, placement)[:2].tolist() == [0, 0]
-    for jacobian in (jax.jacfwd, jax.jacrev):
-        assert all(np.isfinite(j).all() for j in jacobian(steps, (0, 1))(g, eps, placement))
+    for jacobian in JACOBIANS:
+        assert all(np.isfinite(j).all() for j in jacobian(g, eps, placement))
 
 
 def test_a_nan_gradient_is_not_hidden():
@@ -53,7 +56,7 @@ def test_a_nan_gradient_is_not_hidden():
 def test_a_pytree_keeps_its_dtypes_under_a_schedule():
     g = {"a": jnp.ones(2, jnp.float32), "b": [jnp.array(3 + 4j)], "frozen": None}
     optimiser = optim.adagrad(optax.constant_schedule(2.0), jnp.array(0.0))
-    updates, _ = optimiser.update(g, optimiser.init(g))
+    updates, _ = jax.jit(lambda g: optimiser.update(g, optimiser.init(g)))(g)
     assert updates["a"].dtype == jnp.float32
     np.testing.assert_allclose(updates["b"][0], -1.2 - 1.6j)
 
@@ -72,7 +75,7 @@ def test_least_squares_refuses_labels_that_would_broadcast():
 
 
 @pytest.mark.parametrize("name", [name for name in optim.__all__ if name.islower()])
-def test_the_docstring_example_runs(name):
-    (example,) = doctest.DocTestFinder().find(getattr(optim, name))
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
+def test_each_function_has_an_example(name):
+    """tests/test_docs.py runs them."""
+    (docstring,) = doctest.DocTestFinder().find(getattr(optim, name))
+    assert docstring.examples

@@ -84,6 +84,7 @@ def test_a_run_that_fails_is_not_given_a_clean_bill():
     ("loss", "batches", "message"),
     [
         (lambda w: w, None, "must return one number"),
+        (lambda w: (w.sum(), w), None, "pass has_aux=True"),
         (lambda w: w.sum(), [1.0], r"loss\(params, batch\)"),
         (lambda w: jnp.log(-w).sum(), None, "not finite"),
         (lambda w, b: w.sum(), [], "one batch a step"),
@@ -93,3 +94,65 @@ def test_a_run_that_fails_is_not_given_a_clean_bill():
 def test_bad_input_is_named(loss, batches, message):
     with pytest.raises(InputError, match=message):
         optim.audit(optax.adam, loss, jnp.ones(2), batches, learning_rate=0.1)
+
+
+def own_rates(rate=0.01, eps=1e-8):
+    return optax.partition({0: optax.adam(0.01, eps=eps), 1: optax.sgd(rate)}, {"a": 0, "s": 1})
+
+
+def one_rate(rate=0.01, eps=1e-8):
+    return optax.partition({0: optax.adam(rate, eps=eps), 1: optax.sgd(rate)}, {"a": 0, "s": 1})
+
+
+# In the second, a loss large enough to free Adam's leaf would make SGD's diverge.
+@pytest.mark.parametrize(("factory", "weight"), [(own_rates, 1e-10), (one_rate, 10.0)])
+def test_adam_beside_sgd_gets_a_smaller_epsilon(factory, weight):
+    def loss(p):
+        return 1e-10 * p["a"] ** 2 + weight * p["s"] ** 2, {"unused": p}
+
+    found = optim.audit(factory, loss, {"a": np.array(1.0), "s": np.array(1.0)}, has_aux=True)
+    assert (found.settings, found.loss_scale) == ({"eps": 1e-12}, 1)
+    assert "The step of ['s'] follows the scale of the loss by design" in str(found)
+
+
+def test_a_hidden_clip_does_not_hide_the_remedy():
+    def clipped(eps=1e-8):
+        return optax.chain(optax.clip(1.0), optax.adam(0.01, eps=eps))
+
+    assert optim.audit(clipped, bowl(1e-10), np.ones(2)).settings == {"eps": 1e-12}
+
+
+def test_a_decay_that_rounds_to_one_is_named():
+    factory, ones = optax.inject_hyperparams(optax.adam), np.ones(2, jnp.bfloat16)
+    text = str(optim.audit(factory, bowl(1.0), ones, learning_rate=0.01))
+    assert "b2=0.999 rounds to 1 in bfloat16. Set hyperparam_dtype" in text
+    assert "learning rate" not in text and "b1" not in text and "eps_root" not in text
+
+
+def test_steps_that_rounding_swallows_are_named():
+    params = {"coarse": np.ones(2, jnp.bfloat16), "small": np.full(2, 1e-3, jnp.bfloat16)}
+    found = optim.audit(optax.adam, optax.tree.sum, params, learning_rate=1e-5)
+    assert "The steps of ['coarse'] are lost to rounding" in str(found)
+    assert "nothing to set" not in str(found)
+
+
+def test_too_few_batches_for_a_step_say_how_many_are_needed():
+    def audit(batches):
+        def accumulated(eps=1e-8):
+            return optax.MultiSteps(optax.adam(0.01, eps=eps), 32)
+
+        return optim.audit(accumulated, lambda w, *_: jnp.sum(w**2), np.ones(2), batches)
+
+    found = audit([0.0] * 20)
+    assert "No step was taken in 20 batches: give 32 batches or more." in str(found)
+    assert "unchanged to" not in str(found) and "nothing to set" not in str(found)
+    assert found.unchanged == (1, 1) and np.isnan(found.drift).all()
+    assert not report.audit_figure(found).axes[1].lines[0].get_xdata().size
+    assert audit(None).leaves["params"].share == pytest.approx(0, abs=1e-4)
+
+
+def test_it_rehearses_where_the_units_cannot_be_read(monkeypatch):
+    monkeypatch.setattr("jaxfit.optim._jax_version.KNOWN_VERSIONS", ((0, 1), (0, 2)))
+    found = optim.audit(optax.adam, bowl(1e-10), np.ones(2), learning_rate=0.01)
+    assert (found.units.verdict, found.ruled) == ("undecided", ("params",))
+    assert found.loss_scale == 2.0**12 and "No verdict" in str(found)

@@ -16,8 +16,11 @@ def shares_under(optimiser, gradients, steps=3):
     def loss(params, _):
         return optax.tree.vdot(params, gradients)
 
-    start = optax.tree.ones_like(gradients)
-    return optim.shares(optim.run(optimiser, loss, start, jnp.arange(steps)).state)
+    @jax.jit
+    def train():
+        return optim.run(optimiser, loss, optax.tree.ones_like(gradients), np.arange(steps)).state
+
+    return optim.shares(train())
 
 
 @jax.jit

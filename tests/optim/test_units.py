@@ -9,10 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+from optax.contrib import reduce_on_plateau
 
 from jaxfit import optim
 from jaxfit._errors import InputError
-from jaxfit.optim import _derive
+from jaxfit.optim import _derive, _trial
+from jaxfit.optim._dimensions import graph
 
 
 def leafwise(step, initial=0.0):
@@ -79,6 +83,17 @@ def validated(eps=1e-8):
     return adam(eps)
 
 
+def accumulated(clip=1.0, eps=1e-8):
+    schedule = optax.warmup_cosine_decay_schedule(0.0, 1e-3, 10, 100)
+    inner = optax.chain(optax.clip_by_global_norm(clip), optax.adam(schedule, eps=eps))
+    return optax.MultiSteps(inner, 4)
+
+
+def example(factory):
+    """One leaf, which is a third as much to compile, unless the case is about the stand-ins."""
+    return None if factory in ON_STAND_INS else ONE
+
+
 def rate(factory, **more):
     return functools.partial(factory, learning_rate=0.01, **more)
 
@@ -97,13 +112,19 @@ RESTORED = {
     "decay before": (with_adam(lambda h, o: optax.chain(optax.add_decayed_weights(h), o)), BOTH),
     "clip after": (with_adam(lambda h, o: optax.chain(o, optax.clip(h))), {"eps": 1}),
     "accumulation": (with_adam(lambda h, o: optax.MultiSteps(o, 3)), {"eps": 1}),
+    "accumulation in float32": (accumulated, {"clip": 1, "eps": 1}),
+    "accumulation with the loss as input": (
+        with_adam(lambda h, o: optax.MultiSteps(optax.chain(o, reduce_on_plateau(atol=h)), 2)),
+        BOTH,
+    ),
+    "momentum in bfloat16": (rate(optax.adam, mu_dtype=jnp.bfloat16), ADAM),
     "lookahead": (with_adam(lambda h, o: optax.lookahead(o, 5, h)), {"eps": 1}),
     "partition": (
         with_adam(lambda h, o: optax.partition({0: o, 1: optax.sgd(h)}, {"w": 0, "b": 1})),
         {"h": -1, "eps": 1},
     ),
     "the loss as input": (
-        with_adam(lambda h, o: optax.chain(o, optax.contrib.reduce_on_plateau(atol=h))),
+        with_adam(lambda h, o: optax.chain(o, reduce_on_plateau(atol=h))),
         BOTH,
     ),
     "a schedule": (
@@ -180,13 +201,22 @@ UNRESTORED = {
     ),
     "tanh": (of(lambda g, v, t, h: h * jnp.tanh(g)), "`tanh`"),
     "python floor": (lambda eps=1e-8: adam(max(eps, 1e-12)), "Python branch"),
+    "python choice": (
+        lambda eps=1e-8: adam(eps) if eps < 1e-3 else optax.sgd(eps),
+        "Python branch",
+    ),
     "validation": (validated, "eps is too small"),
 }
 
 
+ONE = {"w": np.ones((4, 3))}
+ON_STAND_INS = [RESTORED[name][0] for name in ("adamw", "partition", "lookahead", "eigh")]
+ON_STAND_INS += [UNRESTORED["unmasked leaf"][0]]
+
+
 @pytest.mark.parametrize(("factory", "exponents"), RESTORED.values(), ids=RESTORED)
 def test_exponents(factory, exponents):
-    found = optim.units(factory)
+    found = optim.units(factory, params=example(factory))
     assert (found.verdict, found.exponents) == (
         "restorable" if exponents else "invariant",
         exponents,
@@ -195,7 +225,7 @@ def test_exponents(factory, exponents):
 
 @pytest.mark.parametrize(("factory", "cause"), UNRESTORED.values(), ids=UNRESTORED)
 def test_what_cannot_be_restored_is_blamed(factory, cause):
-    found = optim.units(factory)
+    found = optim.units(factory, params=example(factory))
     assert (found.verdict, found.exponents) == ("not_restorable", {})
     assert cause in found.causes[0]
 
@@ -205,7 +235,7 @@ def path(optimiser, c):
         return c * jnp.sum((jnp.tanh(w) - target) ** 2)
 
     targets = np.random.default_rng(0).normal(size=(200, 3))
-    return optim.run(optimiser, loss, jnp.zeros(3), targets).path
+    return jax.jit(lambda w: optim.run(optimiser, loss, w, targets).path)(np.zeros(3))
 
 
 LINKS = [optax.clip, optax.add_decayed_weights, optax.trace, optax.clip_by_block_rms, optax.scale]
@@ -219,20 +249,20 @@ def test_a_coscaled_random_chain_trains_the_same(links, k):
         return optax.chain(*(link(x) for link, x in zip(links, h, strict=False)), optax.sgd(rate))
 
     keywords = {"rate": 0.05, "h": [0.3, 0.2, 0.1]}
-    scaled = path(optim.coscale(chain, 2.0**k, **keywords), 2.0**k)
+    scaled = path(optim.coscale(chain, 2.0**k, params=np.ones(3), **keywords), 2.0**k)
     np.testing.assert_allclose(scaled, path(chain(**keywords), 1.0), rtol=0, atol=1e-12)
 
 
 def test_coscale_takes_any_c_with_a_schedule_and_a_hyperparameter_named_c():
     schedule = optax.linear_schedule(0.1, 0.01, 100)
-    scaled = optim.coscale(lambda c: optax.sgd(c), 1000, c=schedule)
+    scaled = optim.coscale(lambda c: optax.sgd(c), 1000, params=ONE, c=schedule)
     np.testing.assert_allclose(path(scaled, 1000), path(optax.sgd(schedule), 1), atol=1e-12)
 
 
 def test_coscale_works_inside_jit_in_float32():
     @jax.jit
     def step(g):
-        optimiser = optim.coscale(optax.sgd, 8.0, learning_rate=1.0)
+        optimiser = optim.coscale(optax.sgd, 8.0, params=ONE, learning_rate=1.0)
         return optimiser.update(g, optimiser.init(g))[0]
 
     with jax.enable_x64(False):
@@ -242,7 +272,7 @@ def test_coscale_works_inside_jit_in_float32():
 
 def test_coscale_names_the_cause():
     with pytest.raises(ValueError, match=r"1e-06.*transform.py:\d+ \(scale_by_yogi\)"):
-        optim.coscale(optax.yogi, 2.0, learning_rate=0.1)
+        optim.coscale(optax.yogi, 2.0, params=ONE, learning_rate=0.1)
 
 
 @pytest.mark.parametrize("c", [0, -1.0, math.nan, 1e200, "2"])
@@ -254,7 +284,7 @@ def test_coscale_refuses_a_bad_scale(c):
 def test_a_wrong_derivation_does_not_survive_the_runs(monkeypatch):
     wrong = _derive.Proposal({"eps": 2}, [], [])
     monkeypatch.setattr(_derive.Derivation, "propose", lambda self, keep_guards: wrong)
-    assert optim.units(adam, eps=1e-8).verdict == "not_restorable"
+    assert optim.units(adam, params=ONE, eps=1e-8).verdict == "not_restorable"
 
 
 def test_the_users_parameters_reach_an_optimiser_that_goes_by_name():
@@ -283,3 +313,75 @@ def test_the_users_parameters_reach_an_optimiser_that_goes_by_name():
 def test_what_cannot_be_judged_gets_a_reason_and_no_verdict(factory, message):
     with pytest.raises(InputError, match=message):
         optim.units(factory)
+
+
+@pytest.mark.parametrize(
+    ("factory", "gaps", "verdict"),
+    [
+        (accumulated, (3e-7, 0), "restorable"),
+        (accumulated, (1e-2, 0), "undecided"),
+        (rate(optax.sgd), (3e-7, 0), "undecided"),  # All in float64, it has no such rounding.
+        (rate(optax.sgd), (0, 3e-8), "restorable"),
+        (rate(optax.sgd), (0, 1e-3), "undecided"),
+    ],
+)
+def test_a_gap_is_held_against_the_optimisers_own_rounding(factory, gaps, verdict, monkeypatch):
+    monkeypatch.setattr(_trial, "compare", lambda *_: _trial.Trial(*gaps))
+    found = optim.units(factory, params=ONE)
+    assert (found.verdict, found.causes, found.difference) == (verdict, (), max(gaps))
+
+
+def test_the_difference_counts_the_cases_with_extreme_gradients():
+    """Only huge gradients on the largest loss reach this threshold."""
+    factory = of(lambda g, v, t, h: jnp.sign(g) * (1 + 1e-8 * (abs(g) > 2.0**30)))
+    assert optim.units(factory, params=ONE).difference == pytest.approx(1e-8, rel=0.01)
+
+
+def test_the_range_of_float16_is_no_constant_or_branch():
+    factory = rate(optax.sgd, momentum=0.9, accumulator_dtype=jnp.float16)
+    with pytest.raises(InputError, match="(?s)^undecided.*float16"):
+        optim.coscale(factory, 2.0, params=ONE)
+
+
+novel = Primitive("novel")  # The identity, by a name that jaxfit has no rule for.
+novel.def_abstract_eval(lambda x, **_: x)
+mlir.register_lowering(novel, lambda _, x, **__: [x])
+
+
+def through_a_mutable_array(g, v, t, h):
+    cell = jax.new_ref(jnp.zeros_like(g))
+    cell[...] = g
+    return cell[...]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda g, v, t, h: jnp.sign(novel.bind(g)),
+        lambda g, v, t, h: novel.bind(h * g) + h,  # The contradiction falls elsewhere.
+        lambda g, v, t, h: novel.bind(jnp.sign(g)),
+        lambda g, v, t, h: novel.bind(g, jaxpr=jax.make_jaxpr(jnp.sign)(g)),  # No plain call.
+        through_a_mutable_array,
+    ],
+)
+def test_an_unknown_operation_on_the_gradients_gets_no_verdict(step):
+    with pytest.raises(InputError, match=r"No verdict.*`(novel|swap)` at test_units.py"):
+        optim.units(of(step), params=ONE)
+
+
+def test_an_unknown_operation_that_no_gradient_reaches_is_harmless():
+    factory = of(lambda g, v, t, h: h * g / novel.bind(1.0 + t))
+    assert optim.units(factory, params=ONE).exponents == {"h": -1}
+
+
+@pytest.mark.parametrize("version", ["0.9.2", "0.99.0", "1.0.0.dev20300101"])
+def test_an_unknown_version_of_jax_gets_no_verdict(version, monkeypatch):
+    monkeypatch.setattr(jax, "__version__", version)
+    with pytest.raises(InputError, match=f"No verdict.*this is JAX {version}"):
+        optim.units(optax.sgd, learning_rate=0.1)
+
+
+def test_a_jaxpr_of_another_form_is_not_blamed_on_the_optimiser(monkeypatch):
+    monkeypatch.setattr(graph, "_CALL_BODIES", ("renamed",))
+    with pytest.raises(InputError, match="No verdict: jaxfit cannot read"):
+        optim.units(optax.sgd, learning_rate=0.1)

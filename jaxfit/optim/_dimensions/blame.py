@@ -1,21 +1,17 @@
 """An equation that cannot hold, in words."""
 
+import itertools
+import math
 from fractions import Fraction
 
-from jaxfit._errors import InputError
+import jax.numpy as jnp
+import numpy as np
+
 from jaxfit.optim._dimensions.facts import COMPARISONS, reach
-from jaxfit.optim._dimensions.graph import Node
+from jaxfit.optim._dimensions.graph import Graph, Node
 from jaxfit.optim._dimensions.linear import System
 from jaxfit.optim._dimensions.rules import Equation, Kind, Rules, Side
 
-# Functions that no scaling passes through. Of an operation with no rule and no place here,
-# nothing is known.
-_NOT_HOMOGENEOUS = {
-    *("exp", "exp2", "expm1", "log", "log1p", "logistic", "pow", "cumprod", "cumlogsumexp"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh"),
-    *("atanh", "erf", "erfc", "erf_inv", "lgamma", "digamma", "floor", "ceil", "round"),
-    "convert_element_type",
-}
 _VERBS = dict.fromkeys(COMPARISONS, "is compared with") | {
     **dict.fromkeys(("add", "add_any", "sub"), "is summed with"),
     **dict.fromkeys(("max", "min", "clamp"), "bounds"),
@@ -24,7 +20,7 @@ _VERBS = dict.fromkeys(COMPARISONS, "is compared with") | {
 
 
 def explain(equation: Equation, rules: Rules, system: System) -> str:
-    """What is to blame and where. Raises if the cause may be the analysis, not the optimiser."""
+    """What is to blame and where."""
     node = rules.facts.nodes[equation.node]
     left, right = (_describe(side, rules, system) for side in (equation.left, equation.right))
     place = f" at {node.location}" if node.location else ""
@@ -43,19 +39,43 @@ def explain(equation: Equation, rules: Rules, system: System) -> str:
     return f"{right[0].upper()}{right[1:]} {_VERBS.get(node.op, 'is mixed with')} {left}{place}."
 
 
-def _function(node: Node) -> str:
-    if node.op not in _NOT_HOMOGENEOUS:
-        raise InputError(
-            f"No verdict: jaxfit cannot see how `{node.op}` at {node.location} responds to the "
-            "scale of its input. Write that step with other JAX operations."
+def departure(graph: Graph, scaled: Graph, c: float, rules: Rules, system: System) -> str | None:
+    """The first place where the optimiser for c times the loss is not as `system` expects."""
+    start = f"A Python branch on the size of a hyperparameter is crossed at c = 2^{math.log2(c):g}:"
+    if not graph.same_steps(scaled):
+        pairs = itertools.zip_longest(graph.nodes, scaled.nodes, fillvalue=graph.nodes[-1])
+        node = next((b for a, b in pairs if (a.op, a.inputs) != (b.op, b.inputs)), scaled.nodes[-1])
+        return f"{start} the computation is another from {node.location or 'its start'} on."
+    for i in sorted(rules.facts.live):
+        node, found = graph.nodes[i], rules.dependences.get(i)
+        if node.op != "constant":
+            continue
+        needed = np.ravel(node.array) * np.float64(c) ** float(
+            system.value(found.exponent if found else {})
         )
+        actual = np.ravel(scaled.nodes[i].array)
+        limits = jnp.finfo(node.dtype if node.is_float else float)
+        # A number that leaves the range of its dtype has met no branch.
+        fits = (needed == 0) | (
+            (abs(needed) >= float(limits.tiny)) & (abs(needed) <= float(limits.max))
+        )
+        close = np.isclose(actual, needed, rtol=max(1e-5, 2 * float(limits.eps)), atol=0)
+        if (wrong := np.flatnonzero(fits & ~close)).size:
+            return (
+                f"{start} the constant at {node.location} becomes {actual[wrong[0]]:.6g}, "
+                f"where the steps need {needed[wrong[0]]:.6g}."
+            )
+    return None
+
+
+def _function(node: Node) -> str:
     return "Rounding to an integer" if node.op == "convert_element_type" else f"`{node.op}`"
 
 
 def _describe(side: Side, rules: Rules, system: System) -> str:
     facts, i = rules.facts, side.node
     if i is None or i in facts.varying:
-        return _quantity(system.value(side.exponent))
+        return _quantity(system.value(side.exponent)) + ("" if i is None else _factor(i, rules))
     sources = reach([i], facts.uses.__getitem__)
     names = sorted(
         {n for k, found in rules.dependences.items() if k in sources for n in found.names}
@@ -66,6 +86,17 @@ def _describe(side: Side, rules: Rules, system: System) -> str:
         return f"the constant {facts.value[i]:.6g}"
     numbers = {f"{facts.value[k]:.6g}" for k in sources if k in facts.value and not facts.uses[k]}
     return f"a value made from constants ({', '.join(sorted(numbers)[:4])})"
+
+
+def _factor(i: int, rules: Rules) -> str:
+    """The hidden constant that node i is a multiple of, such as a rate of weight decay."""
+    facts = rules.facts
+    node = facts.nodes[facts.origin(i)]
+    for k in map(facts.origin, node.inputs if node.op in ("mul", "div") else ()):
+        is_hidden = facts.nodes[k].op == "constant" and k not in rules.dependences
+        if is_hidden and abs(facts.value.get(k, 1)) != 1:
+            return f" (made with the constant {facts.value[k]:.6g})"
+    return ""
 
 
 def _quantity(exponent: Fraction) -> str:

@@ -1,9 +1,11 @@
 """What holds in a graph whatever its inputs: known values, unused nodes and guards."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxfit.optim._dimensions.graph import Graph, Node
@@ -38,19 +40,29 @@ class Facts:
     """For each node: its `value` if that is one known number, and the operands that it `uses`."""
 
     def __init__(self, graph: Graph) -> None:
-        self.nodes, self.outputs = graph.nodes, graph.outputs
+        self.nodes = graph.nodes
         self.value: dict[int, Any] = {}
         self.uses: dict[int, list[int]] = {}
-        self.users: dict[int, list[int]] = defaultdict(list)
         for i, node in enumerate(self.nodes):
             self.uses[i] = self._used_operands(node)
             if (value := self._fold(node, self.uses[i])) is not None:
                 self.value[i] = value
+        self._keep(graph.outputs)
+
+    def of_outputs(self, outputs: list[int]) -> "Facts":
+        """The facts of the part of the graph that these nodes need."""
+        part = copy.copy(self)
+        part._keep(outputs)
+        return part
+
+    def _keep(self, outputs: list[int]) -> None:
+        self.outputs = outputs
+        self.users: dict[int, list[int]] = defaultdict(list)
         self.live = reach(self.outputs, self.uses.__getitem__)
         for i in self.live:
             for operand in self.uses[i]:
                 self.users[operand].append(i)
-        inputs = [i for i, node in enumerate(self.nodes) if node.op == "input"]
+        inputs = [i for i in self.live if self.nodes[i].op == "input"]
         self.varying = reach(inputs, self.users.__getitem__)
 
     def _used_operands(self, node: Node) -> list[int]:
@@ -73,6 +85,11 @@ class Facts:
                 return np.asarray(values[-1]).astype(node.dtype)[()]
             function = _EXACT.get(node.op) or (_FLOAT_ONLY.get(node.op) if node.is_float else None)
             return function(*values) if function else None
+
+    def coarsest_dtype(self) -> np.dtype:
+        """The floating-point dtype with the fewest bits on the way to an output."""
+        dtypes = {jnp.finfo(self.nodes[i].dtype).dtype for i in self.live if self.nodes[i].is_float}
+        return min(dtypes, key=lambda dtype: (dtype.itemsize, dtype.name), default=np.dtype(float))
 
     def origin(self, i: int) -> int:
         """The node of which node i is a reshaped or converted copy."""

@@ -6,12 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jaxfit.optim._jax_version import Unreadable, require_known
+
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep  # noqa: PTH120
-_CALL_BODIES = ("jaxpr", "call_jaxpr", "fun_jaxpr")
+# Primitives that call their body once on their operands. Another that holds a jaxpr may loop.
+_CALLS = {"jit", "closed_call", "call", "custom_jvp_call", "custom_vjp_call", "remat2", "remat"}
+_CALL_BODIES = ("jaxpr", "call_jaxpr")
 
 
 @dataclass
@@ -46,9 +51,18 @@ class Graph:
     """Node 0 is the first argument. Only a "carry" has an input that comes after it."""
 
     def __init__(self, jaxpr: Any) -> None:
+        require_known()
         self.nodes: list[Node] = []
-        arguments = [self._add(Node("input", [], aval.dtype)) for aval in jaxpr.in_avals]
-        self.outputs = self._inline(jaxpr, arguments, None)
+        try:
+            arguments = [self._add(Node("input", [], aval.dtype)) for aval in jaxpr.in_avals]
+            self.outputs = self._inline(jaxpr, arguments, None)
+        except Unreadable:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise Unreadable(
+                f"No verdict: jaxfit cannot read this computation as JAX {jax.__version__} wrote "
+                f"it ({error!r}). Upgrade jaxfit, or try another version of JAX."
+            ) from error
 
     def same_steps(self, other: "Graph") -> bool:
         """Whether the two differ in their constants alone."""
@@ -69,6 +83,8 @@ class Graph:
     def _constant(self, value: Any, aval: Any, source: Any) -> int:
         if jnp.issubdtype(aval.dtype, jax.dtypes.extended):
             return self._add(Node("random_seed", [], aval.dtype))
+        if isinstance(value, jax.core.Tracer):  # From a caller's jit: it could be any number.
+            return self._add(Node("input", [], aval.dtype))
         return self._add(Node("constant", [], aval.dtype, source, array=np.asarray(value)))
 
     def _inline(self, closed: Any, arguments: Sequence[int], caller: Any) -> list[int]:
@@ -90,6 +106,9 @@ class Graph:
         return [read(var, caller) for var in jaxpr.outvars]
 
     def _equation(self, eqn: Any, operands: list[int], source: Any) -> list[int]:
+        if any(hasattr(var.aval, "inner_aval") for var in eqn.invars):
+            # What is written to a mutable array reaches its readers by no edge of the jaxpr.
+            raise unknown_operation(Node(eqn.primitive.name, operands, None, source))
         match eqn.primitive.name:
             case "cond":
                 return self._cond(eqn, operands, source)
@@ -103,9 +122,9 @@ class Graph:
                 # As in a one-cycle schedule: each product holds the first entry exactly once.
                 factors = self._like(entries[0], "cumprod", entries[1:], source)
                 return [self._like(factors, "mul", [entries[0], factors], source)]
-        body = next((eqn.params[key] for key in _CALL_BODIES if key in eqn.params), None)
-        if body is not None and len(_variables(body)[0]) == len(operands):
-            return self._inline(body, operands, source)
+            case name if name in _CALLS:
+                (body,) = (eqn.params[key] for key in _CALL_BODIES if key in eqn.params)
+                return self._inline(body, operands, source)
         return [self._result(eqn, k, operands, source) for k in range(len(eqn.outvars))]
 
     def _entries(self, eqn: Any, i: int) -> list[int]:
@@ -175,6 +194,13 @@ class Graph:
         solutions = [self._like(pair[0], "div", pair, source) for pair in pairs]
         extras = range(len(solutions), len(eqn.outvars))
         return [*solutions, *(self._result(eqn, k, operands, source) for k in extras)]
+
+
+def unknown_operation(node: Node) -> Unreadable:
+    return Unreadable(
+        f"No verdict: jaxfit cannot see how `{node.op}` at {node.location} responds to the "
+        "scale of its input. Write that step with other JAX operations."
+    )
 
 
 def _variables(closed: Any) -> tuple[list[Any], list[Any]]:

@@ -1,8 +1,8 @@
 """The equations between exponents that each operation imposes.
 
 A value has exponent p if multiplying the loss by c multiplies it by c**p. Zero and infinity
-suit every exponent, which is written None. An operation without a rule must be given values
-that do not change, which is safe for any function.
+suit every exponent, which is written None. An operation without a rule is refused if the
+gradients reach it.
 """
 
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from jaxfit.optim._dimensions.facts import COMPARISONS, RELABELLINGS, Facts, is_scale_free
-from jaxfit.optim._dimensions.graph import Node
+from jaxfit.optim._dimensions.facts import COMPARISONS, RELABELLINGS, Facts, is_scale_free, reach
+from jaxfit.optim._dimensions.graph import Node, unknown_operation
 from jaxfit.optim._dimensions.linear import LOSS, Form, combine, simple_fraction, unknown
 from jaxfit.optim._dimensions.literals import Dependence
 
@@ -29,6 +29,14 @@ _ALIKE = RELABELLINGS | {
 # The operands share one exponent, and the result has none.
 _SCALE_FREE = {*COMPARISONS, "lt_to", "le_to", "eq_to", "sign", "is_finite", "atan2"}
 _SCALE_FREE |= {"argmax", "argmin"}
+# No scaling passes through these, so their operands must not change.
+_NOT_HOMOGENEOUS = {
+    *("exp", "exp2", "expm1", "log", "log2", "log1p", "logistic", "pow", "cumprod"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh"),
+    *("atanh", "erf", "erfc", "erf_inv", "lgamma", "digamma", "polygamma", "igamma", "igammac"),
+    *("bessel_i0e", "bessel_i1e", "zeta", "cumlogsumexp", "floor", "ceil", "round"),
+    "convert_element_type",
+}
 # For each result, the power of each operand in it.
 _PRODUCTS: dict[str, Sequence[Sequence[Fraction | int]]] = {
     "mul": [(1, 1)],
@@ -83,6 +91,8 @@ class Rules:
         self.equations: list[Equation] = []
         self._exponent: dict[int, Form | None] = {}
         self.logarithms: dict[int, Form] = {}  # Each gains this multiple of log c.
+        # The numbers made from c. A flag or a count that follows the gradients has no units.
+        self._from_loss = reach([0], lambda i: facts.users[i] if facts.nodes[i].is_float else ())
         live = sorted(facts.live)
         for i in live:
             self._exponent[i] = self._visit(i, facts.nodes[i])
@@ -131,6 +141,8 @@ class Rules:
             exponents = [self._exponent[k] for k in operands]
             known = [exponent for exponent in exponents if exponent is not None]
             return combine(*zip(powers, known, strict=False)) if known == exponents else None
+        if node.op not in _NOT_HOMOGENEOUS and not self._from_loss.isdisjoint(floats):
+            raise unknown_operation(node)
         self._unchanged(i, floats, Kind.OPERATION)
         return {}
 

@@ -1,0 +1,56 @@
+"""Trees of parameters: which leaves are trained, and what they are called."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxfit._errors import InputError
+
+
+def is_float_array(leaf: Any) -> bool:
+    """Whether this is an array of real or complex floating-point numbers.
+
+    Unlike `eqx.is_inexact_array` it counts NumPy's bfloat16, in which checkpoints are restored.
+    """
+    return eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.inexact)
+
+
+def is_float(leaf: Any) -> bool:
+    return is_float_array(leaf) or isinstance(leaf, float | complex)
+
+
+def times(c: Any, tree: Any) -> Any:
+    """The tree with its floating-point leaves multiplied by c, and its integers as they are."""
+    return jax.tree.map(lambda leaf: c * leaf if is_float(leaf) else leaf, tree)
+
+
+def gradient_point(params: Any) -> Any:
+    """Where the gradient is taken: optax's paired parameters use their fast half."""
+    return params.fast if isinstance(params, optax.LookaheadParams) else params
+
+
+def split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """The floating-point arrays of `params`, and the function that puts the rest back."""
+    trained, rest = eqx.partition(params, is_float_array)
+    if not jax.tree.leaves(trained):
+        raise InputError(
+            "params holds no floating-point array, so there is nothing to train. "
+            "Convert its numbers with jnp.asarray(value, dtype=float)."
+        )
+    return jax.tree.map(jnp.asarray, trained), lambda arrays: eqx.combine(
+        arrays, rest if isinstance(arrays, optax.LookaheadParams) else gradient_point(rest)
+    )
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """The leaves under their paths, such as `layers[0].weight`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {leaf_name(jax.tree_util.keystr(path)): leaf for path, leaf in leaves}
+
+
+def leaf_name(path: str) -> str:
+    return path.lstrip(".") or "params"
