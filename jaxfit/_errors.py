@@ -27,12 +27,12 @@ def finite_number(name: str, value: Any, *, zero_allowed: bool = False) -> float
     return float(value)
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, extra: str, what: str = "This") -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs {module.partition('.')[0]}, from jaxfit's '{extra}' extra. "
+            f"{what} needs {module.partition('.')[0]}, from jaxfit's '{extra}' extra. "
             f'In the jaxfit clone, run: pip install ".[{extra}]"'
         ) from error

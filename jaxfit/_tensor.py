@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._netcdf_gaps import with_netcdf_gaps
 
 Labels = tuple[str, ...] | tuple[float, ...]
 
@@ -166,6 +167,8 @@ def _checked_values(x: Any) -> np.ndarray:
     values = real_numbers(raw)
     if isinstance(x, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(x), np.nan, values)
+    if hasattr(x, "coords") and hasattr(x, "encoding"):
+        values = with_netcdf_gaps(values, x.attrs, x.encoding)
     if np.isinf(values).any():
         raise InputError(
             f"The entry at {_first(np.isinf(values))} is infinite. "

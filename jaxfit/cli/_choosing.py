@@ -1,9 +1,10 @@
-"""The flags that choose levels. Each is MODE=..., and may be given several times."""
+"""The flags that choose or label levels. Each is MODE=..., and may be given several times."""
 
 import argparse
 import csv
 import re
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
@@ -12,15 +13,18 @@ if TYPE_CHECKING:
     from jaxfit.data import Mode
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_MOST_LABELS = 10**6
 
 
 def add_arguments(add: Callable[..., Any]) -> None:
-    def by_mode(flag: str, form: str, parse: Callable[[str], Any], about: str) -> None:
-        add(flag, type=_pair(form, parse), action="append", metavar=f"MODE={form}", help=about)
+    add("--exclude", **_by_mode("LABELS", str), help="drop these levels, as in sample=QAD,RAC")
+    add("--crop", **_by_mode("LOW:HIGH", _range), help="keep this range, as in emission=300:500")
+    add("--prevalence", **_by_mode("SHARE", float), help="drop levels that are non-zero less often")
 
-    by_mode("--exclude", "LABELS", str, "drop these levels, as in sample=QAD,RAC")
-    by_mode("--crop", "LOW:HIGH", _range, "keep this range of an axis, as in emission=300:500")
-    by_mode("--prevalence", "SHARE", float, "drop levels that are non-zero less often than this")
+
+def add_labels(add: Callable[..., Any]) -> None:
+    about = "label a mode, with a list or with FIRST:LAST:STEP, as in excitation=250:450:5"
+    add("--labels", **_by_mode("LABELS", _labels), help=about)
 
 
 def keywords(args: argparse.Namespace, modes: Sequence["Mode"]) -> dict[str, Any]:
@@ -48,7 +52,7 @@ def _index(flag: str, name: str, modes: Sequence["Mode"]) -> int:
     return mode_index(flag, int(name) if name.isdecimal() else name, modes)
 
 
-def _pair(form: str, parse: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
+def _by_mode(form: str, parse: Callable[[str], Any]) -> dict[str, Any]:
     def argument(text: str) -> tuple[str, Any]:
         name, _, value = (part.strip() for part in text.partition("="))
         try:
@@ -58,11 +62,23 @@ def _pair(form: str, parse: Callable[[str], Any]) -> Callable[[str], tuple[str, 
             pass
         raise argparse.ArgumentTypeError(f"give MODE={form}, not {text!r}")
 
-    return argument
+    return {"type": argument, "action": "append", "metavar": f"MODE={form}"}
 
 
 def _split(text: str) -> list[str]:
     return [label.strip() for label in next(csv.reader([text], skipinitialspace=True))]
+
+
+def _labels(text: str) -> list[str] | list[float]:
+    if run := re.fullmatch(rf"({_NUMBER}):({_NUMBER}):({_NUMBER})", text):
+        first, last, step = map(Fraction, run.groups())  # exact, so that 0:1:0.1 reaches 1
+        steps = (last - first) / step if step else Fraction(-1)
+        if steps.denominator != 1 or not 0 <= steps < _MOST_LABELS:
+            raise ValueError(text)
+        return [float(first + n * step) for n in range(int(steps) + 1)]
+    labels = _split(text)
+    is_numeric = all(re.fullmatch(_NUMBER, label) for label in labels)
+    return list(map(float, labels)) if is_numeric else labels
 
 
 def _range(text: str) -> tuple[float | None, ...]:

@@ -8,7 +8,11 @@ from jaxfit.cli import _choosing
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
 
-_READING = ("variable", "modes", "sheet", "decimal", "encoding", "included_only")
+_READING = (
+    *("variable", "modes", "sheet", "decimal", "encoding", "included_only"),
+    *("layout", "absent", "missing", "sparse", "sort"),
+)
+_LAYOUTS = ("long", "wide", "matrix", "paired-columns", "numbered-scans", "stacked-scans")
 _PREPROCESSING = (
     *("center", "scale", "rayleigh", "raman", "emission", "excitation"),
     *("transform", "clr_mode", "pseudocount"),
@@ -20,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="a file (.npy, .npz, .mat, .nc, .csv, .tsv, .xlsx, .parquet), a folder of matrices, "
+        help="a file (.npy, .npz, .mat, .nc, .csv, .tsv, .xlsx, .parquet, .tns, .rds, .rda), a "
+        "folder of matrices, a pattern in quotes such as 'scans/*_eem.dat', "
         "or example:NAME (covid, il2, kinetic, indian-pines)",
     )
     _add_preprocessing(parser)
@@ -40,7 +45,8 @@ def read(args: argparse.Namespace) -> "Tensor":
     """The tensor that the arguments name, with no preprocessing."""
     from jaxfit import data
 
-    return data.read(args.source, **{name: getattr(args, name) for name in _READING})
+    labels = {mode(name): given for name, given in args.labels or ()}
+    return data.read(args.source, **{name: getattr(args, name) for name in _READING}, labels=labels)
 
 
 def mode(text: str) -> int | str:
@@ -85,10 +91,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "reading", "Needed only where a file is ambiguous."
     ).add_argument
     add("--variable", metavar="NAME", help="the array to read, or a long table's column of values")
-    add(
-        "--modes", type=_names, metavar="COLUMNS", help="a long table's mode columns, such as a,b,c"
-    )
-    add("--sheet", metavar="NAME", help="the sheet of a workbook that holds the long table")
+    add("--modes", type=_names, metavar="COLUMNS", help="a table's mode columns, such as a,b,c")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook that holds the table")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: '.' or ','")
     add("--encoding", metavar="NAME", help="the encoding of text that is not UTF-8, such as cp1252")
     add(
@@ -96,6 +100,16 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep only the levels that a PLS_Toolbox DataSet marks as included",
     )
+    add("--layout", choices=_LAYOUTS, metavar="NAME", help=f"one of: {', '.join(_LAYOUTS)}")
+    add("--absent", choices=["missing", "zero"], help="what a row that a long table omits means")
+    add("--missing", action="append", metavar="CODE", help="a code for missing or off-scale values")
+    add(
+        "--sparse",
+        action=argparse.BooleanOptionalAction,
+        help="whether data that omit their zeros stay sparse (default: if they are large)",
+    )
+    add("--sort", action="store_true", help="put the levels of every numeric axis in rising order")
+    _choosing.add_labels(add)
 
 
 def _names(text: str) -> list[str]:

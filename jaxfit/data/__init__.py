@@ -1,5 +1,6 @@
 """Reading tensors from the files that people have, and preparing them for a fit."""
 
+from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.data._export import export
 from jaxfit.data._known import read_known
@@ -10,6 +11,7 @@ from jaxfit.data._saved import load, save
 __all__ = [
     "Mode",
     "Preprocessed",
+    "SparseTensor",
     "Tensor",
     "export",
     "load",

@@ -7,12 +7,13 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
-from jaxfit.data._cells import as_text, is_number, is_text, says_total
+from jaxfit.data._arrays._matfile import mat_variables
+from jaxfit.data._arrays._matlab import _dataset
 from jaxfit.data._damage import reading
-from jaxfit.data._matfile import mat_variables
-from jaxfit.data._matlab import _dataset
 from jaxfit.data._options import Options, listed
-from jaxfit.data._sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Sheet, text_sheet, workbook_sheets
+from jaxfit.data._tabular._cells import as_text, is_number, is_text, says_total
+from jaxfit.data._tabular._sheets import TEXT_SUFFIXES, Sheet, text_sheet
+from jaxfit.data._tabular._xlsx import WORKBOOK_SUFFIXES, workbook_sheets
 from jaxfit.data._writing import PathLike
 
 _LAYOUT = "Give a header, then a row for each sample: its label, and each analyte's concentration."
@@ -50,7 +51,7 @@ def read_known(
 
 def _sheet(path: Path, name: str | None, options: Options) -> Sheet:
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        sheets = {sheet.name: sheet for sheet in workbook_sheets(path, options) if sheet.cells.size}
+        sheets = {s.name: s for s in workbook_sheets(path, options)[0] if s.cells.size}
         return sheets[_choose(list(sheets), list(sheets), name, path)]
     if path.suffix.lower() not in TEXT_SUFFIXES:
         raise InputError(f"{path}: save known concentrations as .csv, .xlsx or .mat.")
@@ -72,13 +73,10 @@ def _from_sheet(sheet: Sheet) -> Tensor:
     body = body.part([not says_total(label) for label in body.cells[:, 0]])
     for row in np.flatnonzero(body.cells[:, 0] == ""):
         raise InputError(f"{body.place(int(row))} has no label. Label it or delete it.")
-    numbers, width = body.part(columns=slice(1, None)), len(header) - 1
-    values = sheet.dialect.values(
-        list(numbers.cells.flat), lambda n: numbers.place(*divmod(n, width))
-    )
+    values = body.part(columns=slice(1, None)).numbers()
     labels: Any = tuple(sheet.dialect.labels(list(body.cells[:, 0])))
     modes = Mode(as_text(header[0]), labels), Mode("analyte", tuple(map(as_text, header[1:])))
-    return Tensor(values.reshape(-1, width), modes)
+    return Tensor(values, modes)
 
 
 def _without_notes(sheet: Sheet) -> Sheet:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 from jaxfit._errors import InputError
 
+LAYOUTS = ("long", "wide", "matrix", "paired-columns", "numbered-scans", "stacked-scans")
+TABLE_OPTIONS = ("variable", "modes", "decimal", "layout", "absent", "missing", "sparse")
+
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `read`."""
+    """The keywords of `read`. Its codes for missing values are parted into words and numbers."""
 
     variable: str | None = None
     modes: Sequence[str] | None = None
@@ -16,18 +19,35 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     included_only: bool = False
+    layout: str | None = None
+    absent: str | None = None
+    sparse: bool | None = None
+    missing: tuple[str, ...] = ()
+    missing_numbers: tuple[float, ...] = ()
+    sort: bool = False
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        choices = {"decimal": (".", ","), "layout": LAYOUTS, "absent": ("missing", "zero")}
+        for name, known in choices.items():
+            if (value := getattr(self, name)) not in (None, *known):
+                raise InputError(f"{name} must be one of {listed(known)}, not {value!r}.")
         if isinstance(self.modes, str):
             raise InputError(f"modes must be a list of column names, not {self.modes!r}.")
+
+    @property
+    def omits_zeros(self) -> bool:
+        return self.absent == "zero"
+
+    @property
+    def asks_for_table(self) -> bool:
+        return bool(self.layout or self.variable or self.modes or self.absent or self.sparse)
 
     def allow(self, form: str, *usable: str) -> None:
         """Refuse a choice that would be ignored, since the user expects it to do something."""
         for name, value in vars(self).items():
-            if value and name not in usable:
-                raise InputError(f"{option(name)} does not apply to {form}. Leave it out.")
+            if value and name not in (*usable, "missing_numbers", "sort"):
+                what = f"Text as {option(name)}" if name == "missing" else option(name)
+                raise InputError(f"{what} does not apply to {form}. Leave it out.")
 
 
 def option(name: str) -> str:

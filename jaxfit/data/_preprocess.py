@@ -10,9 +10,9 @@ import numpy as np
 from jaxfit._align import aligned, with_axes_of
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor, as_tensor, mode_index
+from jaxfit.data._fluorescence._scatter import scatter_mask, wavelength_modes
 from jaxfit.data._moments import mean_across, rms_within
 from jaxfit.data._options import listed
-from jaxfit.data._scatter import scatter_mask, wavelength_modes
 from jaxfit.data._select import Selection, chosen, losses, nonzero_shares, prevalent
 from jaxfit.data._transform import Transform, transform_named
 

@@ -1,32 +1,42 @@
 """`read`: from a source of any form to the reader for that form."""
 
 import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Tensor, as_tensor
-from jaxfit.data._collections import read_folder, read_workbook
-from jaxfit.data._examples import read_example
-from jaxfit.data._frames import read_frame, read_parquet
-from jaxfit.data._long import read_long_text
-from jaxfit.data._matlab import read_mat
-from jaxfit.data._netcdf import read_netcdf, read_xarray
-from jaxfit.data._numpy import read_npy, read_npz
+from jaxfit._sparse import SparseTensor, as_sparse, is_sparse
+from jaxfit._tensor import Tensor, as_tensor, is_a
+from jaxfit.data import _amend
+from jaxfit.data._arrays._examples import read_example
+from jaxfit.data._arrays._matlab import read_mat
+from jaxfit.data._arrays._netcdf import read_netcdf, read_xarray
+from jaxfit.data._arrays._numpy import read_npy, read_npz
+from jaxfit.data._arrays._r import read_r
+from jaxfit.data._arrays._tns import read_tns
+from jaxfit.data._entries import with_zeros
 from jaxfit.data._options import Options
-from jaxfit.data._sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES
+from jaxfit.data._tabular._files import read_text, read_workbook
+from jaxfit.data._tabular._folders import entries_of, is_pattern, read_folder, table_files
+from jaxfit.data._tabular._frames import PARQUET_SUFFIXES, read_frame, read_parquet
+from jaxfit.data._tabular._sheets import TEXT_SUFFIXES
+from jaxfit.data._tabular._xlsx import WORKBOOK_SUFFIXES
 
-_READERS: dict[str, Callable[[Path, Options], Tensor]] = {
+_Reader = Callable[[Path, Options], Tensor | SparseTensor]
+_READERS: dict[str, _Reader] = {
     ".npy": read_npy,
     ".npz": read_npz,
     ".mat": read_mat,
-    **dict.fromkeys(TEXT_SUFFIXES, read_long_text),
+    **dict.fromkeys(TEXT_SUFFIXES, read_text),
     **dict.fromkeys(WORKBOOK_SUFFIXES, read_workbook),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys(PARQUET_SUFFIXES, read_parquet),
     **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), read_netcdf),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), read_r),
+    **dict.fromkeys((".tns", ".tns.gz"), read_tns),
 }
+_INSTRUMENT_READERS = (read_text, read_workbook, read_folder)  # whose data may be saturated
 
 
 def read(
@@ -38,20 +48,35 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     included_only: bool = False,
-) -> Tensor:
+    layout: str | None = None,
+    absent: str | None = None,
+    missing: float | str | Iterable[float | str] | None = None,
+    sparse: bool | None = None,
+    labels: Mapping[Any, Any] | None = None,
+    sort: bool = False,
+) -> Any:
     """Read a tensor, with the names and labels of its modes. NaN marks what is missing.
 
-    Whatever the reader skipped or decided is in the result's `notices`.
+    The result is a `Tensor`, or a `SparseTensor` for large data that omit their zeros. Whatever
+    the reader skipped or decided is in its `notices`.
 
     Args:
-        source: A file, a folder of matrices, `"example:NAME"`, a long table as a pandas
-            `DataFrame`, an xarray `DataArray` or `Dataset`, or any array.
+        source: A file, a folder of matrices, a pattern such as `"scans/*_eem.dat"`,
+            `"example:NAME"`, a table as a pandas `DataFrame`, an xarray `DataArray` or `Dataset`,
+            or any array, dense or sparse.
         variable: The array to take from a file with several, or a long table's column of values.
-        modes: The columns of a long table that are modes, in the order wanted.
-        sheet: The sheet of a workbook that holds a long table.
+        modes: The columns of a table that are modes, in the order wanted.
+        sheet: The sheet of a workbook that holds a table.
         decimal: `"."` or `","`, for numbers such as 1,234 that could be read with either.
         encoding: The encoding of text files that are not UTF-8, such as `"cp1252"`.
         included_only: Keep only the levels that a PLS_Toolbox DataSet marks as included.
+        layout: `"long"` or `"wide"` for a table. For a sample, `"matrix"`, `"paired-columns"`,
+            `"numbered-scans"` or `"stacked-scans"`.
+        absent: What a row that a long table omits means: `"missing"` (the default) or `"zero"`.
+        missing: A code for missing or off-scale values, or several: numbers, or text in a table.
+        sparse: Whether data that omit their zeros stay sparse. By default, large ones do.
+        labels: For a mode, a label for each level.
+        sort: Put the levels of every numeric axis in rising order.
 
     Raises:
         InputError: The source cannot be read, or could be read in more than one way.
@@ -61,31 +86,79 @@ def read(
     >>> read(table).modes[0]
     Mode(name='site', labels=('a', 'b'))
     """
-    options = Options(variable, modes, sheet, decimal, encoding, included_only)
-    if isinstance(source, str) and source.startswith("example:"):
+    words, numbers = _codes(missing)
+    options = Options(
+        *(variable, modes, sheet, decimal, encoding, included_only),
+        *(layout, absent, sparse, words, numbers, sort),
+    )
+    reader = None
+    if isinstance(source, str | os.PathLike) and not _is_example(source):
+        reader = _reader(path := Path(source).expanduser())
+        found = reader(path, options)
+    else:
+        found = _read_object(source, options)
+    if sparse and not isinstance(found, SparseTensor):
+        raise InputError("Only a table that omits its zeros can be sparse. Set absent to zero.")
+    tensor: Any = found if isinstance(found, SparseTensor) else as_tensor(found)
+    tensor = _amend.with_missing(tensor, numbers)
+    tensor = _amend.noting_saturation(tensor) if reader in _INSTRUMENT_READERS else tensor
+    tensor = tensor if labels is None else _amend.with_labels(tensor, labels)
+    return _amend.ascending(tensor) if sort else tensor
+
+
+def _codes(missing: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    codes = list(missing) if is_several else [] if missing is None else [missing]
+    if not all(isinstance(code, str | Real) and not isinstance(code, bool) for code in codes):
+        raise InputError(f"missing must be a number, a word or a list of them, not {missing!r}.")
+    words, numbers = [], []
+    for code in codes:
+        try:
+            numbers.append(float(code))
+        except ValueError:
+            words.append(code.strip())
+    return tuple(words), tuple(numbers)
+
+
+def _is_example(source: Any) -> bool:
+    return isinstance(source, str) and source.startswith("example:")
+
+
+def _read_object(source: Any, options: Options) -> Tensor | SparseTensor:
+    if _is_example(source):
         return read_example(source.removeprefix("example:"), options)
-    if isinstance(source, str | os.PathLike):
-        return _read_path(Path(source).expanduser(), options)
-    if _is_a(source, "pandas", "DataFrame", "Series"):
+    if is_a(source, "pandas", "DataFrame", "Series"):
         return read_frame(source, "the table", options)
-    if _is_a(source, "xarray", "DataArray", "Dataset"):
+    if is_a(source, "xarray", "DataArray", "Dataset"):
         return read_xarray(source, "the dataset", options)
+    if is_sparse(source):
+        options.allow("a sparse array", "sparse")
+        entries = as_sparse(source)
+        return with_zeros(entries, "the array", options) if options.sparse is False else entries
     options.allow("an array")
     return as_tensor(source)
 
 
-def _is_a(source: Any, library: str, *classes: str) -> bool:
-    """`isinstance`, without the cost of importing a library that the caller has not used."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(source, tuple(getattr(module, c) for c in classes))
-
-
-def _read_path(path: Path, options: Options) -> Tensor:
+def _reader(path: Path) -> _Reader:
+    if is_pattern(path):
+        return read_folder
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a file, a folder or example:NAME.")
-    reader = read_folder if path.is_dir() else _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise InputError(
-            f"{path} is not of a type that jaxfit reads. Save it as one of: {', '.join(_READERS)}."
-        )
-    return as_tensor(reader(path, options))
+    if path.is_dir():
+        return read_parquet if _is_parquet_folder(path) else read_folder
+    for suffix, reader in _READERS.items():
+        if path.name.lower().endswith(suffix):
+            return reader
+    raise InputError(
+        f"{path} is not of a type that jaxfit reads. Save it as one of: {', '.join(_READERS)}."
+    )
+
+
+def _is_parquet_folder(folder: Path) -> bool:
+    """Whether it is one table in parts, as Spark, Arrow and pandas write them."""
+    entries = [path for path in entries_of(folder) if not path.name.startswith("_")]
+    is_part = [
+        p.suffix.lower() in PARQUET_SUFFIXES or ("=" in p.name and p.is_dir()) for p in entries
+    ]
+    has_parquet = any(is_part) and any(any(folder.rglob(f"*{s}")) for s in PARQUET_SUFFIXES)
+    return has_parquet and not table_files(entries)

@@ -15,7 +15,7 @@ from jaxfit.data._options import listed
 PathLike = str | os.PathLike[str]
 
 # The names and digests of the files that jaxfit last wrote in a folder.
-_MANIFEST = ".jaxfit-files.json"
+MANIFEST = ".jaxfit-files.json"
 
 
 def check_file(path: PathLike, overwrite: bool) -> Path:
@@ -46,7 +46,7 @@ def write_folder(folder: PathLike, files: Mapping[str, bytes], overwrite: bool) 
     earlier = {folder / name: digest for name, digest in _recorded(folder).items()}
     digests = {name: _digest(content) for name, content in files.items()}
     with claimed(folder / next(iter(files)), overwrite):
-        _replace(folder, {**files, _MANIFEST: json.dumps(digests, indent=1).encode()})
+        _replace(folder, {**files, MANIFEST: json.dumps(digests, indent=1).encode()})
     for path, digest in earlier.items():
         if path.name not in files and path.is_file() and _digest(path.read_bytes()) == digest:
             path.unlink()
@@ -70,7 +70,7 @@ def _check_targets(folder: Path, names: list[str], overwrite: bool) -> None:
 
 def _recorded(folder: Path) -> dict[str, str]:
     try:
-        recorded = json.loads((folder / _MANIFEST).read_bytes())
+        recorded = json.loads((folder / MANIFEST).read_bytes())
         return {name: d for name, d in recorded.items() if Path(name).name == name and name}
     except (OSError, ValueError, AttributeError):
         return {}

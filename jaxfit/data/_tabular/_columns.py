@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit.data._cells import is_number, is_text
+from jaxfit.data._tabular._cells import is_number, is_text
 
 _SAMPLE_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`cells` are distinct and in order of first appearance. Row r holds `cells[codes[r]]`."""
+    """`cells` are distinct, and as read in order of appearance. Row r holds `cells[codes[r]]`."""
 
     name: str
     cells: Sequence[Any]
@@ -56,6 +56,23 @@ def relabelled(original: Column, cells: Iterable[Any]) -> Column:
     """The column with each distinct cell replaced, joining those that become equal."""
     joined = column(original.name, cells)
     return Column(original.name, joined.cells, joined.codes[original.codes])
+
+
+def ascending(levels: Column) -> Column:
+    """The column with its cells in rising order, if they are numbers."""
+    if isinstance(levels.cells[0], str):
+        return levels
+    cells, places = np.unique(levels.cells, return_inverse=True)
+    return Column(levels.name, cells.tolist(), places[levels.codes])
+
+
+def is_within(one: Column, key: Column) -> bool:
+    """Whether `one` varies, but never within a level of `key`."""
+    if not 1 < one.size <= key.size:
+        return False
+    by_level = np.zeros(key.size, one.codes.dtype)
+    by_level[key.codes] = one.codes
+    return bool((by_level[key.codes] == one.codes).all())
 
 
 def row_keys(columns: Sequence[Column]) -> np.ndarray:

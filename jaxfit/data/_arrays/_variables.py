@@ -13,7 +13,7 @@ from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed, option
 
 _NAMED_AS_AXIS = re.compile(r"ax$|axis|label|name|wave", re.IGNORECASE)
-_NOT_AN_AXIS = re.compile(r"^(readme|notes?|comments?|description|shape|dims?|DimX)$", re.I)
+_NOT_AN_AXIS = re.compile(r"(.*\.)?(readme|notes?|comments?|description|shape|dims?|DimX)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ def with_axes(values: np.ndarray, variables: Mapping[str, Variable]) -> Tensor:
         for name, v in variables.items()
         if v.is_vector and max(v.shape) in values.shape and not _NOT_AN_AXIS.match(name)
         if (vector := v.load().ravel()).dtype.kind in "biufUSM"
+        if tuple(vector.tolist()) != values.shape  # as Tensor Toolbox's X.size is
     }
     modes, unused = [], []
     for n, size in enumerate(values.shape):

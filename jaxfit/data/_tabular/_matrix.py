@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._cells import (
+from jaxfit.data._tabular._cells import (
     Cell,
     as_text,
     counts_rows,
     is_missing,
     is_number,
     is_text,
+    runs_one_way,
     says_total,
 )
-from jaxfit.data._sheets import Sheet
+from jaxfit.data._tabular._sheets import Sheet
 
 # "230 nm", and the X230 that R makes of a column called 230.
 _WAVELENGTH = re.compile(r"X(\d{3,}(?:\.\d+)?)|([\d.,]+) ?nm")
@@ -24,24 +25,33 @@ _WAVELENGTH = re.compile(r"X(\d{3,}(?:\.\d+)?)|([\d.,]+) ?nm")
 
 @dataclass(frozen=True)
 class Matrix:
-    """The cells that hold values, and their labels. An axis without labels has `None`."""
+    """The cells that hold values, and their labels. An axis without labels has `None`.
+
+    `names` are those of its two axes, where the file gives them. `folder` is where it was found.
+    """
 
     body: Sheet
     rows: list[float] | list[str] | None
     columns: list[float] | list[str] | None
-    corner: str = ""
+    names: tuple[str, str] = ("", "")
     notices: tuple[str, ...] = ()
+    folder: str = ""
 
     def values(self) -> np.ndarray:
         """The numbers, once the labels are seen to give each its own place."""
         body = self.body
         _check_labels(self.rows, "row", body.lines, body.where)
         _check_labels(self.columns, "column", body.columns, body.where)
-        width = body.cells.shape[1]
-        numbers = body.dialect.values(
-            list(body.cells.flat), lambda n: body.place(*divmod(n, width))
-        )
-        return numbers.reshape(body.cells.shape)
+        return body.numbers()
+
+    @property
+    def has_numeric_columns(self) -> bool:
+        return bool(self.columns) and isinstance(self.columns[0], float) and not self.is_spectrum
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Whether it is one column of values, beside one of labels."""
+        return self.body.cells.shape[1] + (self.rows is not None) <= 2
 
 
 def find_matrix(sheet: Sheet) -> Matrix | None:
@@ -69,7 +79,7 @@ def _labelled(sheet: Sheet) -> Matrix:
     kept = np.flatnonzero(~remarks)[1:]
     rows, columns = _labels(body.cells[:, 0], sheet), _labels(sheet.cells[0, kept], sheet)
     name = as_text(corner) if is_text(corner) else ""
-    return Matrix(body.part(columns=kept), rows, columns, name, tuple(notices))
+    return Matrix(body.part(columns=kept), rows, columns, (name, ""), tuple(notices))
 
 
 def _holds_numbers(cells: np.ndarray) -> bool:
@@ -130,18 +140,12 @@ def _has_no_labels(sheet: Sheet) -> bool:
     if corner == "":
         return all(_are_measurements(edge, sheet) for edge in edges)
     is_placeholder = is_missing(corner) or sheet.dialect.labels([corner]) == [0]
-    return not (is_placeholder and all(_runs_one_way(_labels(edge, sheet)) for edge in edges))
-
-
-def _runs_one_way(labels: list[float] | list[str]) -> bool:
-    if isinstance(labels[0], str):
-        return False
-    return abs(np.sign(np.diff(labels)).sum()) == len(labels) - 1
+    return not (is_placeholder and all(runs_one_way(_labels(edge, sheet)) for edge in edges))
 
 
 def _are_measurements(cells: np.ndarray, sheet: Sheet) -> bool:
     labels = _labels(cells, sheet)
-    return not _runs_one_way(labels) and any(isinstance(n, float) and n % 1 for n in labels)
+    return not runs_one_way(labels) and any(isinstance(n, float) and n % 1 for n in labels)
 
 
 def _labels(cells: Sequence[Cell] | np.ndarray, sheet: Sheet) -> list[float] | list[str]:
@@ -168,7 +172,7 @@ def _note_rows(sheet: Sheet) -> np.ndarray:
 def _remark_columns(header: np.ndarray, sheet: Sheet) -> np.ndarray:
     """Which last columns have words and no numbers, beside rows that are surely labelled."""
     side = sheet.cells[:, 0]
-    if not all(map(is_text, side)) and not _runs_one_way(_labels(side, sheet)):
+    if not all(map(is_text, side)) and not runs_one_way(_labels(side, sheet)):
         return np.zeros(len(header), bool)
     worded = [
         n > 1 and not is_number(name) and any(map(is_text, c)) and not any(map(is_number, c))
@@ -180,7 +184,7 @@ def _remark_columns(header: np.ndarray, sheet: Sheet) -> np.ndarray:
 def _ends_with_totals(sheet: Sheet) -> bool:
     if len(sheet.cells) < 3 or not says_total(sheet.cells[-1, 0]):
         return False
-    values = Matrix(sheet.part(columns=slice(1, None)), None, None).values()
+    values = sheet.part(columns=slice(1, None)).numbers()
     return np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3, atol=0)
 
 

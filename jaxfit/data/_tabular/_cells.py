@@ -1,10 +1,12 @@
 """What the cells of a table mean: a number, a missing value or a label."""
 
+import datetime
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +55,22 @@ def as_text(cell: Cell) -> str:
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", " ".join(cell.replace("\0", "").split()))
     return f"{cell:.15g}"
+
+
+def as_cell(value: Any) -> Cell:
+    """A value from a workbook or a data frame as text or a number."""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) != np.inf:
+        return str(value) if isinstance(value, int) and abs(value) > 2**53 else float(value)
+    return "" if value is None else str(value).strip()
+
+
+def runs_one_way(labels: Sequence[Any]) -> bool:
+    """Whether the labels are numbers that only rise, or only fall."""
+    if isinstance(labels[0], str):
+        return False
+    return bool(abs(np.sign(np.diff(labels)).sum()) == len(labels) - 1)
 
 
 def says_total(cell: Cell) -> bool:
@@ -148,4 +166,7 @@ def _not_a_number(text: str, mark: str) -> str:
             f"{text!r} does not have the decimal mark {mark!r} of the other numbers. "
             f"Use one mark throughout, or check {option('decimal')}."
         )
-    return f"{text!r} is text, not a number. Correct it, or leave the cell empty if it is missing."
+    return (
+        f"{text!r} is text, not a number. Correct it or, if it means that the value is missing, "
+        f"give it as {option('missing')}."
+    )

@@ -4,19 +4,21 @@ import re
 from collections.abc import Callable, Sequence
 
 from jaxfit._errors import InputError
-from jaxfit.data._cells import counts_rows
-from jaxfit.data._columns import Column, coverage, distinct_rows
 from jaxfit.data._options import listed, option
+from jaxfit.data._tabular._cells import counts_rows
+from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
 
 _Columns = Sequence[Column]
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|\.\.\.1|index|__index_level_0__", re.IGNORECASE)
 _MOST_TO_WEIGH = 12  # a table with more columns of numbers is not guessed at
-_WELL_FILLED = 0.5
+WELL_FILLED = 0.5
 
 LAYOUTS = (
-    "A long table has a column for each of three or more modes, and one of values. "
-    "For one matrix a sample, give the folder that holds the files."
+    "A long table has a column for each of three or more modes, and one of values. For a wide "
+    f"one, with a column a variable, give the columns that name its rows as {option('modes')} and "
+    f"'wide' as {option('layout')}. For one matrix a sample, give the folder that holds the files, "
+    "or the layout 'matrix' for a single one."
 )
 
 
@@ -45,16 +47,20 @@ def named_column(name: str, columns: _Columns, argument: str, where: str) -> Col
     return found[0]
 
 
+def is_called_value(column: Column) -> bool:
+    return column.name.casefold() in ("value", "values")
+
+
 def evident_values(columns: _Columns) -> Column | None:
     """The column that is called "value", or the only one with numbers if the rest are a grid."""
     numeric = [c for c in columns if c.is_numeric]
-    named = [c for c in columns if c.name.casefold() in ("value", "values")]
+    named = list(filter(is_called_value, columns))
     if len(named) == 1:
         return named[0]
     return numeric[0] if len(numeric) == 1 and not _spoilt_values(columns) else None
 
 
-def inferred_values(columns: _Columns, modes: _Columns, where: str) -> Column:
+def inferred_values(columns: _Columns, modes: _Columns, where: str, omits_zeros: bool) -> Column:
     """The column of numbers that leaves the others as a grid with one row to a cell."""
     numeric = [c for c in columns if c.is_numeric]
     if not numeric:
@@ -62,6 +68,10 @@ def inferred_values(columns: _Columns, modes: _Columns, where: str) -> Column:
             f"{where} has no column of numbers among {listed(c.name for c in columns)}. Write the "
             "values as plain numbers, with no units."
         )
+    if omits_zeros and not modes:  # there is no full grid to go by
+        rows = len(columns[0].codes)
+        numeric = _narrowed(numeric, lambda c: distinct_rows(_others(c, columns)) == rows)
+        numeric = _narrowed(numeric, lambda c: c is columns[-1])
     can_weigh = not modes and len(numeric) <= _MOST_TO_WEIGH
     likely = _likely_values(numeric, columns) if can_weigh else numeric
     if len(likely) == 1:
@@ -78,10 +88,16 @@ def inferred_values(columns: _Columns, modes: _Columns, where: str) -> Column:
 def mode_columns(columns: _Columns) -> list[Column]:
     """The columns that span the grid, without remarks, groupings and other measurements."""
     kept = _pruned(columns, lambda c, rest: c.blank.mean() > 0.5 or _is_nested(c, rest))
+    # A column that names combinations of others, such as each subject's day, outlives them. If
+    # one of them had to be kept beside it, the grid is theirs.
+    for name in (c for c in kept if any(is_within(o, c) and o.size < c.size for o in kept)):
+        parts = [c for c in _others(name, columns) if is_within(c, name)]
+        if len(columns) > 3 and distinct_rows(parts) == name.size:
+            return mode_columns(_others(name, columns))
     lean = _pruned(kept, lambda c, _: not c.repeats)
     lean = _pruned(lean, lambda c, rest: distinct_rows(rest) == distinct_rows([c, *rest]))
     # In a sparse table a true mode can be redundant by chance.
-    return lean if len(lean) < len(kept) and coverage(lean) >= _WELL_FILLED else kept
+    return lean if len(lean) < len(kept) and coverage(lean) >= WELL_FILLED else kept
 
 
 def _pruned(columns: _Columns, is_spare: Callable[[Column, _Columns], bool]) -> list[Column]:
@@ -122,7 +138,7 @@ def _spoilt_values(columns: _Columns) -> list[Column]:
 
 def _likely_values(numeric: _Columns, columns: _Columns) -> list[Column]:
     quality = {c: _grid_quality(c, columns) for c in numeric}
-    if (best := max(quality.values())) >= _WELL_FILLED:
+    if (best := max(quality.values())) >= WELL_FILLED:
         likely = [c for c in numeric if quality[c] >= 0.99 * best]
     else:
         likely = _spoilt_values(columns) or _narrowed(

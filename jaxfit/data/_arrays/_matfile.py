@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import import_extra
-from jaxfit.data._variables import Variable
+from jaxfit.data._arrays._variables import Variable
 
 _CONTAINERS = ("struct", "object", "cell", "char")
 _UNREADABLE = ("function", "opaque", "sparse", "unknown")
+_ENUM_FIELD = "EnumerationInstanceTag"
+_OLD_CLASS = 2  # as MATLAB_object_decode has it; 1 is a function, and 3 a class of the new kind
 _Named = Iterator[tuple[str, Variable]]
 
 
@@ -36,13 +38,14 @@ def _classic_variables(path: Path) -> _Named:
     from scipy.io import loadmat, whosmat
 
     def load(name: str) -> np.ndarray:
-        return loadmat(str(path), variable_names=[name])[name]
+        value = loadmat(str(path), variable_names=[name])[name]
+        return value if _is_plain(value) else np.empty((0, 0))
 
     try:
         contents = whosmat(str(path))
     except TypeError:  # it cannot list a file that has a MATLAB string, table or other class
         for name, value in loadmat(str(path)).items():
-            if isinstance(value, np.ndarray) and not name.startswith("__"):
+            if not name.startswith("__"):
                 yield from _fields(name, value)
         return
     for name, shape, kind in contents:
@@ -52,13 +55,24 @@ def _classic_variables(path: Path) -> _Named:
             yield name, Variable(tuple(shape), partial(load, name))
 
 
-def _fields(name: str, value: np.ndarray) -> _Named:
+def _is_plain(value: Any) -> bool:
+    """Not a sparse matrix, a function, or the internals of a string, an enum or another class."""
+    from scipy.io.matlab import MatlabFunction, MatlabOpaque
+
+    if not isinstance(value, np.ndarray) or isinstance(value, MatlabFunction | MatlabOpaque):
+        return False
+    return _ENUM_FIELD not in (value.dtype.names or ())
+
+
+def _fields(name: str, value: Any) -> _Named:
+    if not _is_plain(value):
+        return
     if value.dtype.names is None:
         plain = _cells_as_text(np.asarray(value))
         yield name, Variable(plain.shape, lambda: plain)
     elif value.size == 1:
         for field in value.dtype.names:
-            yield from _fields(f"{name}.{field}", np.asarray(value[field].flat[0]))
+            yield from _fields(f"{name}.{field}", value[field].flat[0])
 
 
 def _cells_as_text(value: np.ndarray) -> np.ndarray:
@@ -71,7 +85,7 @@ def _cells_as_text(value: np.ndarray) -> np.ndarray:
 
 def _hdf5_variables(group: Any, prefix: str) -> _Named:
     for name, node in group.items():
-        if name.startswith("#"):  # MATLAB's own stores for cells and classes
+        if name.startswith("#") or _is_internal(node):  # the first are stores for cells and classes
             continue
         if not hasattr(node, "shape"):
             yield from _hdf5_variables(node, f"{prefix}{name}.")
@@ -81,8 +95,18 @@ def _hdf5_variables(group: Any, prefix: str) -> _Named:
             yield prefix + name, Variable(node.shape[::-1], partial(_hdf5_value, node))
 
 
+def _is_internal(node: Any) -> bool:
+    """What `_is_plain` refuses. Classes of the old kind, such as a DataSet, are structs."""
+    if (
+        "MATLAB_sparse" in node.attrs
+        or node.attrs.get("MATLAB_object_decode", _OLD_CLASS) != _OLD_CLASS
+    ):
+        return True
+    return not hasattr(node, "shape") and _ENUM_FIELD in node
+
+
 def _hdf5_value(node: Any) -> np.ndarray:
-    if not hasattr(node, "shape") or "MATLAB_empty" in node.attrs:
+    if not hasattr(node, "shape") or "MATLAB_empty" in node.attrs or _is_internal(node):
         return np.empty((0, 0))
     value = np.asarray(node).T  # MATLAB writes columns first, so HDF5 sees the axes reversed
     if _is_text(node):

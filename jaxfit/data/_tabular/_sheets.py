@@ -1,10 +1,7 @@
-"""Text files and workbooks as grids of cells that remember where they came from."""
+"""Grids of cells that remember where they came from, and text files as such grids."""
 
 import csv
-import datetime
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._cells import Cell, Dialect
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_bytes
 from jaxfit.data._options import Options, listed, option
+from jaxfit.data._tabular._cells import Dialect
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it also stands inside numbers
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _SAMPLE_LINES = 1000
 _GROWTH = 15  # bytes of Python objects for a byte of text
-_SMALLER_FORM = "Save the data as Parquet or .npy."
+SMALLER_FORM = "Save the data as Parquet or .npy."
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +46,12 @@ class Sheet:
         lines = listed(self.lines[rows].tolist())
         return [f"{self.where}: rows left out as notes, units or totals: {lines}."] if lines else []
 
+    def numbers(self) -> np.ndarray:
+        """The cells as numbers, NaN where missing."""
+        width = self.cells.shape[1]
+        found = self.dialect.values(list(self.cells.flat), lambda n: self.place(*divmod(n, width)))
+        return found.reshape(self.cells.shape)
+
     def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Sheet":
         """Some of the rows and columns."""
         cells = self.cells[rows][:, columns]
@@ -62,34 +65,12 @@ class Sheet:
 
 def text_sheet(path: Path, options: Options, columns: int = 3) -> Sheet:
     """The cells of a delimited text file, which should have at least this many `columns`."""
-    require_bytes(_GROWTH * path.stat().st_size, f"Reading {path}", _SMALLER_FORM)
+    require_bytes(_GROWTH * path.stat().st_size, f"Reading {path}", SMALLER_FORM)
     lines = _lines(path, options.encoding)
     with reading(path, "a table of text"):
         separator = _separator(lines, columns)
         rows = dict(_numbered(_split(lines, separator)))
-    return _sheet(path.stem, str(path), rows, Dialect(separator, options.decimal))
-
-
-def workbook_sheets(path: Path, options: Options) -> list[Sheet]:
-    """The cells of each visible sheet, with formulas as the values last calculated."""
-    import openpyxl
-
-    with reading(path, "an Excel workbook"), path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it drops
-        unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        require_bytes(3 * unpacked, f"Reading {path}", _SMALLER_FORM)
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        pages = [p for p in book.worksheets if p.sheet_state == "visible" or options.sheet]
-        return [_workbook_sheet(page, path, options) for page in pages]
-
-
-def as_cell(value: Any) -> Cell:
-    """A value from a workbook or a data frame as text or a number."""
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) != np.inf:
-        return str(value) if isinstance(value, int) and abs(value) > 2**53 else float(value)
-    return "" if value is None else str(value).strip()
+    return sheet_of(path.stem, str(path), rows, separator, options)
 
 
 def _lines(path: Path, encoding: str | None) -> list[str]:
@@ -98,8 +79,10 @@ def _lines(path: Path, encoding: str | None) -> list[str]:
             return file.readlines()
     except (UnicodeError, LookupError) as error:
         raise InputError(
-            f"{path} cannot be read as {encoding or 'UTF-8'} text ({error}). Name its encoding "
-            f"with {option('encoding')}, such as cp1252 or utf-16, or save it as UTF-8."
+            f"{path} cannot be read as {encoding or 'UTF-8'} text ({error}). Save it as UTF-8, or "
+            f"name its encoding with {option('encoding')}. That depends on the computer that wrote "
+            "it: cp1252 (Western European), cp1250 (Central European), cp1251 (Cyrillic), cp932 "
+            "(Japanese), gbk (Chinese), cp949 (Korean) and utf-16 are common."
         ) from error
 
 
@@ -116,9 +99,16 @@ def _numbered(reader: Any) -> Iterator[tuple[int, list[str]]]:
 
 
 def _separator(lines: Sequence[str], columns: int) -> str:
-    """The separator that a line names for Excel, or else the first that splits most lines."""
+    """The separator that a line names for Excel, that parts numbers, or that splits most lines."""
     if lines and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
         return named[1]
+    # Lines of numbers outweigh a log of words, and show which commas are decimal marks.
+    sample = lines[:_SAMPLE_LINES]
+    numeric = {
+        s: sum(len(line) for line in sample if _is_numbers(line, s)) for s in _SEPARATORS + " "
+    }
+    if 4 * max(numeric.values()) > sum(map(len, sample)):
+        return max(numeric, key=numeric.__getitem__)
     split = {
         separator: sum(
             len(row) >= columns for row in _split(islice(lines, _SAMPLE_LINES), separator)
@@ -131,24 +121,24 @@ def _separator(lines: Sequence[str], columns: int) -> str:
     return next(s for s in split if split[s] >= 0.8 * most) if most else _commonest(lines)
 
 
+def _is_numbers(line: str, separator: str) -> bool:
+    cells = [cell for part in line.split(separator, 20)[:20] if (cell := part.strip())]
+    return len(cells) >= 2 and all(map(_PLAIN_NUMBER.fullmatch, cells))
+
+
 def _commonest(lines: Sequence[str]) -> str:
     return max(_SEPARATORS, key=lambda s: sum(s in line for line in lines[:_SAMPLE_LINES]))
 
 
-def _workbook_sheet(page: Any, path: Path, options: Options) -> Sheet:
-    page.reset_dimensions()  # some programs record the wrong extent
-    rows = {
-        line: [as_cell(value) for value in row]
-        for line, row in enumerate(page.iter_rows(values_only=True), 1)
-        if any(value is not None for value in row)
-    }
-    where = f"{path}, sheet {page.title!r}"
-    return _sheet(page.title, where, rows, Dialect(None, options.decimal))
-
-
-def _sheet(name: str, where: str, rows: dict[int, Any], dialect: Dialect) -> Sheet:
+def sheet_of(
+    name: str, where: str, rows: dict[int, Any], separator: str | None, options: Options
+) -> Sheet:
+    """The sheet that has these rows, by their numbers in the file."""
     width = max(map(len, rows.values()), default=0)
-    require_bytes(8 * width * len(rows), f"Reading {where}", _SMALLER_FORM)
+    require_bytes(8 * width * len(rows), f"Reading {where}", SMALLER_FORM)
     padded = [row + [""] * (width - len(row)) for row in rows.values()]
     cells = np.array(padded, dtype=object).reshape(len(rows), width)
+    for code in options.missing:
+        cells[cells == code] = "NA"
+    dialect = Dialect(separator, options.decimal)
     return Sheet(name, where, cells, np.array(list(rows)), np.arange(width) + 1, dialect).trimmed()

@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import Labels, Mode, Tensor, as_labels
+from jaxfit.data._arrays._matfile import mat_variables
+from jaxfit.data._arrays._variables import Variable, choose, with_axes
 from jaxfit.data._damage import reading
-from jaxfit.data._matfile import mat_variables
 from jaxfit.data._options import Options, option
-from jaxfit.data._variables import Variable, choose, with_axes
 
 _Variables = dict[str, Variable]
 
@@ -35,7 +35,8 @@ def read_mat(path: Path, options: Options) -> Tensor:
 
 def _refolded(name: str, variables: _Variables) -> Variable:
     """A matrix X in the shape that a vector DimX gives it, if there is one."""
-    matrix, sizes = variables[name], variables.get(f"Dim{name}")
+    struct, dot, field = name.rpartition(".")
+    matrix, sizes = variables[name], variables.get(f"{struct}{dot}Dim{field}")
     if len(matrix.shape) != 2 or sizes is None or not sizes.is_vector:
         return matrix
     shape = tuple(int(size) for size in sizes.load().ravel())

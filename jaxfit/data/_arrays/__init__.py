@@ -1,0 +1,1 @@
+"""Readers for formats that store arrays as such."""

@@ -1,0 +1,1 @@
+"""What is particular to excitation-emission matrices: corrections, scatter and OpenFluor."""

@@ -1,0 +1,1 @@
+"""Readers for cells in rows and columns: text, workbooks and data frames."""
