@@ -165,10 +165,10 @@ def _checked_values(x: Any) -> np.ndarray:
         raise InputError("The data are ragged. Pad the short rows with NaN.") from error
     check_shape(raw.shape)
     values = real_numbers(raw)
-    if isinstance(x, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(x), np.nan, values)
-    if hasattr(x, "coords") and hasattr(x, "encoding"):
+    if is_a(x, "xarray", "DataArray"):
         values = with_netcdf_gaps(values, x.attrs, x.encoding)
+    elif isinstance(x, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(x), np.nan, values)
     if np.isinf(values).any():
         raise InputError(
             f"The entry at {_first(np.isinf(values))} is infinite. "

@@ -108,7 +108,7 @@ def read(
 
 def _codes(missing: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
     is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
-    codes = list(missing) if is_several else [] if missing is None else [missing]
+    codes: list[Any] = list(missing) if is_several else [] if missing is None else [missing]
     if not all(isinstance(code, str | Real) and not isinstance(code, bool) for code in codes):
         raise InputError(f"missing must be a number, a word or a list of them, not {missing!r}.")
     words, numbers = [], []

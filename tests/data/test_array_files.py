@@ -1,8 +1,12 @@
+import io
+import struct
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 import xarray
 
 from jaxfit import InputError, data
@@ -196,3 +200,110 @@ def test_netcdf_and_xarray_carry_names_coordinates_and_gaps(tmp_path, engine):
         np.testing.assert_array_equal(tensor.values, values)
         day = Mode("day", ("2024-01-01", "2024-01-02"))
         assert tensor.modes == (day, Mode("em", tuple(EM)), Mode("k"))
+
+
+def test_a_struct_may_hold_an_unfolded_matrix_or_its_own_size(mat):
+    folded = data.read(mat(s={"X": X.reshape(2, 12, order="F"), "DimX": [2.0, 3.0, 4.0]}))
+    toolbox = data.read(mat(X={"data": X, "size": [2.0, 3.0, 4.0]}))
+    for tensor in (folded, toolbox):
+        np.testing.assert_array_equal(tensor.values, X)
+        assert not any(mode.labels or mode.metadata for mode in tensor.modes)
+
+
+def test_the_internals_of_matlab_classes_are_ignored(tmp_path):
+    path = tmp_path / "x.mat"
+    with hdf5().File(path, "w", userblock_size=512) as file:
+        write_hdf5(file, "X", X)
+        write_hdf5(file, "title", [1, 2, 9]).attrs["MATLAB_object_decode"] = 3  # a string
+        write_hdf5(file, "S", {"data": [5.0, 6.0], "jc": [0, 1, 2]}).attrs["MATLAB_sparse"] = 2
+        write_hdf5(file, "colour", {"EnumerationInstanceTag": [1], "ValueNames": [1, 2, 3, 4]})
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    assert not any(mode.labels or mode.metadata for mode in data.read(path).modes)
+
+
+def test_sparse_matrices_and_strings_in_a_classic_file_are_ignored(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    column = scipy.sparse.csc_array(np.array([[1.0], [0], [2]]))
+    scipy.io.savemat(path := tmp_path / "x.mat", {"X": X, "on": column > 0, "s": {"S": column}})
+    assert not any(mode.labels or mode.metadata for mode in data.read(path).modes)
+    # MATLAB keeps a string as an opaque object, whose content is a vector of references.
+    scipy.io.savemat(inner := io.BytesIO(), {"r": np.uint32([[1], [2], [9]])})
+    names = b"".join(element(1, name) for name in (b"title", b"MCOS", b"string"))
+    opaque = element(6, struct.pack("<II", 17, 0)) + names + inner.getvalue()[128:]
+    path.write_bytes(path.read_bytes() + element(14, opaque))
+    assert not any(mode.labels or mode.metadata for mode in data.read(path).modes)
+
+
+def test_masks_survive_in_lists():
+    masked = np.ma.masked_equal(X, 5)
+    for nested in (list(masked), [list(matrix) for matrix in masked], (masked[0], X[1].tolist())):
+        np.testing.assert_array_equal(data.read(nested).values, masked.filled(np.nan))
+
+
+def test_a_stacked_dimension_keeps_its_parts():
+    array = xarray.DataArray(X[None], {"site": ["a"], "day": [1, 2]}, ("site", "day", "em", "ex"))
+    mode = data.read(array.stack(sample=("site", "day"))).modes[2]
+    assert (mode.labels, mode.metadata["day"]) == (("a / 1", "a / 2"), (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "code", "attributes", "is_missing"),
+    [
+        ("f4", 9.969209968386869e36, {}, True),
+        ("f8", 9.969209968386869e36, {"missing_value": -1.0}, True),
+        ("i2", -32767, {"scale_factor": 0.001, "add_offset": 5.0}, True),
+        ("i2", -32767, {"_FillValue": np.int16(-1)}, False),
+        ("i1", -127, {}, False),
+        ("f4", -999, {"valid_range": np.float32([0, 23])}, True),
+        ("i2", 24, {"valid_max": np.int16(23), "scale_factor": 10.0}, True),
+        ("i2", -1, {"valid_min": np.int16(0), "scale_factor": -2.0}, True),
+        ("i1", -2, {"valid_range": np.int8([0, -3]), "_Unsigned": "true"}, True),
+    ],
+)
+def test_netcdf_has_its_own_rules_for_what_is_missing(
+    tmp_path, dtype, code, attributes, is_missing
+):
+    with scipy.io.netcdf_file(path := tmp_path / "x.nc", "w") as file:
+        for name, size in zip("abc", X.shape, strict=True):
+            file.createDimension(name, size)
+        variable = file.createVariable("x", dtype, tuple("abc"))
+        variable[:] = np.where(X == 5, code, X)
+        for name, value in attributes.items():
+            setattr(variable, name, value)
+    with xarray.open_dataarray(path) as array:
+        for source in (path, array):
+            np.testing.assert_array_equal(np.isnan(data.read(source)), (X == 5) & is_missing)
+
+
+def test_a_valid_range_is_not_held_against_numbers_computed_since():
+    array = xarray.DataArray(X, attrs={"valid_range": [0, 1]})
+    np.testing.assert_array_equal(data.read(array).values, X)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        {"units": "months since 2000-01-01"},
+        {"units": "days since 2000-01-01", "calendar": "noleap"},
+    ],
+)
+def test_netcdf_groups_and_other_calendars(tmp_path, time):
+    hdf5()
+    top = xarray.Dataset(coords={"time": ("time", [0, 59], time)})
+    top.to_netcdf(path := tmp_path / "x.nc", engine="h5netcdf")
+    inner = xarray.Dataset({"x": (("time", "em", "k"), X)}, {"em": EM})
+    inner.to_netcdf(path, "a", group="run/one", engine="h5netcdf")
+    for tensor in (data.read(path), data.read(path, variable="run/one/x")):
+        np.testing.assert_array_equal(tensor.values, X)
+        assert tensor.modes[0].labels in ((0, 59), ("2000-01-01 00:00:00", "2000-03-01 00:00:00"))
+        assert bool(tensor.notices) == tensor.modes[0].is_numeric
+
+
+def test_cdf5_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "netCDF4", None)
+    (tmp_path / "x.nc").write_bytes(b"CDF\x05" + bytes(44))
+    with pytest.raises(InputError, match=r"CDF-5.*\[netcdf\]"):
+        data.read(tmp_path / "x.nc")

@@ -1,9 +1,12 @@
+import gzip
+
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from jax.experimental.sparse import BCOO
 
-from jaxfit import InputError
+from jaxfit import InputError, data
 from jaxfit._sparse import SparseTensor, as_sparse
 from jaxfit._tensor import Mode, as_tensor
 
@@ -56,3 +59,69 @@ def test_more_cells_than_an_integer_can_count():
 def test_a_faulty_sparse_tensor_is_refused(indices, values, message):
     with pytest.raises(InputError, match=message):
         as_sparse(SparseTensor(np.array(indices), np.array(values), X.shape, PLAIN))
+
+
+ENTRIES = "1 1 1 4.0\n1 3 2 1.0\n2 2 1 2.0\n2 3 2 5.0\n4 1 2 3.0\n"
+
+
+@pytest.mark.parametrize("top", ["", "# counts\n\n", "sptensor\n3\n4 3 2\n5\n", "3 5\n4 3 2\n"])
+def test_a_tns_file_has_zeros_elsewhere(tmp_path, top):
+    (tmp_path / "x.tns").write_text(top + ENTRIES)
+    (tmp_path / "x.tns.gz").write_bytes(gzip.compress((top + ENTRIES).encode()))
+    np.testing.assert_array_equal(data.read(tmp_path / "x.tns").values, X)
+    assert_holds(data.read(tmp_path / "x.tns.gz", sparse=True), X)
+
+
+def test_what_pyttb_exports_is_read(tmp_path):
+    pyttb = pytest.importorskip("pyttb")
+    padded = pyttb.tensor(np.pad(X, (0, 1)))
+    for tensor in (padded, padded.to_sptensor()):
+        pyttb.export_data(tensor, str(tmp_path / "x.tns"))
+        np.testing.assert_array_equal(data.read(tmp_path / "x.tns").values, padded.data)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ENTRIES + "0 1 1 2\n", "entry 6: 0 1 1 is not a place.*from 1"),
+        (ENTRIES + "1.5 1 1 2\n", "whole numbers"),
+        (ENTRIES + "1 3 2 7\n", r"\(1, 3, 2\) twice"),
+        (ENTRIES + "1 1 7\n", "cannot be read as a .tns file"),
+        ("sptensor\n3\n4 3 2\n6\n" + ENTRIES, "announces 6 entries"),
+        ("sptensor\n3\n3 3 2\n5\n" + ENTRIES, r"up to \(3, 3, 2\)"),
+        ("1 1 4\n1 2 5\n", "2 modes"),
+        ("", "no entries"),
+    ],
+)
+def test_a_faulty_tns_file_is_refused(tmp_path, text, message):
+    (tmp_path / "x.tns").write_text(text)
+    with pytest.raises(InputError, match=message):
+        data.read(tmp_path / "x.tns")
+
+
+def test_a_long_table_may_omit_its_zeros(tmp_path):
+    (path := tmp_path / "x.txt").write_text(ENTRIES)
+    tensor = data.read(path, absent="zero")
+    assert [mode.labels for mode in tensor.modes] == [(1, 2, 4), (1, 2, 3), (1, 2)]
+    np.testing.assert_array_equal(tensor.values, X[[0, 1, 3]])
+    assert_holds(data.read(path, absent="zero", sparse=True), X[[0, 1, 3]])
+    path.write_text(ENTRIES.replace("5.0", "NA"))
+    assert np.isnan(data.read(path, absent="zero").values).sum() == 1
+    with pytest.raises(InputError, match="sparse tensor cannot hold"):
+        data.read(path, absent="zero", sparse=True)
+
+
+def test_large_data_that_omit_zeros_stay_sparse(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.c_[
+        rng.permuted(np.tile(np.arange(1, 5001), (3, 1)), axis=1).T, rng.integers(1, 4, 5000)
+    ]
+    np.savetxt(tmp_path / "x.tns", rows, "%d")
+    table = pd.DataFrame(rows, columns=["user", "item", "day", "count"])
+    for tensor in (data.read(tmp_path / "x.tns"), data.read(table, absent="zero")):
+        assert tensor.shape == (5000,) * 3
+        np.testing.assert_array_equal(
+            np.c_[tensor.indices + 1, tensor.values], rows[rows[:, 0].argsort()]
+        )
+    with pytest.raises(InputError, match="the limit is"):
+        data.read(tmp_path / "x.tns", sparse=False)

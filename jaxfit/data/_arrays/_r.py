@@ -33,7 +33,7 @@ def read_r(path: Path, options: Options) -> Tensor | SparseTensor:
     arrays = {name: value for name, value in found.items() if name not in frames}
     shapes = {name: values.shape for name, (values, _) in arrays.items()}
     if len(frames) == 1 and all(len(shape) < 3 for shape in shapes.values()):
-        return read_frame(*frames.values(), str(path), options)
+        return read_frame(next(iter(frames.values())), str(path), options)
     if options.variable in frames:
         return read_frame(frames[options.variable], str(path), replace(options, variable=None))
     options.allow("an R array", "variable")

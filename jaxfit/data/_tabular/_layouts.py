@@ -7,8 +7,8 @@ from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Tensor
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _header, _scans
-from jaxfit.data._tabular._columns import coverage
-from jaxfit.data._tabular._long import as_long, long_tensor
+from jaxfit.data._tabular._columns import coverage, is_within
+from jaxfit.data._tabular._long import Long, as_long, long_tensor
 from jaxfit.data._tabular._matrix import Matrix, find_matrix
 from jaxfit.data._tabular._roles import WELL_FILLED, is_called_value
 from jaxfit.data._tabular._sheets import Sheet
@@ -61,10 +61,18 @@ def table_tensor(table: Table, options: Options) -> Tensor | SparseTensor:
         if len(wide.keys) > 2 or options.variable is not None:
             raise _two_layouts(table, wide) from None
         return wide_tensor(table, wide, options)
-    is_rival = wide and (coverage(wide.keys) >= _NEARLY_FULL or len(wide.variables) > 2)
-    if wide and is_rival and coverage(long.keys) < WELL_FILLED:
+    if wide and _is_rival(wide, long):
         raise _two_layouts(table, wide)
     return long_tensor(table, long, options)
+
+
+def _is_rival(wide: Wide, long: Long) -> bool:
+    """Whether the wide reading uses more of the table, or fills a grid that the long one cannot."""
+    measured = [c for c in wide.variables if not any(is_within(c, key) for key in wide.keys)]
+    if len(measured) > 2 and long.inferred:
+        return True
+    is_full = coverage(wide.keys) >= _NEARLY_FULL or len(measured) > 2
+    return is_full and coverage(long.keys) < WELL_FILLED
 
 
 def _instrument_matrix(sheet: Sheet) -> Matrix | None:
@@ -112,7 +120,7 @@ def _two_layouts(table: Table, wide: Wide) -> InputError:
     as_long = (
         f"If one of them holds the values of a long table, name it with {option('variable')}."
         if len(wide.keys) > 2
-        else "As a long table it is mostly missing; if that is meant, give the layout 'long'."
+        else "As a long table it has gaps, or drops columns; if that is meant, give 'long'."
     )
     return InputError(
         f"{table.where} fits two layouts. As a wide table it is {shape}, with rows named by {keys} "

@@ -116,7 +116,7 @@ def _separator(lines: Sequence[str], columns: int) -> str:
         for separator in _SEPARATORS + " "
     }
     spaces, most = split.pop(" "), max(split.values())
-    if 2 * most < spaces:
+    if 2 * most < spaces and numeric[" "] == max(numeric.values()):
         return " "
     return next(s for s in split if split[s] >= 0.8 * most) if most else _commonest(lines)
 

@@ -15,7 +15,7 @@ from jaxfit.data._options import listed
 from jaxfit.data._tabular._cells import as_text, is_number, mixed_labels, runs_one_way
 from jaxfit.data._tabular._matrix import Matrix
 
-_Any = TypeVar("_Any", Tensor, SparseTensor)
+_Any = TypeVar("_Any", bound=Tensor | SparseTensor)
 
 
 def samples_among(matrices: list[Matrix], where: str) -> list[Matrix]:

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._cells import is_missing, is_number, says_total
 from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
+
+_BY_CHANCE = 1e-4  # how often a column of small counts may pass for metadata
 
 
 class Wide(NamedTuple):
@@ -39,8 +41,7 @@ def as_wide(table: Table, options: Options) -> Wide | None:
         return None
     rest = _after_keys(columns, keys)
     # Numbers that describe a key's levels, such as each subject's age, come before the variables.
-    described = itertools.dropwhile(lambda c: any(is_within(c, key) for key in keys), rest)
-    variables = list(described)
+    variables = list(itertools.dropwhile(lambda c: any(_describes(c, key) for key in keys), rest))
     return Wide(keys, variables) if len(variables) >= 2 else None
 
 
@@ -90,6 +91,13 @@ def _after_keys(columns: Sequence[Column], keys: Sequence[Column]) -> list[Colum
     return after or [c for c in columns[: min(places)] if _holds_numbers(c)]
 
 
+def _describes(column: Column, key: Column) -> bool:
+    """Whether a column is constant within each level of `key`, and hardly by chance."""
+    rows = len(column.codes)
+    two_agree = np.sum((np.bincount(column.codes) / rows) ** 2)
+    return is_within(column, key) and bool(two_agree ** (rows - key.size) < _BY_CHANCE)
+
+
 def _holds_numbers(column: Column) -> bool:
     """Any number counts, so that text among numbers is refused and its column is not dropped."""
     is_unmeasured = all(map(is_missing, column.cells)) and not column.blank.all()
@@ -101,7 +109,7 @@ def _sums_the_rest(numbers: np.ndarray) -> bool:
 
 
 def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[str]) -> Mode:
-    labels = table.dialect.labels([c.name for c in variables])
+    labels: Any = table.dialect.labels([c.name for c in variables])
     label, count = Counter(labels).most_common(1)[0]
     if "" in labels or count > 1:
         fault = "a column with no name" if "" in labels else f"{count} columns called {label!r}"
