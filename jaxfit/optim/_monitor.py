@@ -1,7 +1,6 @@
 """A wrapper that records epsilon's share of each leaf's step inside a training loop."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,7 @@ import optax
 
 from jaxfit._errors import InputError, whole_number
 from jaxfit._optax import is_optimiser, with_extra_args
-from jaxfit.optim import _share
+from jaxfit.optim import _shadow, _share
 from jaxfit.optim._state_units import state_exponents
 from jaxfit.optim._trees import leaf_name
 
@@ -20,13 +19,11 @@ _PREFIX = "share"  # Before a leaf's path, so that no key is one that `optax.tre
 class _Fields(NamedTuple):
     """Beside `inner` there are only arrays in plain tuples, which any checkpoint can hold.
 
-    None of them repeats a name or a value of `inner`. So `optax.tree.get` finds each name once,
-    and whatever the user sets in `inner` holds for the measurement too.
+    None of them repeats a name of `inner`, so `optax.tree.get` finds each name once.
     """
 
     inner: Any
-    # For each leaf of `inner`: its value had the loss always been a little larger, over its value.
-    shadow: Any
+    shadow: Any  # What `inner` would be, had the loss always been a little larger.
     exponents: Any  # Each leaf's power of c, if all have one. They give the shadow, then None.
     shares: Any  # One dict for each leaf of the parameters, from its path to its latest share.
     wait: Any  # Steps until the next measurement.
@@ -84,7 +81,7 @@ def monitor(optimiser: Any, every: int = 100) -> optax.GradientTransformationExt
         powers = state_exponents(inner, params)
         paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(params)]
         own = (
-            _share.equal_ratios(state) if powers is None else None,
+            _shadow.pack(state, state) if powers is None else None,
             jnp.array(powers, jnp.float32) if powers else None,
             tuple({_PREFIX + path: _share.unmeasured()} for path in paths),
             jnp.int32(0),
@@ -96,12 +93,12 @@ def monitor(optimiser: Any, every: int = 100) -> optax.GradientTransformationExt
         steps, new = inner.update(updates, state.inner, params, **extras)
         call, shadow = _share.Call(inner, updates, params, extras), None
         if state.shadow is not None:
-            _, larger = call.scaled(call.nudge, _share.enlarge(state.inner, state.shadow))
-            shadow = _share.ratios_between(larger, new)
+            _, larger = call.scaled(call.nudge, _larger(state, call.nudge))
+            shadow = _shadow.pack(larger, new)
         after = state._replace(inner=new, shadow=shadow, wait=state.wait - 1)
 
         def measure(at: MonitorState) -> tuple[Any, jax.Array]:
-            fresh = call.shares(at.inner, _ratios(at, call.nudge), whole=every == 1)
+            fresh = call.shares(at.inner, _larger(at, call.nudge), whole=every == 1)
             return _record(fresh, at, every)
 
         if every == 1:
@@ -147,10 +144,13 @@ def shares(state: Any) -> dict[str, jax.Array]:
     }
 
 
-def _ratios(state: MonitorState, c: float) -> Sequence[Any]:
+def _larger(state: MonitorState, c: float) -> Any:
+    """The wrapped optimiser's state on c times the loss."""
+    if state.shadow is not None:
+        return _shadow.unpack(state.shadow, state.inner)
     if state.exponents is not None:
-        return list(c ** jnp.asarray(state.exponents))
-    return state.shadow or ()  # An empty state has neither: Orbax cannot save an empty array.
+        return _shadow.from_exponents(state.exponents, c, state.inner)
+    return state.inner  # It is empty, and Orbax could not have saved an empty array of exponents.
 
 
 def _record(fresh: list[jax.Array], state: MonitorState, every: int) -> tuple[Any, jax.Array]:

@@ -1,8 +1,6 @@
 """Epsilon's share of a step, from the steps that the optimiser takes on a slightly larger loss."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -10,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxfit.optim._trees import is_float, is_float_array, times
+from jaxfit.optim._trees import is_float, is_float_array, sample, times
 
 # In place of NaN, which in a state would trip `jax_debug_nans` and checks that it is finite. No
 # share comes near it: the ratio of two steps would have to leave the range of float32.
@@ -47,19 +45,15 @@ class Call(NamedTuple):
         gradients = times(c, self.gradients)
         return self.optimiser.update(gradients, state, self.params, **extras | values)
 
-    def shares(self, state: Any, ratios: Sequence[Any], whole: bool) -> list[jax.Array]:
-        """Each leaf's share, from all its entries if `whole`. `ratios` are as for `enlarge`."""
-        sample, c = jnp.ravel if whole else _sample, self.nudge
+    def shares(self, state: Any, larger: Any, whole: bool) -> list[jax.Array]:
+        """Each leaf's share, from all its entries if `whole`. `larger` is the nudged state."""
+        most, c = None if whole else _MOST_ENTRIES, self.nudge
         params = optax.tree.zeros_like(self.gradients) if self.params is None else self.params
-        idle = _forget(state, ratios, self.optimiser.init(params), sample)
-        trials = (
-            self.scaled(1, state),
-            self.scaled(c, enlarge(state, ratios)),
-            self.scaled(0, idle),
-        )
+        idle = _forget(state, larger, self.optimiser.init(params), most)
+        trials = (self.scaled(1, state), self.scaled(c, larger), self.scaled(0, idle))
         columns = zip(*(jax.tree.leaves(steps) for steps, _ in trials), strict=True)
         return [
-            _share(c, *map(sample, steps)) if is_float(steps[0]) else unmeasured()
+            _share(c, *(sample(u, most) for u in steps)) if is_float(steps[0]) else unmeasured()
             for steps in columns
         ]
 
@@ -72,61 +66,18 @@ def is_measured(share: jax.Array) -> jax.Array:
     return share > UNMEASURED / 2  # Not !=, as a state may have been cast to a coarser dtype.
 
 
-def enlarge(state: Any, ratios: Sequence[Any]) -> Any:
-    """The state on the larger loss: each floating-point leaf times its entry of `ratios`."""
-
-    def scale(leaf: Any, ratio: Any) -> Any:
-        if not is_float_array(leaf):
-            return leaf
-        return (leaf * ratio).astype(jax.typeof(leaf).dtype)
-
-    leaves, structure = jax.tree.flatten(state)
-    return structure.unflatten(itertools.starmap(scale, zip(leaves, ratios, strict=True)))
-
-
-def ratios_between(larger: Any, state: Any) -> tuple[jax.Array, ...]:
-    """The ratios that `enlarge` needs to make `larger` from `state`."""
-
-    def ratio(new: Any, leaf: Any) -> jax.Array:
-        if not is_float_array(leaf):
-            return jnp.ones((), jnp.float32)
-        same = (new == leaf) | (leaf == 0) | ~jnp.isfinite(leaf)
-        quotient = jnp.where(same, 1, new) / jnp.where(same, 1, leaf)
-        return jnp.where(jnp.isfinite(quotient), quotient, 1).astype(jax.typeof(leaf).dtype)
-
-    return tuple(map(ratio, jax.tree.leaves(larger), jax.tree.leaves(state)))
-
-
-def equal_ratios(state: Any) -> tuple[jax.Array, ...]:
-    """The ratios of a state that the scale of the loss has not touched."""
-    return tuple(
-        jnp.ones_like(leaf, jax.typeof(leaf).dtype)
-        if is_float_array(leaf)
-        else jnp.ones((), jnp.float32)
-        for leaf in jax.tree.leaves(state)
-    )
-
-
-def _sample(leaf: jax.Array) -> jax.Array:
-    """Evenly spaced entries. A stride coprime to the size reaches every column."""
-    size = jnp.size(leaf)
-    strides = itertools.count(max(1, math.ceil(size / _MOST_ENTRIES)))
-    stride = next(k for k in strides if k == 1 or math.gcd(k, size) == 1)
-    return jax.lax.slice(jnp.ravel(leaf), (0,), (size,), (stride,))
-
-
-def _forget(state: Any, ratios: Sequence[Any], blank: Any, sample: Callable[..., Any]) -> Any:
+def _forget(state: Any, larger: Any, blank: Any, most: int | None) -> Any:
     """The state, with each leaf that the gradients have shaped as it was at the start."""
 
-    def forget(leaf: Any, ratio: Any, first: Any) -> Any:
+    def forget(leaf: Any, other: Any, first: Any) -> Any:
         if not is_float_array(leaf):
             return leaf
-        return jnp.where(jnp.any(sample(ratio) != 1), first, leaf).astype(jax.typeof(leaf).dtype)
+        shaped = jnp.any(sample(leaf, most) != sample(other, most))
+        return jnp.where(shaped, first, leaf).astype(leaf.dtype)
 
-    leaves, structure = jax.tree.flatten(state)
-    if jax.tree.structure(blank) != structure:  # The state takes its form at the first step.
+    if jax.tree.structure(blank) != jax.tree.structure(state):  # It forms at the first step.
         blank = optax.tree.zeros_like(state)
-    return structure.unflatten(map(forget, leaves, ratios, jax.tree.leaves(blank)))
+    return jax.tree.map(forget, state, larger, blank)
 
 
 def _share(c: float, step: jax.Array, nudged: jax.Array, idle: jax.Array) -> jax.Array:

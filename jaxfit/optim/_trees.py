@@ -1,5 +1,7 @@
 """Trees of parameters: which leaves are trained, and what they are called."""
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +28,14 @@ def is_float(leaf: Any) -> bool:
 def times(c: Any, tree: Any) -> Any:
     """The tree with its floating-point leaves multiplied by c, and its integers as they are."""
     return jax.tree.map(lambda leaf: c * leaf if is_float(leaf) else leaf, tree)
+
+
+def sample(leaf: Any, most: int | None) -> jax.Array:
+    """Up to `most` evenly spaced entries. A stride coprime to the size reaches every column."""
+    size = jnp.size(leaf)
+    strides = itertools.count(max(1, math.ceil(size / most)) if most else 1)
+    stride = next(k for k in strides if k == 1 or math.gcd(k, size) == 1)
+    return jax.lax.slice(jnp.ravel(leaf), (0,), (size,), (stride,))
 
 
 def gradient_point(params: Any) -> Any:

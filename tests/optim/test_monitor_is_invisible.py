@@ -263,3 +263,13 @@ def test_the_shares_can_be_read_from_an_optimiser_of_flax_nnx():
     step(model, optimiser)
     (share,) = optim.shares(optimiser.opt_state).values()
     assert share == pytest.approx(1, abs=0.01)
+
+
+def test_a_state_that_forms_at_the_first_step_is_measured():
+    def update(g, total, params=None):
+        total = g * g + (0 if total is None else total)
+        return -g / jnp.sqrt(total + 1e-8), total
+
+    watched = optim.monitor(optax.GradientTransformation(lambda _: None, update), every=1)
+    result = optim.run(watched, lambda w, _: 1e-9 * w, np.array(1.0), np.arange(3))
+    assert optim.shares(result.state)["params"] == pytest.approx(1, abs=0.01)
