@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._sparse import as_sparse, is_sparse
 from jaxfit._tensor import Mode, Tensor, as_tensor, modes_of
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
@@ -23,6 +24,12 @@ def aligned(x: Any, modes: Sequence[Mode], shape: Sequence[int], free: int | Non
     Raises:
         InputError: Another mode has a different length, or different labels.
     """
+    tensor = lined_up(x, modes, shape, free)
+    return as_tensor(tensor) if is_sparse(tensor) else tensor  # which refuses it
+
+
+def lined_up(x: Any, modes: Sequence[Mode], shape: Sequence[int], free: int | None = None) -> Any:
+    """As `aligned`, but `x` may also be sparse, and then stays so."""
     tensor = with_axes_of(x, modes, free)
     wanted = ["any" if n == free else size for n, size in enumerate(shape)]
     if ["any" if n == free else size for n, size in enumerate(tensor.shape)] != wanted:
@@ -31,25 +38,23 @@ def aligned(x: Any, modes: Sequence[Mode], shape: Sequence[int], free: int | Non
             f"({', '.join(map(str, wanted))}). Check which mode holds the samples, and put them "
             "on the same grid, with NaN where unmeasured."
         )
-    values, lined_up = tensor.values, list(modes)
+    found = list(modes)
     for n, (own, given) in enumerate(zip(modes, tensor.modes, strict=True)):
         if n == free:
-            lined_up[n] = replace(given, name=own.name)
+            found[n] = replace(given, name=own.name)
         elif (order := level_order(given, own)) is not None:
-            values = values.take(order, axis=n)
-    return Tensor(values, tuple(lined_up), tensor.notices)
+            tensor = tensor._take(n, order)
+    return replace(tensor, modes=tuple(found))
 
 
-def with_axes_of(x: Any, modes: Sequence[Mode], free: int | None = None) -> Tensor:
+def with_axes_of(x: Any, modes: Sequence[Mode], free: int | None = None) -> Any:
     """`x` with each axis that shares a name with one of `modes` in that mode's place."""
-    if free is not None and _ndim(x) == len(modes) - 1:
+    if free is not None and not is_sparse(x) and _ndim(x) == len(modes) - 1:
         x = _as_one_sample(x, modes[free].name, free)
-    tensor = as_tensor(x)
+    tensor = as_sparse(x) if is_sparse(x) else as_tensor(x)
     if len(tensor.modes) != len(modes):
         return tensor
-    order = axis_order(tensor.modes, modes)
-    reordered = tuple(tensor.modes[n] for n in order)
-    return Tensor(tensor.values.transpose(order), reordered, tensor.notices)
+    return tensor._transposed(axis_order(tensor.modes, modes))
 
 
 def axis_order(given: Sequence[Mode], wanted: Sequence[Mode]) -> list[int]:

@@ -26,6 +26,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help="write the data with the model's values where they are missing, as .csv or .npy",
     )
+    add("--openfluor", type=_output.path, metavar="FILE", help="write the spectra for OpenFluor")
     _output.add_report_arguments(_amounts.add_arguments(parser))
     _source.add_arguments(parser)
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
     _output.check_folder(args)
     _output.check_file(args, args.fill, "--fill", [".csv", ".npy"])
+    _output.check_file(args, args.openfluor, "--openfluor", [".txt"])
     prepared = _source.load(args)
     _output.check_report(args, prepared)
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
@@ -56,6 +58,8 @@ def run(args: argparse.Namespace) -> None:
         fields |= _output.write_report(args, prepared, result, **parts)
     if args.fill:
         _write_filled(args, prepared, result)
+    if args.openfluor:
+        fields |= _write_openfluor(args, prepared, result)
     _output.print_json(args, fields)
 
 
@@ -89,6 +93,25 @@ def _standard_errors(
         return None, refusal
     _output.say(args, "", errors)
     return errors, None
+
+
+def _write_openfluor(
+    args: argparse.Namespace, prepared: "Preprocessed", result: "Result"
+) -> dict[str, Any]:
+    """A model that has no spectra to publish is a finding, and not bad input."""
+    from jaxfit.data._fluorescence._openfluor import openfluor_text
+    from jaxfit.data._writing import write_file
+
+    try:
+        content = openfluor_text(result, prepared)
+    except InputError as error:
+        if result.verdict != "no_optimum":
+            raise
+        _output.say(args, "", f"No OpenFluor file: {error}")
+        return {"openfluor": None}
+    write_file(args.openfluor, content, args.overwrite)
+    _output.say(args, "", f"{args.openfluor} is for OpenFluor, once its header is filled in.")
+    return {"openfluor": str(args.openfluor)}
 
 
 def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "Result") -> None:

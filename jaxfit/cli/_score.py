@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from jaxfit.cli import _amounts, _options, _output, _source
+from jaxfit.cli import _amounts, _fluorescence, _options, _output, _source
 
 
 def add_parser(subparsers: Any) -> None:
@@ -22,6 +22,7 @@ def add_parser(subparsers: Any) -> None:
         "calibration, the concentrations",
     )
     _amounts.add_arguments(parser)
+    _fluorescence.add_sources(parser.add_argument_group("fluorescence", "For the new samples."))
     _source.add_reading(parser)
 
 
@@ -33,9 +34,11 @@ def run(args: argparse.Namespace) -> None:
     saved, known = data.load(args.saved), _amounts.read_known(args)
     (result, preprocessing), new = saved, _source.read(args)
     n = mode_index("mode", args.mode, result.modes)
+    preprocessing = preprocessing.using(**_fluorescence.sources(args))
     scores = cp.score(new, result, n, preprocessing=preprocessing)
-    _output.say(args, scores, *(f"Note: {notice}" for notice in new.notices))
-    fields, written = vars(scores) | {"notices": new.notices}, scores
+    notices = preprocessing.apply(new, n).notices
+    _output.say(args, scores, *(f"Note: {notice}" for notice in notices))
+    fields, written = vars(scores) | {"notices": notices}, scores
     calibration = saved.calibration
     if calibration is not None and calibration.mode != scores.mode:
         calibration = None

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from jaxfit.cli import _choosing
+from jaxfit.cli import _choosing, _fluorescence
 
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
@@ -14,8 +14,8 @@ _READING = (
 )
 _LAYOUTS = ("long", "wide", "matrix", "paired-columns", "numbered-scans", "stacked-scans")
 _PREPROCESSING = (
-    *("center", "scale", "rayleigh", "raman", "emission", "excitation"),
-    *("transform", "clr_mode", "pseudocount"),
+    *("center", "scale", "transform", "clr_mode", "pseudocount"),
+    *("rayleigh", "raman", "below_excitation", "raman_units", "emission", "excitation"),
 )
 
 
@@ -38,7 +38,8 @@ def load(args: argparse.Namespace) -> "Preprocessed":
 
     tensor = read(args)
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
-    return data.preprocess(tensor, **keywords, **_choosing.keywords(args, tensor.modes))
+    keywords |= _choosing.keywords(args, tensor.modes) | _fluorescence.sources(args)
+    return data.preprocess(tensor, **keywords)
 
 
 def read(args: argparse.Namespace) -> "Tensor":
@@ -62,8 +63,8 @@ def modes(text: str) -> list[int | str]:
 
 def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
     about = (
-        "Modes go by name, or by index from 0. The order is: choosing levels, masking, the "
-        "transform, dropping rare levels, centring, scaling."
+        "Modes go by name, or by index from 0. The order is: choosing levels, "
+        "fluorescence corrections, masking, the transform, dropping rare levels, centring, scaling."
     )
     add = parser.add_argument_group("preprocessing", about).add_argument
     _choosing.add_arguments(add)
@@ -73,17 +74,7 @@ def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
     several = {"type": modes, "action": "extend", "metavar": "MODES"}
     add("--center", **several, help="subtract the mean across each of these modes, such as 0,1")
     add("--scale", **several, help="divide each slice of these modes by its root mean square")
-    add(
-        "--rayleigh",
-        type=_widths,
-        metavar="NM[,NM]",
-        help="mask this far on each side of first- and second-order Rayleigh scatter",
-    )
-    add(
-        "--raman", type=float, metavar="NM", help="mask this far on each side of water's Raman line"
-    )
-    for role in ("emission", "excitation"):
-        add(f"--{role}", type=mode, metavar="MODE", help=f"the {role} mode, if it is not evident")
+    _fluorescence.add_arguments(parser, mode)
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -114,11 +105,3 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
-
-
-def _widths(text: str) -> float | tuple[float, ...]:
-    try:
-        widths = tuple(float(part) for part in text.split(",", 1))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"give one or two widths in nm, not {text!r}") from None
-    return widths if len(widths) == 2 else widths[0]

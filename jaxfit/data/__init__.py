@@ -4,7 +4,8 @@ from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.data._export import export
 from jaxfit.data._known import read_known
-from jaxfit.data._preprocess import Preprocessed, preprocess
+from jaxfit.data._preprocess import preprocess
+from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._read import read
 from jaxfit.data._saved import load, save
 

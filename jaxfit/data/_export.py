@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxfit._errors import InputError
 from jaxfit._tensor import Mode
+from jaxfit.data._fluorescence._openfluor import openfluor_text
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
@@ -21,14 +23,30 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)  # a number, however it is read
 
 
-def export(path: PathLike, result: Any, *, overwrite: bool = False) -> Path:
+def export(
+    path: PathLike,
+    result: Any,
+    *,
+    overwrite: bool = False,
+    format: str = "csv",
+    preprocessing: Any = None,
+) -> Path:
     """Write the weights and loadings as CSV: a column a term, and a row a level of each mode.
 
     `result` may also be scores, amounts, a calibration, or the concentrations that it predicts.
+    With `format="openfluor"`, a fluorescence model's spectra are written for openfluor.org, with
+    any scaling in its `preprocessing` undone.
     """
     from jaxfit.cp._analysis._fitted import check_result
+    from jaxfit.cp._analysis._score import check_preprocessing
     from jaxfit.data._tables import table_csv
 
+    if format == "openfluor":
+        check_result(result)
+        check_preprocessing(preprocessing, result)
+        return write_file(path, openfluor_text(result, preprocessing), overwrite)
+    if format != "csv" or preprocessing is not None:
+        raise InputError("format must be 'csv' or 'openfluor', and only that takes preprocessing.")
     if content := table_csv(result):
         return write_file(path, content, overwrite)
     check_result(result)

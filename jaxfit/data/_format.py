@@ -7,18 +7,28 @@ class that is true of the files which lack it.
 from typing import Any
 
 from jaxfit._tensor import Mode
-from jaxfit.data._preprocess import Preprocessed
+from jaxfit.data._fluorescence._corrections import Blank, Corrections, Sample
+from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._select import Selection
 from jaxfit.data._storage import Array, Each, Plain, Record, plain
 from jaxfit.data._transform import Transform
 
 MODES = Each(Record(Mode, plain("name", "labels", "metadata")))
 _SELECTION = Record(Selection, {"modes": MODES, **plain("shape", "kept")})
+_CORRECTIONS = Record(
+    Corrections,
+    {
+        **plain("axes", "subtracts", "finds_blanks", "path_length", "raman_units", "corrected"),
+        "blanks": Each(Record(Blank, {**plain("name", "area"), "values": Array("blank")})),
+        "samples": Each(Record(Sample, plain("name", "digest", "blank", "absorbance"))),
+    },
+    unsaved={"sources": (None, None)},
+)
 
 PREPROCESSING = Record(
     Preprocessed,
     {
-        **plain("center", "scale"),
+        **plain("center", "scale", "wavelengths"),
         "offsets": Each(Array("offset")),
         "scales": Each(Array("scale")),
         "mask": Array("mask"),
@@ -27,6 +37,7 @@ PREPROCESSING = Record(
             Transform, {**plain("name", "mode", "pseudocount"), "means": Array("log_means")}
         ),
         "prevalent": _SELECTION,
+        "corrections": _CORRECTIONS,
     },
     unsaved={"tensor": None},
 )

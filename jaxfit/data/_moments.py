@@ -19,6 +19,17 @@ def rms_within(values: np.ndarray, mode: int) -> np.ndarray:
     return _in_blocks(_rms, values, tuple(n for n in range(values.ndim) if n != mode))
 
 
+def sparse_rms_within(
+    indices: np.ndarray, values: np.ndarray, shape: tuple[int, ...], mode: int
+) -> np.ndarray:
+    """As `rms_within`, for a tensor that is zero apart from `values` at `indices`."""
+    levels, peaks = indices[:, mode], np.zeros(shape[mode])
+    np.maximum.at(peaks, levels, np.abs(values))
+    squares = np.bincount(levels, (values / peaks[levels]) ** 2, shape[mode])
+    rms = peaks * np.sqrt(squares / (math.prod(shape) / shape[mode]))
+    return rms.reshape([size if n == mode else 1 for n, size in enumerate(shape)])
+
+
 def _in_blocks(
     reduce: Callable[[np.ndarray, _Axes], np.ndarray], values: np.ndarray, axes: _Axes
 ) -> np.ndarray:

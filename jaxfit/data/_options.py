@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from jaxfit._errors import InputError
 
@@ -48,6 +50,21 @@ class Options:
             if value and name not in (*usable, "missing_numbers", "sort"):
                 what = f"Text as {option(name)}" if name == "missing" else option(name)
                 raise InputError(f"{what} does not apply to {form}. Leave it out.")
+
+
+def missing_codes(missing: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """The codes for missing values that are words, and those that are or spell numbers."""
+    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    codes: list[Any] = list(missing) if is_several else [] if missing is None else [missing]
+    if not all(isinstance(code, str | Real) and not isinstance(code, bool) for code in codes):
+        raise InputError(f"missing must be a number, a word or a list of them, not {missing!r}.")
+    words, numbers = [], []
+    for code in codes:
+        try:
+            numbers.append(float(code))
+        except ValueError:
+            words.append(code.strip())
+    return tuple(words), tuple(numbers)
 
 
 def option(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,8 @@ from jaxfit.data._arrays._numpy import read_npy, read_npz
 from jaxfit.data._arrays._r import read_r
 from jaxfit.data._arrays._tns import read_tns
 from jaxfit.data._entries import with_zeros
-from jaxfit.data._options import Options
-from jaxfit.data._tabular._files import read_text, read_workbook
+from jaxfit.data._options import Options, missing_codes
+from jaxfit.data._tabular._files import read_matrices, read_text, read_workbook
 from jaxfit.data._tabular._folders import entries_of, is_pattern, read_folder, table_files
 from jaxfit.data._tabular._frames import PARQUET_SUFFIXES, read_frame, read_parquet
 from jaxfit.data._tabular._sheets import TEXT_SUFFIXES
@@ -86,7 +85,7 @@ def read(
     >>> read(table).modes[0]
     Mode(name='site', labels=('a', 'b'))
     """
-    words, numbers = _codes(missing)
+    words, numbers = missing_codes(missing)
     options = Options(
         *(variable, modes, sheet, decimal, encoding, included_only),
         *(layout, absent, sparse, words, numbers, sort),
@@ -106,18 +105,14 @@ def read(
     return _amend.ascending(tensor) if sort else tensor
 
 
-def _codes(missing: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
-    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
-    codes: list[Any] = list(missing) if is_several else [] if missing is None else [missing]
-    if not all(isinstance(code, str | Real) and not isinstance(code, bool) for code in codes):
-        raise InputError(f"missing must be a number, a word or a list of them, not {missing!r}.")
-    words, numbers = [], []
-    for code in codes:
-        try:
-            numbers.append(float(code))
-        except ValueError:
-            words.append(code.strip())
-    return tuple(words), tuple(numbers)
+def read_samples(path: Path, options: Options) -> Tensor:
+    """As `read`, but a text file or a workbook is taken to hold matrices, and may have just one."""
+    reader = _reader(path)
+    if reader in (read_text, read_workbook):
+        found = read_matrices(path, options)
+    else:
+        found = reader(path, options if reader is read_folder else Options())
+    return _amend.with_missing(as_tensor(found), options.missing_numbers)
 
 
 def _is_example(source: Any) -> bool:

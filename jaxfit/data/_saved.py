@@ -16,7 +16,7 @@ from jaxfit._errors import InputError
 from jaxfit._tensor import Tensor
 from jaxfit.data import _format
 from jaxfit.data._damage import reading
-from jaxfit.data._preprocess import Preprocessed
+from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:

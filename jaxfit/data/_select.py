@@ -1,18 +1,22 @@
 """Choosing levels: dropping some by label, keeping a range of an axis, or dropping rare ones."""
 
 import difflib
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jaxfit._align import label_keys
 from jaxfit._errors import InputError
+from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Mode, Tensor, mode_index
 from jaxfit.data._options import listed
+
+_Any = TypeVar("_Any", Tensor, SparseTensor)
 
 
 @dataclass(frozen=True)
@@ -44,22 +48,20 @@ class Selection:
             array = array if n == but or array.shape[n] == 1 else array.take(self.kept[n], axis=n)
         return array
 
-    def narrow(self, new: Tensor, but: int | None = None) -> Tensor:
+    def narrow(self, new: _Any, but: int | None = None) -> _Any:
         """`new` without the levels that were not kept, and with mode `but` whole."""
         if len(new.modes) != len(self.modes):
             return new
-        values, modes = new.values, list(new.modes)
         for n in (n for n in self.narrowed if n != but):
-            have, had = label_keys(modes[n], self.modes[n])
+            have, had = label_keys(new.modes[n], self.modes[n])
             if have and had and have != had:
                 wanted = {had[level] for level in self.kept[n]}
-                levels = [level for level, key in enumerate(have) if key in wanted]
-                values, modes[n] = values.take(levels, axis=n), modes[n].take(levels)
+                new = new._take(n, [level for level, key in enumerate(have) if key in wanted])
             elif new.shape[n] == self.shape[n]:
-                values, modes[n] = values.take(self.kept[n], axis=n), self.kept_modes[n]
+                new = _with_mode(new._take(n, self.kept[n]), n, self.kept_modes[n])
             elif not had:  # already narrowed, and with no labels to be checked against
-                modes[n] = Mode(modes[n].name)
-        return replace(new, values=values, modes=tuple(modes))
+                new = _with_mode(new, n, Mode(new.modes[n].name))
+        return new
 
 
 def chosen(
@@ -90,8 +92,11 @@ def prevalent(
     return _selection(modes, keep, "prevalence leaves")
 
 
-def nonzero_shares(values: np.ndarray, n: int) -> np.ndarray:
+def nonzero_shares(tensor: Tensor | SparseTensor, n: int) -> np.ndarray:
     """The share of the observed entries that are not zero, in each slice of mode `n`."""
+    values, size = tensor.values, tensor.shape[n]
+    if isinstance(tensor, SparseTensor):
+        return np.bincount(tensor.indices[:, n], minlength=size) / (math.prod(tensor.shape) // size)
     others = tuple(m for m in range(values.ndim) if m != n)
     return (np.abs(values) > 0).sum(others) / np.maximum((~np.isnan(values)).sum(others), 1)
 
@@ -106,6 +111,10 @@ def losses(selection: Selection | None, reason: str) -> list[str]:
         for n in selection.narrowed
         if (dropped := selection.dropped(n))
     ]
+
+
+def _with_mode(tensor: _Any, n: int, mode: Mode) -> _Any:
+    return replace(tensor, modes=(*tensor.modes[:n], mode, *tensor.modes[n + 1 :]))
 
 
 def _selection(modes: Sequence[Mode], keep: list[np.ndarray], cause: str) -> Selection | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
+from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Mode, Tensor, mode_index
 from jaxfit.data._moments import mean_across
 from jaxfit.data._options import listed, option
@@ -27,19 +29,16 @@ class Transform:
     pseudocount: float = 0.0
     means: np.ndarray | None = None
 
-    def forward(self, tensor: Tensor) -> tuple[Tensor, "Transform"]:
+    def forward(self, tensor: Any) -> tuple[Any, "Transform"]:
         """The transformed tensor, and the transform with what its `inverse` needs."""
         x = tensor.values
-        self.check(x, lambda at: place_of(tensor.modes, np.unravel_index(at, x.shape)))
+        self._check(tensor)
         if self.mode is None:
-            return replace(tensor, values=self.entrywise(x)), self
+            return replace(tensor, values=np.log1p(x) if self.name == "log1p" else np.sqrt(x)), self
         values = np.log(x + self.pseudocount)
         means = mean_across(values, self.mode)
         values -= means
         return replace(tensor, values=values), replace(self, means=means)
-
-    def entrywise(self, x: np.ndarray) -> np.ndarray:
-        return np.log1p(x) if self.name == "log1p" else np.sqrt(x)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         if self.means is not None:
@@ -59,8 +58,9 @@ class Transform:
             f"{words} across {modes[self.mode].name}, with a pseudocount of {self.pseudocount:g}."
         )
 
-    def check(self, x: np.ndarray, place: Any) -> None:
-        """Refuse what has no logarithm or root. `place` words an index into the flattened `x`."""
+    def _check(self, tensor: Tensor | SparseTensor) -> None:
+        """Refuse what has no logarithm or root."""
+        x, place = tensor.values, partial(_place, tensor)
         if (negative := x < 0).any():
             at = int(np.argmax(negative))
             raise InputError(
@@ -95,6 +95,9 @@ def transform_named(
     return Transform(name, mode_index("clr_mode", mode, modes), count)
 
 
-def place_of(modes: Sequence[Mode], index: Sequence[Any]) -> str:
-    """An entry by its labels."""
-    return ", ".join(f"{m.name} = {m.label(int(i))}" for m, i in zip(modes, index, strict=True))
+def _place(tensor: Tensor | SparseTensor, at: int) -> str:
+    """An entry by its labels, from its place in the flattened values."""
+    is_sparse = isinstance(tensor, SparseTensor)
+    index = tensor.indices[at] if is_sparse else np.unravel_index(at, tensor.shape)
+    pairs = zip(tensor.modes, index, strict=True)
+    return ", ".join(f"{mode.name} = {mode.label(int(level))}" for mode, level in pairs)

@@ -27,6 +27,7 @@ from jaxfit.cp._analysis._limit_parts import limit_parts
 from jaxfit.cp._analysis._score import check_preprocessing
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import loadings_csv, slices_csv
+from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
 from jaxfit.data._writing import PathLike, check_folder, write_folder
 from jaxfit.report import _words
@@ -57,7 +58,13 @@ _TABLES = (
     *("amounts", "calibration", "concentrations"),
 )
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
-FILES = (PAGE_FILE, RESULT_FILE, *(f"{n}.png" for n in _FIGURES), *(f"{n}.csv" for n in _TABLES))
+FILES = (
+    PAGE_FILE,
+    RESULT_FILE,
+    OPENFLUOR_FILE,
+    *(f"{n}.png" for n in _FIGURES),
+    *(f"{n}.csv" for n in _TABLES),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +155,7 @@ class Report:
             RESULT_FILE: saved_bytes(self.result, self.preprocessing, self.calibration),
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{f"{name}.png": png(figure) for name, figure in self.figures().items()},
+            **openfluor_file(self.result, self.preprocessing),
             PAGE_FILE: self.html().encode(errors="replace"),
         }
         return write_folder(folder, files, overwrite) / PAGE_FILE

@@ -1,8 +1,10 @@
 """The flags that read and prepare a tensor."""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from jaxfit.cli import _source
@@ -57,3 +59,35 @@ def test_an_excluded_sample_is_scored_from_the_same_file(x, jaxfit):
 )
 def test_a_bad_choice_is_refused(x, refusal, flags, message):
     assert message in refusal(f"fit x.csv --rank 2 {flags}")
+
+
+def test_reading_flags(x):
+    Path("t.txt").write_text("1 3 1 4\n1 1 2 -9\n2 2 1 OVER\n2 3 2 5\n")
+    flags = ["--missing", "-9", "--missing", "OVER", "--layout", "long", "--variable", "column 4"]
+    zeros = prepared("t.txt", *flags, "--absent", "zero").tensor.values
+    assert (np.isnan(zeros).sum(), np.nansum(zeros), np.sum(zeros == 0)) == (2, 9, 8)
+    assert prepared("t.txt", *flags, "--sort").tensor.modes[1].labels == (1, 2, 3)
+    modes = prepared("x.npy", "--labels", "1=0:0.4:0.1", "--labels", "2=a,b,c,7").tensor.modes
+    assert (modes[1].labels, modes[2].labels) == ((0, 0.1, 0.2, 0.3, 0.4), ("a", "b", "c", "7"))
+
+
+def test_one_command_takes_readings_to_amounts_and_an_openfluor_file(x, jaxfit, refusal):
+    em, ex = np.arange(370, 431, 15), np.arange(305, 351, 15)
+    terms = [np.abs(np.random.default_rng(1).normal(size=(n, 2))) + 0.1 for n in (6, 5, 4)]
+    true, blank = np.einsum("ir,jr,kr->ijk", *terms), np.full((5, 4), 2.0)
+    for folder in ("eems", "abs", "new"):
+        Path(folder).mkdir()
+    pd.DataFrame(blank, em, ex).to_csv("eems/blank.csv")
+    for n, values in enumerate(true):  # 0.1 n per cm everywhere dims a sample by 10 ** (0.1 n)
+        pd.DataFrame(values * 114 / 10 ** (0.1 * n) + blank, em, ex).to_csv(f"eems/s{n}.csv")
+        Path(f"abs/s{n}.csv").write_text(f"300,{0.5 * n}\n500,{0.5 * n}\n")
+    steps = "--blank --absorbance abs --path-length 5 --raman-units --below-excitation"
+    jaxfit(f"fit eems --rank 2 {steps} --out out --openfluor o.txt")
+    peaks = terms[0] * terms[1].max(0) * terms[2].max(0)
+    amounts = pd.read_csv("out/amounts.csv").filter(like="term").to_numpy()
+    np.testing.assert_allclose(np.sort(amounts), np.sort(peaks), rtol=1e-5)
+    assert Path("o.txt").read_text() == Path("out/openfluor.txt").read_text()
+    pd.DataFrame(2 * true[0] * 114 + blank, em, ex).to_csv("new/s0.csv")
+    assert "no absorbance for 's0'" in refusal("score out new")
+    jaxfit("score out new --absorbance abs --amounts --out new.csv")
+    np.testing.assert_allclose(pd.read_csv("new.csv").filter(like="term"), 2 * amounts[:1], 1e-5)

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from jax.experimental.sparse import BCOO
 
 from jaxfit import InputError, data
@@ -125,3 +127,31 @@ def test_large_data_that_omit_zeros_stay_sparse(tmp_path):
         )
     with pytest.raises(InputError, match="the limit is"):
         data.read(tmp_path / "x.tns", sparse=False)
+
+
+@given(st.sets(st.sampled_from(["exclude", "crop", "prevalence", "transform", "scale"])))
+def test_steps_that_keep_zeros_give_what_they_give_on_dense_data(names):
+    everything = {
+        "exclude": {0: 1},
+        "crop": {1: (0, 1)},
+        "prevalence": {0: 0.1},
+        "transform": "log1p",
+        "scale": [1, 0],
+    }
+    steps = {name: everything[name] for name in names}
+    sparse = SparseTensor(np.argwhere(X), X[X != 0], X.shape, PLAIN)
+    one, other = data.preprocess(sparse, **steps), data.preprocess(X, **steps)
+    for found, expected in ((one.tensor, other.tensor), (one.apply(sparse), other.apply(X))):
+        assert (found.modes, found.notices) == (expected.modes, expected.notices)
+        np.testing.assert_allclose(data.read(found, sparse=False), expected)
+    assert_holds(sparse, X)
+
+
+@pytest.mark.parametrize(
+    "steps", [{"center": 0}, {"transform": "clr", "clr_mode": 1}, {"rayleigh": 5}, {"blank": True}]
+)
+def test_steps_that_would_fill_a_sparse_tensor_are_refused(steps):
+    huge = SparseTensor(np.argwhere(X), X[X != 0], (10**5,) * 3, PLAIN)
+    assert data.preprocess(huge, scale=0, transform="sqrt").tensor.shape == huge.shape
+    with pytest.raises(InputError, match="now zero, and sparse data are never made dense"):
+        data.preprocess(huge, **steps)

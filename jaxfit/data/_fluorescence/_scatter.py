@@ -12,54 +12,83 @@ from jaxfit.data._options import option
 
 _WATER_RAMAN_SHIFT = 3400e-7  # the O-H stretch, 3400 per cm, in units of 1 / nm
 _SHORTEST, _LONGEST = 150, 1700  # nm: the reach of fluorescence spectrometers
+_CLEAR_OF_SCATTER = 20  # nm
 _NAMES = {
     "emission": re.compile(r"emission|(?<![a-z])em(?:ax|wl|(?![a-z]))", re.IGNORECASE),
     "excitation": re.compile(r"excitation|(?<![a-z])exc?(?:ax|wl|(?![a-z]))", re.IGNORECASE),
 }
 
 
-def wavelength_modes(modes: Sequence[Mode], emission: Any, excitation: Any) -> tuple[int, int]:
-    """The emission and excitation modes: as given, or else from their names or their ranges."""
+def wavelength_modes(
+    modes: Sequence[Mode], emission: Any, excitation: Any, values: np.ndarray | None = None
+) -> tuple[int, int]:
+    """The emission and excitation modes: as given, or else from their names or their ranges.
+
+    `values`, if given, may speak against the ranges.
+    """
     given = {"emission": emission, "excitation": excitation}
     em, ex = (None if m is None else mode_index(role, m, modes) for role, m in given.items())
     if em is None and ex is None:
         em, ex = _named("emission", modes), _named("excitation", modes)
-        em, ex = _by_range(modes) if em is None or ex is None else (em, ex)
+        em, ex = _by_range(modes, values) if em is None or ex is None else (em, ex)
     em = _partner("emission", ex, modes) if em is None else em
     ex = _partner("excitation", em, modes) if ex is None else ex
     if em is None or ex is None or em == ex:
         raise InputError(
-            "Masking scatter needs an emission mode and an excitation mode, labelled with "
+            "Fluorescence steps need an emission mode and an excitation mode, labelled with "
             "wavelengths in nm, and the data do not show which they are. Name them with "
             f"{option('emission')} and {option('excitation')}."
         )
     for n in (n for n in (em, ex) if not _has_wavelengths(modes[n])):
         raise InputError(
-            f"Masking scatter needs wavelengths in nm ({_SHORTEST} to {_LONGEST}) as the labels "
-            f"of mode {n} ({modes[n].name}). Read the data from a form that carries them."
+            f"Fluorescence steps need wavelengths in nm ({_SHORTEST} to {_LONGEST}) as the labels "
+            f"of mode {n} ({modes[n].name}). Give them with {option('labels')}."
         )
     return em, ex
 
 
-def scatter_mask(
-    modes: Sequence[Mode], emission: int, excitation: int, rayleigh: Any, raman: Any
-) -> np.ndarray:
-    """True within the given distances of the scatter lines. It broadcasts against the tensor."""
-    em, ex = _axis(modes, emission), _axis(modes, excitation)
-    first, second = _rayleigh_widths(rayleigh)
-    width = 0 if raman is None else finite_number("raman", raman)
-    lines = ((ex, first), (2 * ex, second), (1 / (1 / ex - _WATER_RAMAN_SHIFT), width))
-    return np.any([(np.abs(em - line) <= width) & (width > 0) for line, width in lines], axis=0)
+def names_wavelengths(modes: Sequence[Mode]) -> bool:
+    """Whether the modes' own names say that they are emission and excitation."""
+    return all(_named(role, modes) is not None for role in _NAMES)
 
 
-def _rayleigh_widths(rayleigh: Any) -> tuple[float, float]:
-    if rayleigh is None:
+def masked_scatter(
+    modes: Sequence[Mode], wavelengths: tuple[int, int], rayleigh: Any, raman: Any, below: bool
+) -> tuple[np.ndarray, str]:
+    """True within the given distances of the scatter lines, and a notice that says so.
+
+    The mask broadcasts against the tensor. With `below`, it has all emission below the excitation.
+    """
+    em, ex = (_axis(modes, n) for n in wavelengths)
+    water = 1 / (1 / ex - _WATER_RAMAN_SHIFT)
+    # A grating passes light again at twice its wavelength, which is the second order.
+    lines = (ex, 2 * ex, water, 2 * water)
+    widths = (*_widths("rayleigh", rayleigh, both=True), *_widths("raman", raman, both=False))
+    bands = [(np.abs(em - at) <= w) & (w > 0) for at, w in zip(lines, widths, strict=True)]
+    mask = np.any([*bands, (em < ex) & bool(below)], axis=0)
+    if mask.all():
+        raise InputError("The scatter mask covers every entry. Make rayleigh or raman smaller.")
+    return (
+        mask,
+        f"Scatter was masked in {mask.mean():.1%} of the entries, {roles(modes, wavelengths)}.",
+    )
+
+
+def roles(modes: Sequence[Mode], wavelengths: Sequence[int]) -> str:
+    """Which modes were taken as which, for a notice."""
+    em, ex = (f"mode {n} ({modes[n].name})" for n in wavelengths)
+    return f"with {em} as emission and {ex} as excitation"
+
+
+def _widths(name: str, given: Any, both: bool) -> tuple[float, float]:
+    """Those of the first and second orders. One number is the first's, or that of `both`."""
+    if given is None:
         return 0, 0
-    if np.shape(rayleigh) == (2,):
-        first, second = (finite_number("rayleigh", w, zero_allowed=True) for w in rayleigh)
+    if np.shape(given) == (2,):
+        first, second = (finite_number(name, width, zero_allowed=True) for width in given)
         return first, second
-    width = finite_number("rayleigh", rayleigh)
-    return width, width
+    width = finite_number(name, given)
+    return width, width if both else 0
 
 
 def _axis(modes: Sequence[Mode], n: int) -> np.ndarray:
@@ -87,11 +116,26 @@ def _partner(role: str, known: int | None, modes: Sequence[Mode]) -> int | None:
     return _only([n for n, mode in enumerate(modes) if n != known and _has_wavelengths(mode)])
 
 
-def _by_range(modes: Sequence[Mode]) -> tuple[int | None, int | None]:
+def _by_range(modes: Sequence[Mode], values: np.ndarray | None) -> tuple[int | None, int | None]:
     """Emitted light is the longer, so its range must be the higher one at both ends."""
     axes = {n: _axis(modes, n) for n, mode in enumerate(modes) if _has_wavelengths(mode)}
     if len(axes) == 2:
         (ex, low), (em, high) = sorted(axes.items(), key=lambda item: item[1].max())
-        if high.min() >= low.min() and high.max() > low.max():
+        is_higher = high.min() >= low.min() and high.max() > low.max()
+        if is_higher and not _looks_swapped(high, low, values):
             return em, ex
     return _named("emission", modes), _named("excitation", modes)
+
+
+def _looks_swapped(em: np.ndarray, ex: np.ndarray, values: np.ndarray | None) -> bool:
+    """Whether anything speaks against these roles, as when absorbance widens the excitation."""
+    # A detector's pixels fall at odd wavelengths, and a monochromator is set to round ones.
+    if (2 * ex % 1).any() and not (2 * em % 1).any():
+        return True
+    if values is None:
+        return False
+    sides = [
+        np.broadcast_to(a > b + _CLEAR_OF_SCATTER, values.shape) for a, b in ((em, ex), (ex, em))
+    ]
+    stokes, dark = (np.abs(values[side & ~np.isnan(values)]) for side in sides)
+    return bool(stokes.size and dark.size and np.median(dark) > 2 * np.median(stokes))

@@ -10,7 +10,7 @@ from jaxfit._tensor import Tensor
 from jaxfit.data._options import TABLE_OPTIONS, Options, listed, option
 from jaxfit.data._tabular._cells import is_number, is_text
 from jaxfit.data._tabular._layouts import sample_matrix, sheet_tensor
-from jaxfit.data._tabular._sheets import Sheet, text_sheet
+from jaxfit.data._tabular._sheets import TEXT_SUFFIXES, Sheet, text_sheet
 from jaxfit.data._tabular._stack import left_out, samples_among, stack
 from jaxfit.data._tabular._xlsx import workbook_sheets
 
@@ -33,6 +33,20 @@ def read_workbook(path: Path, options: Options) -> Tensor | SparseTensor:
     return replace(tensor, notices=(*notices, *tensor.notices))
 
 
+def read_matrices(path: Path, options: Options) -> Tensor:
+    """The one sample in a text file, or the samples on the sheets of a workbook."""
+    is_plain = path.suffix.lower() in TEXT_SUFFIXES
+    sheets = [text_sheet(path, options)] if is_plain else workbook_sheets(path, options)[0]
+    sheets = [replace(sheets[0], name=path.stem)] if len(sheets) == 1 else sheets
+    return _stacked(sheets, path, options)
+
+
+def _stacked(sheets: Sequence[Sheet], path: Path, options: Options) -> Tensor:
+    samples = samples_among([m for s in sheets if (m := sample_matrix(s, options))], str(path))
+    used = {sample.body.name for sample in samples}
+    return left_out(stack(samples, str(path)), [s.name for s in sheets if s.name not in used])
+
+
 def _workbook_tensor(
     sheets: Sequence[Sheet], path: Path, options: Options
 ) -> Tensor | SparseTensor:
@@ -47,9 +61,7 @@ def _workbook_tensor(
         (sheet,) = tables or sheets
         return left_out(sheet_tensor(sheet, options), [s.name for s in numeric if s is not sheet])
     options.allow("a workbook of matrices", "decimal", "layout", "missing")
-    samples = samples_among([m for s in sheets if (m := sample_matrix(s, options))], str(path))
-    used = {sample.body.name for sample in samples}
-    return left_out(stack(samples, str(path)), [s.name for s in sheets if s.name not in used])
+    return _stacked(sheets, path, options)
 
 
 def _tables(sheets: Sequence[Sheet], options: Options) -> list[Sheet]:

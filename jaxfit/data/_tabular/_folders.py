@@ -39,6 +39,14 @@ def table_files(entries: Sequence[Path]) -> list[Path]:
     return [p for p in (tables if 2 * len(tables) >= len(files) else files) if p.is_file()]
 
 
+def files_below(source: Path) -> list[Path]:
+    """The files that may be tables in a folder or pattern or, if it has none, in its subfolders."""
+    entries = entries_of(source)
+    return table_files(entries) or [
+        f for d in _subfolders(entries) for f in table_files(entries_of(d))
+    ]
+
+
 def read_folder(source: Path, options: Options) -> Tensor:
     """The samples in a folder or pattern or, if it holds none itself, in its subfolders."""
     options.allow("a folder of matrices", "decimal", "encoding", "layout", "missing")

@@ -1,0 +1,173 @@
+"""What was done to the data, so that it can be undone, and repeated on new samples."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxfit._align import lined_up, with_axes_of
+from jaxfit._errors import InputError, finite_number
+from jaxfit._sparse import SparseTensor
+from jaxfit._tensor import Tensor, as_tensor, mode_index
+from jaxfit.data._fluorescence._corrections import Corrections
+from jaxfit.data._moments import mean_across
+from jaxfit.data._select import Selection
+from jaxfit.data._standardise import divide
+from jaxfit.data._transform import Transform
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessed:
+    """A preprocessed tensor, and what was done to it. Each array broadcasts against the tensor.
+
+    Attributes:
+        tensor: The data to fit: a `Tensor`, or a `SparseTensor` if they came as one.
+        center: The modes centred across, in order.
+        offsets: The means subtracted, one array for each of `center`.
+        scale: The modes scaled within, in order.
+        scales: The divisors, one array for each of `scale`.
+        mask: True where scatter was set to missing, or `None`.
+        selection: The levels that `exclude` and `crop` kept, or `None` if they dropped none.
+        transform: The transform, or `None`.
+        prevalent: The levels that `prevalence` then kept, or `None` if it dropped none.
+        wavelengths: The modes of emission and excitation, if a step needed them.
+        corrections: Those for fluorescence, or `None`.
+    """
+
+    tensor: Any
+    center: tuple[int, ...] = ()
+    offsets: tuple[np.ndarray, ...] = ()
+    scale: tuple[int, ...] = ()
+    scales: tuple[np.ndarray, ...] = ()
+    mask: np.ndarray | None = None
+    selection: Selection | None = None
+    transform: Transform | None = None
+    prevalent: Selection | None = None
+    wavelengths: tuple[int, int] | None = None
+    corrections: Corrections | None = None
+
+    def undo(self, values: Any) -> np.ndarray:
+        """`values`, such as a fitted model's, in the units of the original data.
+
+        An entry is NaN if its mean is unknown, because all that it averages was missing.
+        Dropped levels do not come back.
+        """
+        restored = np.array(values, dtype=np.float64)
+        if restored.shape != self.tensor.shape:
+            raise InputError(
+                f"undo needs values of the tensor's shape {self.tensor.shape}, "
+                f"not {restored.shape}."
+            )
+        for divisor in reversed(self.scales):
+            restored *= divisor
+        for offset in reversed(self.offsets):
+            restored += offset
+        restored = restored if self.transform is None else self.transform.inverse(restored)
+        if self.corrections is not None:
+            self.corrections.undo(restored)
+        return restored
+
+    def apply(self, new_samples: Any, mode: int | str = 0) -> Any:
+        """New levels of `mode`, treated as the original ones were.
+
+        Their modes and levels are lined up by name and label. The other modes lose the levels
+        that were dropped, and `mode` loses none, so samples that were excluded can be scored.
+        They get the stored mask, transform, means across `mode` and scales of the other modes.
+        A step that works inside one sample (centring across another mode, or scaling within
+        `mode`) uses the new sample's own numbers. A single sample may come without its axis.
+        Fluorescence needs each new sample's blank and absorbance: see `using`.
+        """
+        along = mode_index("mode", mode, self.tensor.modes)
+        self._check_takes_new_levels(along)
+        new = with_axes_of(new_samples, self.tensor.modes, along)
+        refuse_if_sparse(new, self._filling_steps())
+        new = masked_copy(self._corrected(new, along), self.mask)
+        new = new if self.transform is None else self.transform.forward(new)[0]
+        new = new if self.prevalent is None else self.prevalent.narrow(new, along)
+        for n, offset in zip(self.center, self.offsets, strict=True):
+            new.values[...] -= offset if n == along else mean_across(new.values, n)
+        for n, divisors in zip(self.scale, self.scales, strict=True):
+            divide(new, n, None if n == along else divisors)
+        return new
+
+    def using(
+        self, *, blank: Any = None, absorbance: Any = None, path_length: float | None = None
+    ) -> "Preprocessed":
+        """The same steps, with the blank and the absorbance of the samples that `apply` will get.
+
+        The arguments are those of `preprocess`. Without a blank, new samples get one that comes
+        among them, or else the original one if there was only one.
+        """
+        old = self.corrections
+        if blank is not None and not (old and old.subtracts):
+            raise InputError("No blank was subtracted from the fitted data. Leave out blank.")
+        if (absorbance is not None or path_length is not None) and not (old and old.path_length):
+            raise InputError("The fitted data had no inner-filter correction. Give no absorbance.")
+        if old is None:
+            return self
+        length = (
+            old.path_length if path_length is None else finite_number("path_length", path_length)
+        )
+        sources = (None if isinstance(blank, bool) else blank, absorbance)
+        new = replace(
+            old, sources=sources, path_length=length, finds_blanks=old.finds_blanks or blank is True
+        )
+        return replace(self, corrections=new)
+
+    def _filling_steps(self) -> dict[str, Any]:
+        return {
+            "Centring": self.center,
+            "The centred log-ratio": self.transform and self.transform.mode is not None,
+            "A fluorescence mask or correction": self.mask is not None or self.corrections,
+        }
+
+    def _corrected(self, new: Any, along: int) -> Any:
+        if self.corrections is None:
+            return self._lined_up(new, along)
+        new, blanks = self.corrections.apart(new)
+        new, grid = self._lined_up(new, along), (self.selection or self.tensor).modes
+        return self.corrections.of(new, blanks, grid, range(new.shape[along])).forward(new)
+
+    def _measured(self, source: Any) -> Tensor:
+        """The data that were preprocessed, on the grid of `tensor` and in the units of `undo`."""
+        source = as_tensor(source)
+        source = source if self.corrections is None else self.corrections.apart(source)[0]
+        kept = self._lined_up(source, None)
+        return kept if self.prevalent is None else self.prevalent.narrow(kept)
+
+    def _check_takes_new_levels(self, along: int) -> None:
+        mode = f"Mode {along} ({self.tensor.modes[along].name})"
+        if self.mask is not None and self.mask.shape[along] > 1:
+            role = "the wavelengths that place the scatter mask"
+        elif self.corrections is not None and along in self.corrections.axes[1:]:
+            role = "the wavelengths of the fluorescence corrections"
+        elif self.transform is not None and self.transform.mode == along:
+            role = "the parts of each composition"
+        else:
+            return
+        raise InputError(
+            f"{mode} holds {role}, so it cannot take new levels. Give the mode of the samples."
+        )
+
+    def _lined_up(self, new_samples: Any, along: int | None) -> Any:
+        """On the grid that the data had before the rare levels were dropped."""
+        grid = self.prevalent or self.tensor
+        new = with_axes_of(new_samples, grid.modes, along)
+        new = new if self.selection is None else self.selection.narrow(new, along)
+        return lined_up(new, grid.modes, grid.shape, along)
+
+
+def masked_copy(tensor: Any, mask: np.ndarray | None) -> Any:
+    """The copy that the later steps work in."""
+    values = tensor.values.copy() if mask is None else np.where(mask, np.nan, tensor.values)
+    return replace(tensor, values=values)
+
+
+def refuse_if_sparse(tensor: Tensor | SparseTensor, steps: dict[str, Any]) -> None:
+    """Refuse each of `steps` that is wanted, since it would fill a sparse tensor."""
+    for step in (s for s, wanted in steps.items() if wanted and isinstance(tensor, SparseTensor)):
+        raise InputError(
+            f"{step} would give a value to every entry that is now zero, and sparse data are never "
+            "made dense. Leave it out (log1p, sqrt and scaling keep the zeros) or, if the data fit "
+            "in memory, read them with --no-sparse (sparse=False in data.read)."
+        )
