@@ -15,6 +15,19 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture
+def compilations():
+    """A list that grows by the name of each function that is compiled."""
+    names = []
+
+    def count(event, duration, fun_name=None, **_):
+        names.extend([fun_name] * event.endswith("backend_compile_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(count)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(count)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets beside the checkout. Tests that need it skip without it."""

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxfit import cp
+from jaxfit.cp._problem._losses import as_loss
+from jaxfit.cp._problem._objective import observe
 from jaxfit.cp._problem._problem import Problem, pose
 
 SHAPES = ((6, 5, 4), (4, 3, 5, 3), (3, 4, 2, 3, 3))
@@ -29,8 +32,20 @@ class Case(NamedTuple):
     def mask(self) -> np.ndarray | None:
         return ~np.isnan(self.x) if np.isnan(self.x).any() else None
 
-    def problem(self) -> Problem:
-        return jax.jit(pose)(self.x, self.mask, np.float64(self.ridge), cp.Constraints())
+    def problem(self, loss: Any = "squares", noise: Any = None, **constraints: Any) -> Problem:
+        asked, ridge = cp.Constraints(**constraints), np.float64(self.ridge)
+        posed = _pose(self.x, self.mask, noise, as_loss(loss), ridge, asked)
+        return jax.device_get(posed)
+
+
+@jax.jit
+def _pose(x: Any, mask: Any, noise: Any, *rest: Any) -> Problem:
+    return pose(observe(x, mask, noise), *rest)
+
+
+def log_cosh(x: Any, m: Any) -> Any:
+    """A loss whose curvature differs from entry to entry."""
+    return jnp.logaddexp(x - m, m - x)
 
 
 def draw(shape: tuple[int, ...], masked: bool, ridge: float) -> Case:

@@ -9,15 +9,27 @@ from checks.compare import Comparison
 from checks.compare._cases import Case, autodiff_gradient, cases, difference, flat
 from checks.reference import cp as reference
 from jaxfit import cp
-from jaxfit.cp._solvers import _als
+from jaxfit.cp._solvers import _sweep
 
 
 def comparisons() -> Iterator[Comparison]:
-    sweep = jax.jit(_als.sweep)
     for case in cases():
         yield normal_equations(case)
         yield finite_differences(case)
-        yield from als_updates(case, *sweep(case.problem(), case.model))
+        yield from als_updates(case, *swept(case, traced_kinds=case.ridge > 0))
+
+
+def swept(case: Case, traced_kinds: bool = True) -> tuple[cp.Model, jax.Array]:
+    """One sweep, as `fit` compiles it with the constraints traced, or else as `solve` does."""
+    codes = (0,) * case.x.ndim
+
+    @jax.jit
+    def sweep(problem: cp.Problem, model: cp.Model) -> tuple[cp.Model, jax.Array]:
+        problem = problem if traced_kinds else problem.specialised(codes)
+        packed, value = _sweep.sweep(problem, _sweep.pack(model))
+        return _sweep.unpack(packed, model.shape), value
+
+    return jax.device_get(sweep(case.problem(), case.model))
 
 
 def normal_equations(case: Case) -> Comparison:

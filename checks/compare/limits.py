@@ -12,7 +12,7 @@ from checks.compare import Comparison
 from checks.compare._cases import SHAPES, difference, draw
 from checks.reference import limit as reference
 from jaxfit import cp
-from jaxfit.cp._divergence import _chart, _curves
+from jaxfit.cp._divergence import _chart, _curves, _limit
 from jaxfit.cp._problem._model import stack, unstack
 
 
@@ -28,7 +28,7 @@ def chart_coordinates(count: int) -> Iterator[Comparison]:
     model, curves = _grouped(count)
     problem = draw(SHAPES[0], masked=False, ridge=0.0).problem()
 
-    def tensor(curves: list[_curves.Curve]) -> jax.Array:
+    def tensor(curves: list[_curves.Curve]) -> np.ndarray:
         chart = _chart.Chart(problem, _curves.to_layout(curves))
         return _lifted(chart, _curves.to_point(curves))
 
@@ -43,27 +43,26 @@ def chart_coordinates(count: int) -> Iterator[Comparison]:
     derivative = jax.jit(reduce(lambda f, _: _derivative(f), range(count - 1), along))(0.0)
     limit = difference(tensor([curve.collapsed()]), derivative / math.factorial(count - 1))
     yield Comparison(f"chart with {count} equal roots = jax.jvp of the outer product", limit, 1e-12)
+    block = _limit.to_block(curve)
+    rebuilt = np.einsum("abc,ia,jb,kc->ijk", block.core, *block.bases)
+    measured = difference(rebuilt, derivative / math.factorial(count - 1))
+    yield Comparison(f"block of {count} terms = jax.jvp of the outer product", measured, 1e-12)
 
 
 def chart_hessian() -> Comparison:
-    """With the anchors off, since they add stiffness on purpose."""
     curves = _grouped(3)[1]
     layout, point = _curves.to_layout(curves), _curves.to_point(curves)
-    layout.anchors[:] = 0
     chart = _chart.Chart(draw(SHAPES[0], masked=True, ridge=0.0).problem(), layout)
 
     def value(rows: jax.Array) -> jax.Array:
         return chart.value(unstack(rows, point.shape))
 
-    @jax.jit
-    def both(step: jax.Array) -> tuple[tuple[jax.Array, ...], ...]:
-        local = chart.local(point, jnp.zeros(()))
-        return (local.gradient, local.hessian(step)), jax.jvp(
-            jax.grad(value), (stack(point),), (step,)
-        )  # type: ignore
-
     step = np.random.default_rng(0).standard_normal((sum(point.shape), point.rank))
-    return Comparison("chart's gradient and Hessian = autodiff", difference(*both(step)), 1e-11)
+    gradient, product = jax.jit(lambda: jax.jvp(jax.grad(value), (stack(point),), (step,)))()
+    local = chart.local(point, np.float64(0))
+    ours = (local.gradient, local.hessian.product(step), local.arrow.product(step))
+    measured = difference(ours, (gradient, product, product))
+    return Comparison("chart's gradient and Hessian = autodiff", measured, 1e-11)
 
 
 def closed_forms() -> Iterator[Comparison]:
@@ -97,6 +96,5 @@ def _derivative(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     return lambda t: jax.jvp(f, (t,), (1.0,))[1]
 
 
-@jax.jit
-def _lifted(chart: _chart.Chart, point: cp.Model) -> jax.Array:
-    return chart.lift(point).reconstruct()
+def _lifted(chart: _chart.Chart, point: cp.Model) -> np.ndarray:
+    return np.einsum("ir,jr,kr->ijk", *chart.lift(point).factors)

@@ -10,11 +10,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _compare, _fit, _rank, _score
+from jaxfit.cli import _audit, _cache, _compare, _fit, _rank, _score
 
 __all__ = ["main"]
 
@@ -77,25 +76,4 @@ def _configure_jax() -> None:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_compilation_cache_dir", _cache_folder())
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
-
-
-def _cache_folder() -> str | None:
-    """Where compiled code is kept between runs, or `None` if it cannot be kept."""
-    chosen = os.environ.get("JAX_COMPILATION_CACHE_DIR")
-    if chosen is not None and (not chosen or "://" in chosen):
-        return chosen or None
-    try:
-        folder = Path(chosen) if chosen else _user_cache() / "jaxfit"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):  # RuntimeError: the user has no home folder
-        return None
-    return str(folder) if os.access(folder, os.W_OK) else None
-
-
-def _user_cache() -> Path:
-    if named := os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME"):
-        return Path(named)
-    return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    _cache.keep_compiled_code()

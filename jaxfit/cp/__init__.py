@@ -11,16 +11,18 @@ from jaxfit.cp._analysis._fill import fill
 from jaxfit.cp._analysis._remedies import Remedies, remedies
 from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
-from jaxfit.cp._analysis._terms import Terms, as_terms
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
+from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._exact._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._fit import fit
-from jaxfit.cp._present._result import Limit, Result, Verdict
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._constraints import Constraints
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import objective
+from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import ALS
-from jaxfit.cp._solvers._driver import Solution, Status
+from jaxfit.cp._solvers._driver import Solution, Solver, State, Status
 from jaxfit.cp._solvers._newton._newton import Newton
 from jaxfit.cp._solvers._optax import Optax
 from jaxfit.cp._solvers._solve import solve
@@ -38,6 +40,7 @@ __all__ = [
     "Model",
     "Newton",
     "Optax",
+    "Problem",
     "RankChoice",
     "Remedies",
     "Result",
@@ -47,7 +50,9 @@ __all__ = [
     "SizeCurve",
     "SizeStop",
     "Solution",
+    "Solver",
     "StandardErrors",
+    "State",
     "Status",
     "Terms",
     "Verdict",

@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit._tensor import Mode, mode_index
-from jaxfit.cp._present._result import Options
+from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._search._options import Options
 
 DEFAULT_STARTS = 32
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
@@ -30,6 +31,8 @@ def checked_options(
         nonnegative=_nonnegative(asked["nonnegative"], modes),
         orthogonal=None if orthogonal is None else mode_index("orthogonal", orthogonal, modes),
         fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
+        loss=asked["loss"],
+        noise=None if asked["noise"] is None else np.array(asked["noise"], float),
     )
     _check_memory(options, shape)
     return options
@@ -54,19 +57,22 @@ def fixed_factors(
     return factors
 
 
-def given_starts(init: Any, shape: Sequence[int], rank: int) -> tuple[np.ndarray, Model]:
-    """The weights and a batch of models, from whichever form `init` has."""
-    weights, factors = getattr(init, "weights", None), getattr(init, "factors", init)
-    if isinstance(init, tuple | list) and len(init) == 2:
-        weights, factors = init
-    if not isinstance(factors, tuple | list) or len(factors) != len(shape):
-        raise InputError(f"init must be an earlier result, or {len(shape)} factors, one a mode.")
-    batch = np.shape(factors[0])[:-2][:1]
+def given_starts(init: Any, shape: Sequence[int], rank: int) -> Model:
+    """A batch of models in the units of the data, from a batch or what `as_terms` takes."""
+    if isinstance(init, Model) and np.ndim(init.factors[0]) == 3:
+        batch, factors = np.shape(init.factors[0])[:1], init.factors
+    else:
+        try:
+            weights, (first, *others) = as_terms(init)
+        except InputError as error:
+            raise InputError(f"init: {error}") from error
+        batch, factors = (), (first * weights, *others)
+    if len(factors) != len(shape):
+        raise InputError(f"init has {len(factors)} factors, and needs {len(shape)}, one a mode.")
     checked = (
         _array(f"init: factor {n}", f, (*batch, shape[n], rank)) for n, f in enumerate(factors)
     )
-    weights = _array("init: the weights", np.ones(rank) if weights is None else weights, (rank,))
-    return weights, Model(factor if batch else factor[None] for factor in checked)
+    return Model(factor if batch else factor[None] for factor in checked)
 
 
 def _nonnegative(asked: Any, modes: Sequence[Mode]) -> tuple[int, ...]:

@@ -1,8 +1,6 @@
 """`fit`: from data to a model and a verdict."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,16 +10,17 @@ from jaxfit._errors import whole_number
 from jaxfit._precision import require_float64
 from jaxfit._tensor import as_tensor
 from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, given_starts
+from jaxfit.cp._divergence._finding import Verdict, error_of
 from jaxfit.cp._present._assemble import Fixed, assemble, zero_result
-from jaxfit.cp._present._result import Options, Result, Verdict
+from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._constraints import check_modes
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._bounded import bounded_stand_in
-from jaxfit.cp._search._data import Data, padded, prepare
+from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._devices import distribute, is_distributed
-from jaxfit.cp._search._kernels import run_newton
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._search import Search, search
 from jaxfit.cp._search._starts import draw_starts
@@ -42,6 +41,8 @@ def fit(
     init: Any = None,
     mesh: Mesh | None = None,
     progress: bool = False,
+    noise: Any = None,
+    loss: str | Callable[[Any, Any], Any] = "squares",
 ) -> Result:
     """Fit a CP model, and say whether the best solution found is an optimum.
 
@@ -56,11 +57,15 @@ def fit(
         nonnegative: True for every mode, or a list of modes.
         orthogonal: A mode whose columns must be orthogonal.
         fixed: Known factors, by mode. They come back as given.
-        init: The first start: an earlier result, a (weights, factors) pair or a list of factors.
+        init: The first start: an earlier result, or any other model that `as_terms` takes.
             A `Model` whose factors have a leading axis gives several starts.
         mesh: Devices to share the work: its axis "starts" divides the starts, and its axis
             "levels" divides the longest mode. An `x` that is already sharded stays as it is.
         progress: Show a progress bar on standard error.
+        noise: The standard deviation of each entry, broadcast against `x`. Each entry's loss is
+            divided by its square.
+        loss: "squares", or a function of (x, m) in `jax.numpy` that gives the loss of each entry
+            x where the model's value is m.
 
     >>> x = np.zeros((2, 2, 2))
     >>> x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
@@ -68,51 +73,51 @@ def fit(
     'no_optimum'
     """
     require_float64("cp.fit")
-    data = load(x, mesh)
+    data = load(x, mesh, noise, loss, bool(fixed))
     warm = None if init is None else given_starts(init, data.shape, whole_number("rank", rank, 1))
     if starts is None:
-        starts = DEFAULT_STARTS if warm is None else len(warm[1].factors[0])
+        starts = DEFAULT_STARTS if warm is None else len(warm.factors[0])
     asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
     asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
+    asked |= {"noise": noise, "loss": loss}
     options = checked_options(data.modes, data.shape, asked)
     given = fixed_factors(fixed, data.modes, data.shape, options)
-    check_modes(data.problem(options).constraints, data.shape, options.rank)
+    check_modes(options.constraints, data.shape, options.rank)
     if data.norm == 0:
         return zero_result(data, options, given)
     first = draw_starts(data, options)
     if warm is not None:
-        _place(first, warm[0] / data.norm, warm[1])
+        _place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]))
     for n, factor in given.items():
         first.factors[n][:] = unit_columns([factor])[0]
     return fit_from(first, data, options, given, progress)
 
 
-def load(x: Any, mesh: Mesh | None) -> Data:
-    return distribute(x, mesh) if mesh is not None or is_distributed(x) else prepare(as_tensor(x))
+def load(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool = False) -> Data:
+    if mesh is not None or is_distributed(x):
+        return distribute(x, mesh, noise, loss, fixed)
+    return prepare(as_tensor(x), noise, loss, fixed)
 
 
 def fit_from(first: Model, data: Data, options: Options, given: Fixed, progress: bool) -> Result:
     """The rest of `fit`, once its arguments are checked and its `first` models are drawn."""
-    problem, first = data.problem(options), padded(first, data.x.shape)
+    problem = data.problem(options)
     bar = Progress(progress, f"rank {options.rank}")
     found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
     shown = found.best
     if shown.verdict == Verdict.NO_OPTIMUM:
         shown = bounded_stand_in(problem, found)
-    value = shown.value
-    if options.ridge:
-        value = run_newton(replace(problem, ridge=np.float64(0)), shown.model, steps=0).value
-    return assemble(data, options, given, found, shown, math.sqrt(value))
+    value = problem.unpenalised().value(shown.model) if options.ridge else shown.value
+    return assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
 
 
-def _place(starts: Model, weights: np.ndarray, given: Model) -> None:
+def _place(starts: Model, given: Model) -> None:
     """Make these the first starts. A dead term keeps its random columns, at a small size."""
     count = min(len(starts.factors[0]), len(given.factors[0]))
-    live = (given.sizes * weights != 0)[:count, None]
-    for n, (batch, factor) in enumerate(zip(starts.factors, given.factors, strict=True)):
+    live = (given.sizes != 0)[:count, None]
+    for batch, factor in zip(starts.factors, given.factors, strict=True):
         present = batch[0].any(axis=1, keepdims=True)
-        scaled = factor[:count] * (weights if n == 0 else 1) * present
-        batch[:count] = np.where(live, scaled, 0.01 * batch[:count])
+        batch[:count] = np.where(live, factor[:count] * present, 0.01 * batch[:count])
 
 
 def _with_fewest_terms(

@@ -4,6 +4,7 @@ A field is saved only if it is listed here. To add one, list it, and give it a d
 class that is true of the files which lack it.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from jaxfit._tensor import Mode
@@ -43,16 +44,33 @@ PREPROCESSING = Record(
 )
 
 
+@dataclass(frozen=True)
+class _Named(Plain):
+    """Text, or a function, of which a file keeps only the `placeholder`."""
+
+    placeholder: str = ""
+
+    def write(self, value: Any, arrays: dict[str, Any], suffix: str = "") -> Any:
+        return value if isinstance(value, str) else self.placeholder
+
+
 def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
-    from jaxfit.cp._present._result import Limit, Options, Result, Verdict
+    from jaxfit.cp._divergence._finding import Block, Limit, Verdict
+    from jaxfit.cp._present._result import Result
+    from jaxfit.cp._search._options import UNSAVED_LOSS, Options
 
     limit = {
-        **plain("distance", "constant", "exponent", "terms"),
+        **plain("distance", "constant", "exponent", "terms", "kind"),
+        "blocks": Each(
+            Record(Block, {**plain("terms"), "bases": Each(Array("basis")), "core": Array("core")})
+        ),
     }
     options = {
         **plain("rank", "starts", "seed", "ridge", "bound", "nonnegative", "orthogonal", "fixed"),
+        "loss": _Named(placeholder=UNSAVED_LOSS),
+        "noise": Array("noise"),
     }
     result = {
         **plain("reason", "agreeing", "notices"),

@@ -1,7 +1,6 @@
 """The page's own sentences and tables."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from jaxfit._table import Table
 from jaxfit.cp import Result
@@ -33,8 +32,11 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
 
 def python_call(result: Result) -> str:
     """The call of `cp.fit` with the result's options."""
-    given = {name: v for name, v in asdict(result.options).items() if v not in (None, ())}
-    keywords = {name: repr(value) for name, value in given.items()}
+    options = result.options
+    given = vars(options) | {"noise": None, "loss": options.loss_name}
+    keywords = {name: repr(v) for name, v in given.items() if v not in (None, (), "squares")}
+    if options.noise is not None:
+        keywords["noise"] = "noise"
     if result.options.fixed:
         keywords["fixed"] = "{" + ", ".join(f"{n}: factor_{n}" for n in result.options.fixed) + "}"
     return f"cp.fit(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from checks.__main__ import main
-from checks.compare import Comparison, constraints, gradients, hessians, limits
+from checks.compare import Comparison, constraints, gradients, hessians, limits, linear
 from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
 from jaxfit.cp._divergence import _chart, _curves, _limit
-from jaxfit.cp._solvers import _als
-from jaxfit.cp._squares import _coarse, _expansion
+from jaxfit.cp._problem import _hessian
+from jaxfit.cp._solvers import _updates
+from jaxfit.cp._solvers._newton import _factorise
+from jaxfit.cp._squares import _complete, _compress
 
 CASE = draw(SHAPES[0], masked=True, ridge=0.3)
 faults = pytest.mark.parametrize("fault", [-1.0, 2.0], ids=["sign", "two"])
@@ -27,7 +29,7 @@ def plant(monkeypatch, owner, name, fault):
     )
 
 
-@pytest.mark.parametrize("group", ["gradients", "hessians", "constraints", "limits"])
+@pytest.mark.parametrize("group", ["gradients", "hessians", "linear", "constraints", "limits"])
 def test_every_check_holds(group, capsys):
     assert main(["--only", group]) == 0, capsys.readouterr().out
 
@@ -57,22 +59,29 @@ def test_a_wrong_gradient_is_caught(monkeypatch, fault):
 
 @faults
 def test_a_wrong_als_update_is_caught(monkeypatch, fault):
-    plant(monkeypatch, _als, "small_inverse", fault)
-    swept = jax.jit(lambda *args: _als.sweep(*args))(CASE.problem(), CASE.model)
+    plant(monkeypatch, _updates, "small_inverse", fault)
+    swept = gradients.swept(CASE)
     assert not any(row.passed for row in gradients.als_updates(CASE, *swept))
 
 
 @faults
-@pytest.mark.parametrize("part", ["_residual_pairs", "product_except"])
+@pytest.mark.parametrize("part", [(_hessian, "between"), (_complete, "product_except")])
 def test_a_wrong_hessian_is_caught(monkeypatch, part, fault):
-    plant(monkeypatch, _expansion, part, fault)
     case = draw(SHAPES[0], masked=False, ridge=0.3)
-    assert not hessians.hessian("planted", case, case.problem(), _expansion.expand).passed
+    assert hessians.hessian("sound", case, _complete.expand_complete).passed
+    plant(monkeypatch, *part, fault)
+    assert not hessians.hessian("planted", case, _complete.expand_complete).passed
+
+
+@faults
+def test_a_wrong_elimination_is_caught(monkeypatch, fault):
+    plant(monkeypatch, _factorise, "restricted", fault)
+    assert not next(linear.elimination("free")).passed
 
 
 @faults
 def test_a_wrong_compression_is_caught(monkeypatch, fault):
-    plant(monkeypatch, _coarse, "core", fault)
+    plant(monkeypatch, _compress, "_core", fault)
     assert not hessians.compressed(draw(SHAPES[0], masked=False, ridge=0.3)).passed
 
 
@@ -80,7 +89,7 @@ def test_a_wrong_compression_is_caught(monkeypatch, fault):
 def test_a_wrong_chart_is_caught(monkeypatch, fault):
     plant(monkeypatch, _curves, "_slopes", fault)
     assert not all(row.passed for row in limits.chart_coordinates(2))
-    plant(monkeypatch, _chart, "stack", fault)
+    plant(monkeypatch, _chart, "_weight_derivatives", fault)
     assert not limits.chart_hessian().passed
 
 

@@ -112,3 +112,21 @@ def test_source_arguments_reach_the_reader_and_the_preprocessing(tmp_path):
     assert np.argwhere(prepared.mask[0]).tolist() == [[0, 2]]
     expected = np.where(prepared.mask, np.nan, 2 * x)
     np.testing.assert_allclose(prepared.undo(prepared.tensor), expected)
+
+
+def test_a_cache_entry_that_was_cut_short_is_replaced_without_a_word(tmp_path):
+    script = (
+        "import jax; from jaxfit.cli._cache import keep_compiled_code\n"
+        "keep_compiled_code(); jax.jit(lambda a: a + 1)(1.0)"
+    )
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+
+    def complaints():
+        line = [sys.executable, "-c", script]
+        return subprocess.run(line, env=environment, capture_output=True, check=True).stderr
+
+    assert complaints() == b""
+    (entry,) = tmp_path.glob("*-cache")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert complaints() == b""
+    assert entry.stat().st_size > 100

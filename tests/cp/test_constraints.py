@@ -6,6 +6,10 @@ import pytest
 from checks.compare.constraints import optimality
 from checks.reference.limit import limit_term, plant
 from jaxfit import InputError, cp
+from jaxfit._tensor import as_tensor
+from jaxfit.cp._divergence._verdict import must_have_optimum
+from jaxfit.cp._search._data import prepare
+from jaxfit.cp._search._options import Options
 
 SHAPE = (6, 5, 4)
 DEGENERATE = plant(SHAPE, (2,), offset=0.05).x
@@ -100,3 +104,39 @@ def test_a_batch_of_models_supplies_every_start():
 def test_constraints_that_clash_are_refused(options, words):
     with pytest.raises(InputError, match=words):
         cp.fit(DEGENERATE, **{"rank": 2, **options})
+
+
+@pytest.mark.parametrize(
+    ("known", "nonnegative", "certain"),
+    [
+        ([[1, 1], [2, 2], [0, 0], [1, 1]], (0, 1, 2), True),
+        ([[1, 0], [2, -2], [0, 3], [1, 1]], (), True),
+        ([[1, 1], [2, 2], [0, 0], [1, 1]], (0,), False),
+        ([[1, -1], [2, -2], [0, 0], [1, -1]], (0, 1), False),
+    ],
+    ids=["no negative cosine", "independent", "parallel", "opposed"],
+)
+def test_a_fixed_factor_rules_out_divergence_only_if_no_terms_can_cancel(
+    known, nonnegative, certain
+):
+    problem = prepare(as_tensor(DEGENERATE)).problem(
+        Options(2, 1, nonnegative=nonnegative, fixed=(2,))
+    )
+    model = cp.Model([*positive_factors()[:2], np.array(known, float)])
+    assert must_have_optimum(problem, model) == certain
+
+
+def test_a_fixed_factor_is_not_fitted_to_its_missing_slice():
+    factors = positive_factors()
+    x = build(factors)
+    x[:, :, 1] = np.nan
+    assert np.allclose(cp.fit(x, 2, fixed={2: factors[2]}).reconstruct(), build(factors))
+
+
+def test_init_takes_whatever_as_terms_does():
+    pytest.importorskip("pyttb")
+    first = cp.fit(DEGENERATE, 2, bound=1.0)
+    shuffled = cp.to_xarray(first)[["factor_2", "weights", "factor_0", "factor_1"]]
+    for model in (cp.to_pyttb(first), cp.to_tensorly(first), shuffled):
+        assert cp.fit(DEGENERATE, 2, bound=1.0, init=model).error == pytest.approx(first.error)
+    assert np.allclose(cp.as_terms(shuffled).factors[0], first.factors[0])

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,20 +188,20 @@ def test_a_bad_argument_is_refused_by_name(name, value):
         cp.fit(T, **{"rank": 2, name: value})
 
 
-def test_a_fit_compiles_three_functions_and_a_second_fit_none():
-    shape, compiled = (4, 4, 3), []
-
-    def count(event, duration, **_):
-        compiled.extend([event] * event.endswith("backend_compile_duration"))
-
-    jax.monitoring.register_event_duration_secs_listener(count)
-    try:
-        assert cp.fit(plant(shape, (2,), 0.01).x, 2).verdict == "no_optimum"
-        assert len(compiled) == 3
-        cp.fit(plant(shape, (2,), -0.01, seed=1).x, 2, seed=5, ridge=1e-4)
-        assert len(compiled) == 3
-    finally:
-        jax.monitoring.unregister_event_duration_listener(count)
+def test_a_study_compiles_three_functions_for_its_first_fit_and_no_more(compilations):
+    x = plant((30, 4, 11), (2,), 0.01).x
+    first = cp.fit(x, 2)
+    assert first.verdict == "no_optimum"
+    assert 1 <= len(compilations) <= 3
+    compilations.clear()
+    cp.remedies(x, first)
+    cp.size_curve(x, first)
+    cp.fit(x, 2, nonnegative=True, seed=5, ridge=1e-4, starts=5)
+    cp.fit(x, 2, fixed={1: first.factors[1]})
+    cp.standard_errors(x[3:], cp.fit(x[3:], 2, orthogonal=0))
+    x[4] = np.nan
+    cp.fit(x, 3, init=cp.fit(x, 3))
+    assert compilations == []
 
 
 def test_importing_changes_no_setting_and_float32_is_refused_with_the_line_to_add():

@@ -6,6 +6,7 @@ import optax
 import pytest
 
 from jaxfit import InputError, cp
+from jaxfit.cp._solvers._newton._conjugate import solve_by_cg
 
 SHAPE = (4, 3, 3)
 RNG = np.random.default_rng(0)
@@ -115,3 +116,34 @@ def test_als_runs_in_float32():
 def test_bad_options_are_refused_when_they_are_given(build, words):
     with pytest.raises(InputError, match=words):
         build()
+
+
+def test_conjugate_gradients_do_not_prove_a_saddle_or_a_run_to_infinity():
+    x = np.zeros((2, 2, 2))
+    x[0, 0, 0], x[1, 1, 0] = 1, 0.5
+    halves = cp.Model([np.array([[1.0, 1], [0, 0]]) * 0.5 ** (1 / 3)] * 3)
+
+    def status(x, start, ridge=0.0):
+        return int(cp.solve(x, start, cp.Newton(dense_limit=0), ridge=ridge, max_steps=200).status)
+
+    assert status(ROTATION, PAIR, ridge=1e-3) == cp.Status.CONVERGED
+    assert cp.Status.CONVERGED not in (status(x, halves), status(ROTATION, PAIR))
+
+
+@pytest.mark.parametrize("least", [-1e-3, -1e-9, 0.0])
+def test_conjugate_gradients_fail_on_one_eigenvalue_that_is_not_positive(least):
+    spectrum, rhs = np.append(np.geomspace(1e-3, 1, 300), least), RNG.standard_normal(301)
+    assert not all(solve_by_cg(lambda v: spectrum * v, rhs, lambda v: v, 1e-7)[1:])
+    assert all(solve_by_cg(lambda v: (spectrum + 2e-3) * v, rhs, lambda v: v, 1e-7)[1:])
+
+
+def test_conjugate_gradients_do_not_trust_their_running_residual():
+    spectrum, rhs = np.linspace(1, 2, 50), RNG.standard_normal(50)
+    _, positive, solved = solve_by_cg(lambda v: np.float32(spectrum * v), rhs, lambda v: v, 1e-12)
+    assert not (positive and solved)
+
+
+def test_an_optimiser_that_is_not_a_tuple_gets_its_extra_arguments():
+    inner = optax.chain(optax.adam(0.05), optax.contrib.reduce_on_plateau())
+    found = cp.solve(X, START, cp.Optax(optax.MultiSteps(inner, 2)), max_steps=40)
+    assert found.value < cp.objective(START, X)

@@ -22,9 +22,6 @@ from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import draw_starts
 
-# Up to this many entries times terms, every rank is fitted as the highest, with spare terms.
-_CHEAPER_THAN_COMPILING = 1 << 22
-
 
 @dataclass(frozen=True)
 class RankChoice(Tabular):
@@ -80,15 +77,13 @@ def choose_rank(
     mode = _split_mode(split, data, ranks[-1])
     # Highest first: if `fit` refuses any of the ranks, it refuses that one.
     highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
-    room = highest.rank if data.x.size * highest.rank <= _CHEAPER_THAN_COMPILING else 0
-    spread = load(tensor, fit_options["mesh"]) if fit_options.get("mesh") is not None else data
+    spread = load(tensor, fit_options.get("mesh"), highest.options.noise, highest.options.loss)
     results = {}
     for rank in ranks[:-1]:
         options = replace(highest.options, rank=rank)
-        starts = draw_starts(spread, options, spare=max(0, room - rank))
-        results[rank] = fit_from(starts, spread, options, {}, progress)
+        results[rank] = fit_from(draw_starts(spread, options), spread, options, {}, progress)
     results[highest.rank] = highest
-    parts = draw_parts(tensor, data, mode, room, np.random.default_rng(highest.options.seed))
+    parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed))
     rows, misses = [], {}
     for rank, result in results.items():
         row, misses[rank] = _examine(tensor, result, parts, progress)
@@ -125,6 +120,8 @@ def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
     for name in ("rank", "fixed", "init"):
         if fit_options.get(name) is not None:
             raise InputError(f"{name} belongs to one rank, and this tries several. Leave it out.")
+    if fit_options.get("loss", "squares") != "squares":
+        raise InputError("cp.choose_rank compares ranks by least squares. Leave out loss.")
     if data.norm == 0:
         raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from jaxfit._errors import InputError, import_extra
 from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.cp._analysis._terms import as_terms
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import as_terms
 
 
 def to_tensorly(model: Any) -> Any:

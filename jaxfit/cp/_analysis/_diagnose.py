@@ -11,7 +11,7 @@ from jaxfit._tensor import Mode
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._problem._problem import level_counts
+from jaxfit.cp._problem._contract import slice_sums
 
 _LEVERAGE_RATIO = 3
 _LEAST_LEVERAGE = 0.2  # Keeps the peaks of a long spectrum from standing out.
@@ -87,7 +87,7 @@ def diagnose(x: Any, result: Result) -> Diagnosis:
     unlike the model. One with high leverage has shaped the model, and so may hide its residual.
     """
     fit, modes, outliers = fitted(x, result), [], []
-    squares = level_counts(fit.residual**2)
+    squares = slice_sums(fit.residual**2)
     for n, (mode, counts) in enumerate(zip(result.modes, fit.data.counts, strict=True)):
         seen = np.where(counts > 0, 1, np.nan)
         live = result.factors[n][:, result.sizes > 0] * (counts > 0)[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,16 +12,19 @@ from jax import Array
 
 from jaxfit._errors import InputError, finite_number
 from jaxfit.cp._analysis._sensitivity import (
+    MOST_LOADINGS,
     isolated_optimum,
-    stiffness,
+    moves,
     unit_terms,
     weight_units,
 )
-from jaxfit.cp._analysis._terms import Terms
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import Terms
+from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status, iterate
+from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._newton import Newton
 
 _STEPS = 200
@@ -35,21 +39,28 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     are NaN. Derivatives come from the optimality conditions, not from the solver's steps.
     """
     fit = isolated_optimum(x, result, "cp.differentiable")
-    problem, units = fit.problem, weight_units(fit)
+    units, observed = weight_units(fit), ~np.isnan(fit.tensor.values)
+    weights = None if observed.all() and result.options.noise is None else fit.weights * 1.0
+    # The constraints choose what is compiled, so they are held apart from the traced arrays.
+    kinds = tuple(fit.problem.constraints.codes.tolist())
+
+    def posed(x: Array, ridge: Array) -> Problem:
+        return replace(fit.problem, observations=Dense(x, weights), ridge=ridge)
+
     fixed = {n: result.factors[n] for n in result.options.fixed}
 
     @jax.custom_jvp
     def optimum(x: Array, ridge: Array) -> Model:
-        return _minimise(replace(problem, x=x, ridge=ridge), fit.model)
+        return _minimise(posed(x, ridge), kinds, fit.model)
 
     @optimum.defjvp
     def _(at: tuple[Array, Array], change: tuple[Array, Array]) -> tuple[Model, Model]:
         model = optimum(*at)
-        return model, _movement(replace(problem, x=at[0], ridge=at[1]), model, change)
+        return model, _movement(posed(*at), kinds, model, change)
 
     def refit(data: Any, ridge: Any = result.options.ridge) -> Terms:
         data, ridge = _checked(data, ridge, result.shape)
-        unit_data, growth = _normalised(data, problem.mask, np.float64(fit.data.norm))
+        unit_data, growth = _normalised(data, weights, np.float64(fit.data.norm))
         return _presented(optimum(unit_data, ridge), growth, units, fixed)
 
     return refit
@@ -67,27 +78,34 @@ def _checked(data: Any, ridge: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
 
 
 @jax.jit
-def _normalised(data: Array, mask: Array | None, norm: Array) -> tuple[Array, Array]:
+def _normalised(data: Array, weights: Array | None, norm: Array) -> tuple[Array, Array]:
     """The data over their norm, and that norm over the original `norm`."""
-    scaled = (data if mask is None else jnp.where(mask != 0, data, 0)).astype(norm.dtype) / norm
-    growth = jnp.sqrt(jnp.sum(scaled**2))
+    scaled = (data if weights is None else jnp.where(weights != 0, data, 0)).astype(
+        norm.dtype
+    ) / norm
+    growth = jnp.sqrt(jnp.sum(scaled**2 * (1 if weights is None else weights)))
     return scaled / growth, growth
 
 
-@jax.jit
-def _minimise(problem: Problem, start: Model) -> Model:
-    solution = iterate(problem, start, Newton(), None, _STEPS)
+@partial(jax.jit, static_argnums=1)
+def _minimise(problem: Problem, kinds: tuple[int, ...], start: Model) -> Model:
+    solver = Newton(dense_limit=MOST_LOADINGS)
+    solution = iterate(problem.specialised(kinds), start, solver, None, _STEPS)
     proved = (solution.status == Status.CONVERGED.value) & (problem.ridge >= 0)
     return jax.tree.map(lambda factor: jnp.where(proved, factor, jnp.nan), solution.model)
 
 
-@jax.jit
-def _movement(problem: Problem, model: Model, change: tuple[Array, Array]) -> Model:
+@partial(jax.jit, static_argnums=1)
+def _movement(
+    problem: Any, kinds: tuple[int, ...], model: Model, change: tuple[Array, Array]
+) -> Model:
     def gradient(x: Array, ridge: Array) -> Array:
-        return stack(jax.grad(replace(problem, x=x, ridge=ridge).value)(model))
+        moved = replace(problem, observations=replace(problem.observations, x=x), ridge=ridge)
+        return stack(jax.grad(moved.value)(model))
 
-    push = jax.jvp(gradient, (problem.x, problem.ridge), change)[1]
-    return unstack(stiffness(problem, model).move(push), model.shape)
+    push = jax.jvp(gradient, (problem.observations.x, problem.ridge), change)[1]
+    local = Factors(problem.specialised(kinds)).local(model, problem.value(model))
+    return unstack(moves(local, push[None])[0], model.shape)
 
 
 @jax.jit

@@ -9,10 +9,12 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._tensor import Tensor, as_tensor
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
-from jaxfit.cp._search._data import Data, prepare
+from jaxfit.cp._search._data import Data, prepare, relative_weights
+from jaxfit.cp._search._options import UNSAVED_LOSS
 
 _SAME_ERROR = 1e-6
 
@@ -31,6 +33,12 @@ class Fitted:
     def problem(self) -> Problem:
         return self.data.problem(self.result.options)
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Each entry's weight in the objective: 1 on average, and zero where it is missing."""
+        observed = ~np.isnan(self.tensor.values)
+        return relative_weights(self.tensor.shape, observed, self.result.options.noise)
+
 
 def fitted(x: Any, result: Result) -> Fitted:
     """Refuses data on which the result's model does not have the result's error."""
@@ -41,24 +49,44 @@ def fitted(x: Any, result: Result) -> Fitted:
             f"The data have shape {tensor.shape}, and the result was fitted to shape "
             f"{result.shape}. Give the data that were fitted; for new samples, use cp.score."
         )
-    data = prepare(tensor)
+    options = result.options
+    if options.loss == UNSAVED_LOSS:
+        raise InputError(
+            "This result was fitted under a function of your own, which a file cannot hold. Give "
+            "it again: result = cp.fit(x, result.rank, loss=your_function, init=result)."
+        )
+    data = prepare(tensor, options.noise, options.loss, bool(options.fixed))
     with np.errstate(over="ignore", invalid="ignore"):
-        residual = np.asarray(data.x) - result.reconstruct() / (data.norm or 1)
+        residual = (tensor.values - result.predict()) / (data.norm or 1)
         residual[np.isnan(tensor.values)] = 0
-        error = float(np.linalg.norm(residual))
+        fit = Fitted(tensor, data, result, balanced_model(result), residual)
+        error = _error(fit)
     if not math.isclose(error, result.error, abs_tol=_SAME_ERROR):
         raise InputError(
             f"These are not the data that were fitted: the model's error on them is {error:.6g}, "
             f"not {result.error:.6g}. Give the data as cp.fit had them, after any preprocessing."
         )
-    return Fitted(tensor, data, result, balanced_model(result), residual)
+    return fit
+
+
+def require_squares(result: Result, call: str) -> None:
+    if result.options.loss != "squares":
+        raise InputError(f"{call} has a meaning only under least squares. Refit without loss.")
+
+
+def _error(fit: Fitted) -> float:
+    if fit.result.options.loss == "squares":  # This way compiles nothing.
+        return math.sqrt(np.sum(fit.weights * fit.residual**2))
+    terms = as_terms(fit.result)
+    model = Model([terms.factors[0] * terms.weights / (fit.data.norm or 1), *terms.factors[1:]])
+    return math.sqrt(max(fit.problem.unpenalised().value(model), 0))
 
 
 def check_result(result: Any) -> None:
     if not isinstance(result, Result):
         raise InputError(
             f"This needs a result of cp.fit, not a {type(result).__name__}. To get one for a model "
-            "from elsewhere, refit it: cp.fit(x, rank, init=cp.as_terms(model))."
+            "from elsewhere, refit it: cp.fit(x, rank, init=model)."
         )
 
 

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jaxfit._table import Table
 from jaxfit.cp._analysis._tabular import Tabular, cell
-from jaxfit.cp._analysis._terms import column_lengths
+from jaxfit.cp._divergence import _finding
+from jaxfit.cp._divergence._finding import Block
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._summary import listed
+from jaxfit.cp._present._terms import column_lengths
 
 _NEGLIGIBLE = 1e-12  # share of a block; an entry of the core that only rounding keeps from zero
 _MOST_SHOWN = 8  # parts of one block
@@ -59,12 +60,12 @@ class LimitParts(Tabular):
         return Table(header, rows, notes)
 
 
-def blocks_of(result: Result) -> tuple[Any, ...]:
+def blocks_of(result: Result) -> tuple[Block, ...]:
     """Empty with no limit, with no terms that cancel, or in a result saved by jaxfit 0.1.0."""
-    return tuple(getattr(result.limit, "blocks", ()))
+    return () if result.limit is None else _finding.blocks_of(result.limit)
 
 
-def vector_names(block: Any) -> list[str]:
+def vector_names(block: Block) -> list[str]:
     """The names of the columns of the block's widest basis."""
     contrasts = max(block.core.shape) - 1
     numbered = [f"contrast {k + 1}" for k in range(contrasts)]

@@ -1,7 +1,7 @@
 """The ways out of a fit that has no optimum, each priced by a real fit."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._fit import fit
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._summary import RETURNED_SIZE
+from jaxfit.cp._search._bounded import RETURNED_SIZE
 
 _BOUNDS = (RETURNED_SIZE, 1.0)
 _MOST_NEGATIVE = 0.05  # Of the sum of squares. Noise about zero gives a little; centring, half.
@@ -97,7 +97,7 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
 def _keywords(result: Result) -> dict[str, Any]:
     """The arguments that make `fit` search afresh under this result's options."""
     options = result.options
-    return asdict(options) | {
+    return vars(options) | {
         "starts": options.starts if options.starts > 1 else None,  # One is the default with `init`.
         "fixed": {n: result.factors[n] for n in options.fixed},
     }
@@ -120,7 +120,9 @@ def _nonnegativity(original: Fitted) -> Iterator[_Change]:
     """In every mode that is free to be so, if the data have little below zero."""
     options, count = original.result.options, len(original.result.modes)
     free = set(range(count)) - {options.orthogonal, *options.fixed}
-    negative = np.sum(np.minimum(np.asarray(original.data.x), 0) ** 2)
+    negative = np.nansum(
+        original.weights * np.minimum(original.tensor.values / (original.data.norm or 1), 0) ** 2
+    )
     if negative <= _MOST_NEGATIVE and not free <= set(options.nonnegative):
         modes = sorted({*free, *options.nonnegative})
         yield _Change("non-negative", "nonnegative", True if len(modes) == count else modes)

@@ -22,8 +22,8 @@ from jaxfit.cp._analysis._tabular import (
     sample_table,
     term_names,
 )
-from jaxfit.cp._analysis._terms import column_lengths
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import column_lengths
 from jaxfit.cp._problem._contract import khatri_rao
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."

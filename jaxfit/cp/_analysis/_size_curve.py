@@ -1,21 +1,19 @@
 """The error as a function of the largest term size allowed."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell
+from jaxfit.cp._divergence._finding import error_of
+from jaxfit.cp._divergence._verdict import polish
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._search._kernels import run_newton, with_bound
 from jaxfit.cp._search._progress import Progress
 
 _DIVERGING = (1.0, 1.5, 2.0, 3.0, 4.5, 6.5, 10.0, 14.0, 20.0, 30.0)
@@ -64,7 +62,6 @@ def _continued(
     problem: Problem, model: Model, bounds: Iterable[float], progress: Progress
 ) -> Iterator[float]:
     """The error at each bound in turn. Each fit starts where the last one ended."""
-    unpenalised = replace(problem, ridge=np.float64(0))
     for bound in progress.track(list(bounds), "bounded fits"):
-        model = run_newton(with_bound(problem, bound), model, _STEPS).model
-        yield math.sqrt(run_newton(with_bound(unpenalised, bound), model, 0).value)
+        model = polish(problem.bounded(bound), model, _STEPS).model
+        yield error_of(float(problem.unpenalised().value(model)))

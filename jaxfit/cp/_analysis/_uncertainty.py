@@ -2,30 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Float
 
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import Fitted
-from jaxfit.cp._analysis._sensitivity import (
-    by_rows,
-    dense,
-    isolated_optimum,
-    stiffness,
-    unit_terms,
-    weight_units,
-)
+from jaxfit.cp._analysis._sensitivity import isolated_optimum, moves, weight_units
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._hessian import Contracted
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._squares._expansion import expand
+from jaxfit.cp._solvers._newton._factorise import Steps
+from jaxfit.cp._solvers._newton._factors import Factors
 
 
 @dataclass(frozen=True)
@@ -55,17 +48,18 @@ class StandardErrors(Tabular):
             (str(r), *(cell(value, ".3g") for value in row))
             for r, row in enumerate(np.transpose(columns))
         ]
-        return Table(("term", "weight", *self.modes), rows, self.notes)
+        return Table(("term", "weight's error", *self.modes), rows, self.notes)
 
 
 def standard_errors(x: Any, result: Result) -> StandardErrors:
     """How far the weights and loadings would vary if the data were measured again.
 
-    They assume independent noise of one variance, estimated from the residuals, and small enough
-    for the fit to respond to it linearly. They leave out the bias of a ridge or a constraint.
+    They assume independent noise, of one variance or in the proportions of the fit's `noise`. Its
+    size is estimated from the residuals, and must be small enough for the fit to respond to it
+    linearly. They leave out the bias of a ridge or a constraint.
     """
     fit = isolated_optimum(x, result, "cp.standard_errors")
-    variances, used = jax.device_get(_unit_variances(fit.problem, fit.model))
+    variances, used = _unit_variances(fit.problem, fit.model)
     spare = fit.data.counts[0].sum() - used
     if not spare > 0.5:
         raise InputError(
@@ -86,42 +80,49 @@ def standard_errors(x: Any, result: Result) -> StandardErrors:
     )
 
 
-@jax.jit
-def _unit_variances(problem: Problem, model: Model) -> tuple[Array, Array]:
+def _unit_variances(problem: Problem, model: Model) -> tuple[np.ndarray, float]:
     """For noise of variance 1: the variances of the sizes (row 0) and the stacked unit columns.
 
     Also the degrees of freedom that the fit uses. Noise along the data only rescales the weights,
-    because the fit is to x / ‖x‖. The rest of it pushes the gradient, by −2 Jᵀ noise.
+    because the fit is to x / ‖x‖. The rest of it pushes the gradient, by −2 Jᵀ W noise.
     """
-    point = stack(model)
+    point, local = stack(model), Factors(problem).local(model, problem.value(model))
+    assert isinstance(local.hessian, Contracted)  # As it is for any model within MOST_LOADINGS.
+    each_entry = np.eye(point.size).reshape(-1, *point.shape)
+    moved = moves(local, each_entry)
+    response = _output_changes(model, moved).reshape(point.size, -1)
+    gauss_newton = local.hessian.gauss_newton()
+    twice_normal = np.stack([gauss_newton.product(step).ravel() for step in each_entry])
+    # The model is linear in each factor, so J point is the model times the number of modes.
+    data_gradient = local.gradient - 2 * problem.ridge * point
+    along_data = twice_normal @ point.ravel() / len(model.shape) - data_gradient.ravel()
+    pushes = 2 * twice_normal - np.outer(along_data, along_data)
+    variances = np.sum(response * (pushes @ response), axis=0).reshape(-1, model.rank)
+    variances[0] += model.sizes**2
+    return variances, 1 - float(np.vdot(moved, pushes)) / 2
 
-    def outputs(point: Array) -> Array:
-        sizes, factors = unit_terms(unstack(point, model.shape))
-        return jnp.concatenate([sizes[None], *factors])
 
-    def overlap(point: Array) -> Array:
-        return jnp.vdot(problem.x, unstack(point, model.shape).reconstruct())
-
-    moves = dense(stiffness(problem, model).move, point.shape)
-    response = by_rows(jax.linearize(outputs, point)[1], moves, point.shape)
-    along_data = jax.grad(overlap)(point).ravel()
-    pushes = 4 * (_gauss_newton(problem, model) - jnp.outer(along_data, along_data))
-    variances = jnp.sum(response * (pushes @ response), axis=0).reshape(-1, model.rank)
-    return variances.at[0].add(model.sizes**2), 1 - jnp.vdot(moves, pushes) / 2
-
-
-def _gauss_newton(problem: Problem, model: Model) -> Array:
-    """JᵀJ over the observed entries: half the Hessian for data that the model fits exactly."""
-    exact = model.reconstruct() if problem.mask is None else model.reconstruct() * problem.mask
-    hessian = expand(replace(problem, x=exact, ridge=jnp.zeros(())), model).hessian
-    return dense(lambda step: stack(hessian(unstack(step, model.shape))), stack(model).shape) / 2
+def _output_changes(model: Model, steps: Steps) -> Float[np.ndarray, "batch 1+rows rank"]:
+    """What each step does to the sizes (row 0) and to the stacked unit columns."""
+    sizes, columns = 0, []
+    for factor, step in zip(model.factors, unstack(steps, model.shape).factors, strict=True):
+        squared = np.sum(factor**2, axis=0)
+        growth = np.sum(factor * step, axis=1, keepdims=True) / squared
+        sizes += model.sizes * growth
+        columns.append((step - factor * growth) / np.sqrt(squared))
+    return np.concatenate([sizes, *columns], axis=1)
 
 
 def _notes(fit: Fitted, noise: float) -> Iterator[str]:
     options, factors = fit.result.options, fit.result.factors
     yield "Standard errors of each weight, and the largest among each mode's loadings."
+    spread = (
+        "of equal size in every entry,"
+        if options.noise is None
+        else "in the proportions given, typically"
+    )
     yield (
-        f"They assume independent noise of equal size in every entry, estimated at {noise:.3g}. "
+        f"They assume independent noise {spread} estimated at {noise:.3g}. "
         "They are unreliable if the residuals have structure."
     )
     if any((factors[n] == 0).any() for n in options.nonnegative):

@@ -6,11 +6,11 @@ import numpy as np
 
 from jaxfit._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
-from jaxfit.cp._divergence._verdict import approach
-from jaxfit.cp._present._result import Options
+from jaxfit.cp._divergence._verdict import polish_until_cancelled
 from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._search._data import Data, prepare
+from jaxfit.cp._search._data import Data, prepare, relative_weights
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import draw_starts, pick, screen
 
@@ -20,23 +20,20 @@ _MOST_STARTS = 8
 
 @dataclass(frozen=True)
 class Parts:
-    """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`.
-
-    A rank below `room` is given spare terms to fill it.
-    """
+    """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`."""
 
     x: Tensor
     held_out: np.ndarray
     halves: tuple[np.ndarray, np.ndarray]
     split: int
-    room: int
 
     def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
         """Squared errors on held-out entries of a fit to the rest, over their sum of squares."""
         first, *others = self._fit(~self.held_out, options, progress).factors
         model = (first @ khatri_rao([factor.T for factor in others])).reshape(self.x.shape)
         hidden = self.x.values[self.held_out]
-        return (model[self.held_out] - hidden) ** 2 / (np.sum(hidden**2) or 1)
+        weights = relative_weights(self.x.shape, self.held_out, options.noise)[self.held_out]
+        return weights * (model[self.held_out] - hidden) ** 2 / (weights @ hidden**2 or 1)
 
     def split_half(self, options: Options, progress: Progress) -> float:
         """The least congruence between partner terms of the halves."""
@@ -50,21 +47,19 @@ class Parts:
 
     def _fit(self, kept: np.ndarray, options: Options, progress: Progress) -> Model:
         """From random starts, since the full fit has seen the other entries. With no verdict."""
-        data = prepare(replace(self.x, values=np.where(kept, self.x.values, np.nan)))
+        data = prepare(replace(self.x, values=np.where(kept, self.x.values, np.nan)), options.noise)
         if data.norm == 0:
             return Model(np.zeros((levels, options.rank)) for levels in data.shape)
         options = replace(options, starts=min(options.starts, _MOST_STARTS))
         problem = data.problem(options)
-        starts = draw_starts(data, options, spare=max(0, self.room - options.rank))
+        starts = draw_starts(data, options)
         starts, values, _ = screen(problem, starts, progress)
-        best = approach(problem, pick(starts, int(np.argmin(values)))).model
-        first, *others = (factor[:, : options.rank] for factor in best.factors)
+        best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values)))).model
+        first, *others = best.factors
         return Model([first * data.norm, *others])
 
 
-def draw_parts(
-    tensor: Tensor, data: Data, split: int, room: int, rng: np.random.Generator
-) -> Parts:
+def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator) -> Parts:
     """Random parts, to be used for every rank so that the ranks can be compared entry by entry."""
     observed = ~np.isnan(tensor.values)
     held_out = np.zeros(tensor.shape, bool)
@@ -72,6 +67,4 @@ def draw_parts(
     held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
     levels = rng.permutation(np.flatnonzero(data.counts[split]))
     first = np.isin(np.indices(tensor.shape, sparse=True)[split], levels[::2])
-    return Parts(
-        Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split, room
-    )
+    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split)

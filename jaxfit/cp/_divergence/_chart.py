@@ -13,44 +13,58 @@ A point is a `Model` whose factors hold the coefficients, with one more row for 
 """
 
 from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.linalg import block_diag
+from jaxtyping import Bool, Float
 
+from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar, Stacked, namespace
+from jaxfit.cp._problem._blocks import stack_blocks
+from jaxfit.cp._problem._hessian import Coupling, Expansion, Hessian
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._solvers._newton._landscape import Local, positive_diagonal, stack_blocks
-from jaxfit.cp._solvers._newton._region import Region, rows_of
-from jaxfit.cp._squares._coarse import compress
-from jaxfit.cp._squares._expansion import expand
+from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._newton._landscape import Local, block_diagonal, positive_diagonal
+from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
+from jaxfit.cp._squares._compress import can_compress, compress
 
 
 class Layout(eqx.Module):
-    """Which terms form groups, as arrays, so that one compilation serves every grouping.
+    """Which terms form groups.
 
     Attributes:
-        powers: (terms, nodes). Evaluates each group's polynomials at its nodes.
-        weights: (degrees, terms, nodes). Turns divided differences of 1, t, t², … into weights.
-        heads: (terms,). True for each group's constant coefficient; the others follow it.
-        anchors: (2, rows, terms). Unit vectors, mode by mode, across the symmetries.
-        magnitudes: (terms,). The norm of the group's leading rank-one term.
-        free_roots: (terms,). Which roots may move.
+        powers: Evaluates each group's polynomials at its nodes.
+        weights: Turns a group's divided differences of 1, t, t², … into its nodes' weights.
+        heads: True for each group's constant coefficient; the others follow it.
+        anchors: Unit vectors, each within one mode, across the symmetries.
+        magnitudes: The norm of the group's leading rank-one term.
+        free_roots: Which roots may move.
     """
 
-    powers: np.ndarray
-    weights: np.ndarray
-    heads: np.ndarray
-    anchors: np.ndarray
-    magnitudes: np.ndarray
-    free_roots: np.ndarray
+    powers: Float[np.ndarray, "rank nodes"]
+    weights: Float[np.ndarray, "degrees rank nodes"]
+    heads: Bool[np.ndarray, " rank"]
+    anchors: Float[np.ndarray, "modes rows rank"]
+    magnitudes: Float[np.ndarray, " rank"]
+    free_roots: Bool[np.ndarray, " rank"]
+
+    def differences(self, roots: Float[Array, " rank"]) -> Float[Array, "degrees rank"]:
+        """Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""
+        xp = namespace(roots)
+        bidiagonal = xp.diag(roots) + np.diag(1.0 * ~self.heads[1:], -1)
+        differences = [xp.asarray(1.0 * self.heads)]
+        for _ in range(len(self.weights) - 1):
+            differences.append(bidiagonal @ differences[-1])
+        return xp.stack(differences)
+
+    def node_weights(self, roots: Float[Array, " rank"]) -> Float[Array, " nodes"]:
+        return namespace(roots).tensordot(self.differences(roots), self.weights, 2)
 
 
-class Chart(eqx.Module):
-    """The objective as a function of coefficients and roots."""
+class Chart(NamedTuple):
+    """The objective as a landscape over coefficients and roots."""
 
     problem: Problem
     layout: Layout
@@ -59,78 +73,146 @@ class Chart(eqx.Module):
         """The CP model that a point stands for."""
         *coefficients, roots = point.factors
         first, *others = (factor @ self.layout.powers for factor in coefficients)
-        return Model([first * self._node_weights(roots[0])[None], *others])
+        return Model([first * self.layout.node_weights(roots[0])[None], *others])
 
-    def value(self, model: Model) -> Array:
+    def value(self, model: Model) -> Scalar:
         return self.problem.value(self.lift(model))
 
     def retract(self, model: Model) -> Model:
+        heads, modes = self.layout.heads[None], self.problem.constraints.nonnegative
         return Model(
-            jnp.where(self.layout.heads[None], jnp.maximum(factor, 0), factor)
-            if n in self.problem.constraints.nonnegative
-            else factor
+            np.where(heads, np.maximum(factor, 0), factor) if n in modes else factor
             for n, factor in enumerate(model.factors)
         )
 
     def correct(self, model: Model) -> Model:
         return self.retract(model)
 
-    def local(self, model: Model, value: Array) -> Local:
-        shape, point, lifted = model.shape, stack(model), self.lift(model)
-        expansion = expand(self.problem, lifted)
+    def local(self, model: Model, value: Scalar) -> Local:
+        layout, shape, point, lifted = self.layout, model.shape, stack(model), self.lift(model)
+        hessian = _PulledBack(layout, model, expand(self.problem, lifted))
+        # A root's own curvature can be zero or negative, so it is scaled by its group instead.
+        blocks = stack_blocks([*hessian.blocks[:-1], np.diag(layout.magnitudes**2)[None]], shape)
+        scale = positive_diagonal(blocks, self.problem.loss)
+        stiffness = np.sum(layout.anchors**2 * scale, axis=1, keepdims=True)
+        compressible = can_compress(self.problem, model.rank)
+        return Local(
+            gradient=hessian.gradient,
+            hessian=hessian,
+            symmetries=by_column(layout.anchors * np.sqrt(stiffness)),
+            blocks=blocks,
+            scale=scale,
+            unit=np.sum(scale * point**2, axis=0) + np.mean(scale, axis=0),
+            rounding=self.problem.rounding(lifted, value),
+            region=self._region(model),
+            longest=int(np.argmax(shape)),
+            compressed=partial(self._compressed, model, value) if compressible else None,
+        )
 
-        def pull_back(point: Array, cotangent: Model) -> tuple[Array, Model]:
-            image, transpose = jax.vjp(lambda rows: self.lift(unstack(rows, shape)), point)
-            return transpose(cotangent)[0], image
-
-        # The chain rule, twice: the lift's own curvature, and the objective's Hessian through it.
-        (gradient, _), linear = jax.linearize(lambda p: pull_back(p, expansion.gradient), point)
-        blocks = self._blocks(expansion.blocks, model)
-        scale = positive_diagonal(blocks)
-        member = np.hstack([rows_of([n], shape) for n in range(len(shape) - 1)]).astype(float)
-        anchors = self.layout.anchors
-        stiffness = jnp.einsum("in,air->anr", member, anchors**2 * scale[None])
-
-        def hessian(step: Array) -> Array:
-            bend, move = linear(step)
-            drift = stiffness * jnp.einsum("in,air->anr", member, anchors * step[None])
-            held = jnp.sum(anchors * jnp.einsum("in,anr->air", member, drift), axis=0)
-            return bend + pull_back(point, expansion.hessian(move))[0] + held
-
-        unit = jnp.sum(scale * point**2, axis=0) + jnp.mean(scale, axis=0)
-        rounding = self.problem.rounding(lifted, value)
-        region, coarse = self._region(model), self._coarse(model, value)
-        return Local(gradient, hessian, blocks, scale, unit, rounding, region, coarse)
-
-    def _coarse(self, point: Model, value: Array) -> tuple[Array, Local] | None:
+    def _compressed(self, point: Model, value: Scalar) -> tuple[Array, Local]:
         *coefficients, roots = point.factors
-        if (small := compress(self.problem, coefficients)) is None:
-            return None
-        basis = block_diag(*small.bases, jnp.ones((1, 1)))
-        layout = replace(self.layout, anchors=jnp.einsum("ik,air->akr", basis, self.layout.anchors))
+        small = compress(self.problem, coefficients)
+        basis = block_diagonal([*small.bases, np.ones((1, 1))])
+        layout = replace(self.layout, anchors=basis.T @ self.layout.anchors)
         return basis, Chart(small.problem, layout).local(Model([*small.factors, roots]), value)
-
-    def _node_weights(self, roots: Array) -> Array:
-        """Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""
-        heads = self.layout.heads
-        differences = [jnp.asarray(heads, roots.dtype)]
-        for _ in range(len(self.layout.weights) - 1):
-            last = differences[-1]
-            differences.append(roots * last + jnp.where(heads, 0, jnp.pad(last[:-1], (1, 0))))
-        return jnp.einsum("dr,drl->l", jnp.stack(differences), self.layout.weights)
-
-    def _blocks(self, lifted_blocks: list[Array], point: Model) -> Array:
-        powers = self.layout.powers
-        weighted = powers * self._node_weights(point.factors[-1][0])[None]
-        maps = [weighted, *[powers] * (len(lifted_blocks) - 1)]
-        blocks = [
-            jnp.einsum("rl,ilm,sm->irs", m, b, m) for m, b in zip(maps, lifted_blocks, strict=True)
-        ]
-        return stack_blocks([*blocks, jnp.diag(self.layout.magnitudes**2)[None]], point.shape)
 
     def _region(self, point: Model) -> Region:
         layout, modes = self.layout, self.problem.constraints.nonnegative
         coefficients = self.problem.present & (layout.magnitudes > 0)[None]
-        movable = jnp.concatenate([coefficients, layout.free_roots[None]])
+        movable = np.concatenate([coefficients, layout.free_roots[None]])
         nonnegative = rows_of(modes, point.shape) & layout.heads[None] if modes else None
         return Region(stack(point), movable, nonnegative)
+
+
+class _PulledBack(Hessian):
+    """The chain rule, twice: the objective's Hessian through the lift, and the lift's own bend.
+
+    The lift is linear in each mode's coefficients, by that mode's matrix in `maps`. The roots act
+    only on the nodes' weights, which the first mode carries.
+    """
+
+    def __init__(self, layout: Layout, point: Model, lifted: Expansion) -> None:
+        roots, powers = point.factors[-1][0], layout.powers
+        self.shape, self.lifted, self.explicit = (
+            point.shape,
+            lifted.hessian,
+            lifted.hessian.explicit,
+        )
+        self.maps = [powers * layout.node_weights(roots), *[powers] * (len(self.shape) - 2)]
+        self.powers, self.unweighted = powers, point.factors[0] @ powers
+        self.first_slope = lifted.gradient.factors[0]
+        weight_slopes = np.sum(self.unweighted * self.first_slope, axis=0)
+        self.jacobian, self.root_bend = _weight_derivatives(layout, roots, weight_slopes)
+        self.gradient = self._pulled_back(lifted.gradient)
+
+    @cached_property
+    def blocks(self) -> list[Blocks]:  # type: ignore
+        blocks, first = self.lifted.blocks, self.unweighted
+        weights = np.sum(first[:, :, None] * blocks[0] * first[:, None], axis=0)
+        of_roots = self.jacobian @ weights @ self.jacobian.T + self.root_bend
+        return [*(m @ b @ m.T for m, b in zip(self.maps, blocks, strict=True)), of_roots[None]]
+
+    def product(self, step: Stacked) -> Stacked:
+        *moves, (shift,) = unstack(step, self.shape).factors
+        reweighting = shift @ self.jacobian
+        lifted = [move @ m for move, m in zip(moves, self.maps, strict=True)]
+        lifted[0] += self.unweighted * reweighting
+        image = self.lifted.product(np.concatenate(lifted))
+        image = self._pulled_back(unstack(image, self.lifted.shape))
+        image[: self.shape[0]] += (self.first_slope * reweighting) @ self.powers.T
+        image[-1] += self.jacobian @ np.sum(self.first_slope * (moves[0] @ self.powers), axis=0)
+        image[-1] += self.root_bend @ shift
+        return image
+
+    def coupling(self, n: int, m: int) -> Coupling:
+        if m == len(self.maps):
+            return (self._with_weights(n) @ self.jacobian.T)[..., None]
+        lifted = self._lifted_coupling(n, m)
+        levels, nodes, *_ = lifted.shape
+        half = self.maps[n] @ lifted.reshape(levels, nodes, -1)
+        return self.maps[m] @ half.reshape(levels, -1, *lifted.shape[2:])
+
+    def _with_weights(self, n: int) -> Float[Array, "levels rank nodes"]:
+        """The second derivatives between mode n's coefficients and the nodes' weights."""
+        if n == 0:
+            curved = self.maps[0] @ (self.lifted.blocks[0] * self.unweighted[:, None])
+            return curved + self.powers * self.first_slope[:, None]
+        if (0, n) in self._couplings:
+            return self.maps[n] @ np.einsum("jsri,js->irs", self._couplings[0, n], self.unweighted)
+        return self.maps[n] @ np.einsum(
+            "irsj,js->irs", self._lifted_coupling(n, 0), self.unweighted
+        )
+
+    def _lifted_coupling(self, n: int, m: int) -> Coupling:
+        """Those with the first mode serve again for the roots."""
+        if (n, m) not in self._couplings:
+            self._couplings[n, m] = self.lifted.coupling(n, m)
+        return self._couplings[n, m]
+
+    @cached_property
+    def _couplings(self) -> dict[tuple[int, int], Coupling]:
+        return {}
+
+    def _pulled_back(self, lifted: Model) -> Stacked:
+        of_roots: Factor = self.jacobian @ np.sum(self.unweighted * lifted.factors[0], axis=0)
+        parts = (part @ m.T for part, m in zip(lifted.factors, self.maps, strict=True))
+        return np.concatenate([*parts, of_roots[None]])
+
+
+def _weight_derivatives(
+    layout: Layout, roots: Float[Array, " rank"], slopes: Float[Array, " nodes"]
+) -> tuple[Float[Array, "rank nodes"], Float[Array, "rank rank"]]:
+    """The Jacobian of the nodes' weights in the roots, and the Hessian of `slopes` · weights.
+
+    The derivative of a divided difference in a root is the one with that root repeated. Over the
+    powers of t, repeating a root ρ multiplies their generating series by z / (1 − ρz).
+    """
+    group, degrees = np.cumsum(layout.heads), np.arange(len(layout.weights))
+    last = np.searchsorted(group, group, side="right") - 1
+    lag = np.subtract.outer(degrees, degrees) - 1
+    repeat = np.where(lag >= 0, roots[:, None, None] ** np.maximum(lag, 0), 0)
+    repeated = np.einsum("qde,eq->qd", repeat, layout.differences(roots)[:, last])
+    weights = layout.weights[:, last]
+    twice = np.einsum("dp,pde->pe", weights @ slopes, repeat) @ repeated.T
+    together = np.equal.outer(group, group) * (1 + np.eye(len(roots)))
+    return np.einsum("qd,dql->ql", repeated, weights), twice * together

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
+from jaxtyping import Float
 from numpy.polynomial import chebyshev, polynomial
 
 from jaxfit.cp._divergence._chart import Layout
-from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._terms import unit_columns
 
 # For k terms no larger than 1, of magnitude 1: the roots that lie closest together.
@@ -30,8 +32,8 @@ class Curve:
     """
 
     terms: tuple[int, ...]
-    coefficients: tuple[np.ndarray, ...]
-    roots: np.ndarray
+    coefficients: tuple[Float[np.ndarray, "levels terms"], ...]
+    roots: Float[np.ndarray, " terms"]
     scale: float
     carrier: int
     dial: int
@@ -106,7 +108,7 @@ def moved_to(curves: Sequence[Curve], point: Model) -> list[Curve]:
     *factors, roots = map(np.asarray, point.factors)
     return [
         replace(curve, coefficients=tuple(f[:, span] for f in factors), roots=roots[0, span])
-        for curve, span in zip(curves, _spans([len(c.terms) for c in curves]), strict=True)
+        for curve, span in zip(curves, spans([len(c.terms) for c in curves]), strict=True)
     ]
 
 
@@ -118,18 +120,16 @@ def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -
     """
     counts = [len(curve.terms) for curve in curves]
     rank, modes = sum(counts), len(curves[0].coefficients)
-    # Round up the room for extra nodes, so that few groupings need a compilation of their own.
-    joins = min(rank - 1, 3 * 2 ** max(0, math.ceil(math.log2(max(rank - len(curves), 1) / 3))))
-    powers = np.zeros((rank, rank + (modes - 1) * joins))
-    weights = np.zeros((modes * min(joins, MOST_TERMS - 1) + 1, *powers.shape))
     node_counts = [modes * (k - 1) + 1 for k in counts]
+    powers = np.zeros((rank, sum(node_counts)))
+    weights = np.zeros((max(node_counts), *powers.shape))
     spreads = spreads or [0.0] * len(curves)
     for curve, own, nodes, spread in zip(
-        curves, _spans(counts), _spans(node_counts), spreads, strict=True
+        curves, spans(counts), spans(node_counts), spreads, strict=True
     ):
         k, n = len(curve.terms), nodes.stop - nodes.start
-        vandermonde = polynomial.polyvander(chebyshev.chebpts1(n), n - 1)
-        taylor = curve.scale * np.linalg.inv(vandermonde)
+        vandermonde, inverse = _interpolation(n)
+        taylor = curve.scale * inverse
         if spread:
             taylor[k - 1] += spread * taylor[k + 1]
         powers[own, nodes] = vandermonde[:, :k].T
@@ -142,6 +142,13 @@ def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -
         magnitudes=np.repeat([curve.magnitude for curve in curves], counts),
         free_roots=np.repeat([len(c.terms) > 1 and not c.at_limit for c in curves], counts),
     )
+
+
+@cache
+def _interpolation(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """From a polynomial's coefficients to its values at Chebyshev nodes, and back."""
+    vandermonde = polynomial.polyvander(chebyshev.chebpts1(count), count - 1)
+    return vandermonde, np.linalg.inv(vandermonde)
 
 
 def _curve(
@@ -166,23 +173,18 @@ def _curve(
     return Curve(terms, tuple(coefficients), roots, scale, carrier, dial)
 
 
-def _anchors(curve: Curve) -> np.ndarray:
+def _anchors(curve: Curve) -> Float[np.ndarray, "modes rows terms"]:
     """Directions in which the coefficients must not drift, which picks one of the equal curves."""
-    k = len(curve.terms)
-    blocks = [np.zeros((2, len(c), k)) for c in curve.coefficients]
-    for n, coefficients in enumerate(curve.coefficients):
+    k, lengths = len(curve.terms), [len(c) for c in curve.coefficients]
+    anchors = np.zeros((len(lengths), sum(lengths) + 1, k))
+    for n, (coefficients, rows) in enumerate(zip(curve.coefficients, spans(lengths), strict=True)):
         directions = np.linalg.qr(coefficients[:, :2]).Q
         if n != curve.carrier:  # Multiplying one mode by a polynomial, and dividing the carrier.
-            blocks[n][0] = directions[:, :1]
+            anchors[n, rows] = directions[:, :1]
         if n == curve.dial and k > 1:  # Changing the variable t. Held roots stop its shift already.
-            blocks[n][1, :, int(curve.at_limit) :] = directions[:, -1:]
-    return np.concatenate([*blocks, np.zeros((2, 1, k))], axis=1)
+            anchors[curve.carrier, rows, int(curve.at_limit) :] = directions[:, -1:]
+    return anchors
 
 
 def _slopes(roots: np.ndarray) -> np.ndarray:
     return np.prod(roots[:, None] - roots[None] + np.eye(len(roots)), axis=1)
-
-
-def _spans(counts: Sequence[int]) -> list[slice]:
-    ends = np.cumsum(counts).tolist()
-    return [slice(end - count, end) for count, end in zip(counts, ends, strict=True)]

@@ -2,18 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxfit.cp._divergence._chart import Chart
 from jaxfit.cp._divergence._curves import TIGHTEST_ROOTS, Curve, moved_to, to_layout, to_point
-from jaxfit.cp._present._result import Limit
+from jaxfit.cp._divergence._finding import Block, Limit
+from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._search._kernels import run_chart
 from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._tolerances import (
+    CLEAR_OF_EXACT,
+    EXACT,
+    EXACT_SPREAD,
+    MODERATE_LIMIT,
+    SLOPE_NOISE,
+    SLOPE_ROUNDING,
+    UNABSORBED,
+)
 
-EXACT = 3e-13  # A relative error this small is rounding.
 _STEPS = 60
 # For k non-negative terms no larger than 1, of magnitude 1: half the least range of the roots.
 _HALF_RANGE = {2: 0.5, 3: 1.0, 4: math.sqrt(3) / 4 ** (1 / 3)}
@@ -27,8 +39,15 @@ class Descent(NamedTuple):
     status: Status
 
 
+class _Law(NamedTuple):
+    """One group's. A constant that is lost in rounding is given as zero."""
+
+    exponent: float
+    constant: float
+
+
 def descend(problem: Problem, curves: Sequence[Curve], steps: int = _STEPS) -> Descent:
-    solution = run_chart(problem, to_layout(curves), to_point(curves), steps)
+    solution = minimise(Chart(problem, to_layout(curves)), to_point(curves), steps)
     status = Status(int(solution.status))
     return Descent(moved_to(curves, solution.model), float(solution.value), status)
 
@@ -37,50 +56,79 @@ def law_at(problem: Problem, limit: Descent) -> Limit | None:
     """The law, if this minimum of the limit model beats all the finite models near it."""
     groups = [n for n, curve in enumerate(limit.curves) if len(curve.terms) > 1]
     exact = limit.value <= EXACT**2
-    # A flat minimum is a family of equal limits, unless the limit model is diverging in its turn.
+    # A flat minimum is a family of equal limits, unless the limit model is diverging in its turn,
+    # or entries are running off under a loss that levels off.
     flat = limit.status == Status.FLAT and not exact and _is_moderate(limit.curves)
-    if limit.status != Status.CONVERGED and not flat:
+    if limit.status != Status.CONVERGED and not (flat and problem.loss.coercive):
         return None
-    laws = [(_exact_law if exact else _group_law)(problem, limit, n) for n in groups]
-    if any(constant <= 0 for _, constant in laws):
+    if exact:
+        laws = [_exact_law(problem, limit, n) for n in groups]
+    else:
+        lifted = _lifted(problem, limit.curves)
+        gradient = expand(problem, lifted).gradient
+        laws = [_group_law(problem, limit, n, lifted, gradient) for n in groups]
+    if not all(law.constant > 0 for law in laws):
         return None
-    exponent = min(p for p, _ in laws)
-    slowest = [constant for p, constant in laws if p == exponent]
+    exponent = min(law.exponent for law in laws)
+    slowest = [law.constant for law in laws if law.exponent == exponent]
     return Limit(
         distance=0.0 if exact else math.sqrt(limit.value),
         constant=math.hypot(*slowest) if exact else sum(slowest),
         exponent=int(exponent) if exponent.is_integer() else exponent,
         terms=tuple(r for n in groups for r in limit.curves[n].terms),
+        blocks=tuple(to_block(limit.curves[n]) for n in groups),
     )
 
 
-def _group_law(problem: Problem, limit: Descent, n: int) -> tuple[float, float]:
-    """The exponent and constant for curve n. A constant lost in rounding is given as zero."""
+def to_block(curve: Curve) -> Block:
+    """The limit of k terms is the curve's Taylor coefficient of order k − 1, in these bases."""
+    k, bases, coordinates = len(curve.terms), [], []
+    for coefficients in curve.coefficients:
+        basis, upper = np.linalg.qr(coefficients)
+        signs = np.sign(basis[np.argmax(np.abs(basis).round(9), axis=0), range(basis.shape[1])])
+        bases.append(basis * signs)
+        coordinates.append(signs[:, None] * upper)
+    core = sum(
+        reduce(np.multiply.outer, [c[:, j] for c, j in zip(coordinates, powers, strict=True)])
+        for powers in product(range(k), repeat=len(bases))
+        if sum(powers) == k - 1
+    )
+    return Block(curve.terms, tuple(bases), curve.scale * np.asarray(core))
+
+
+def _group_law(problem: Problem, limit: Descent, n: int, lifted: Model, gradient: Model) -> _Law:
+    """From the objective's `gradient` at the `lifted` limit model."""
     curve, distance = limit.curves[n], math.sqrt(limit.value)
     k = len(curve.terms)
-    noise = curve.magnitude * (1e-7 * distance + 1e-14)
-    if (push := _cost_of_signs(problem, limit, n)) > noise:
+    noise = curve.magnitude * (SLOPE_NOISE * distance + SLOPE_ROUNDING)
+    if (push := _cost_of_signs(problem, limit.curves, n, gradient)) > noise:
         reach = _HALF_RANGE[k] * curve.magnitude ** (1 / (k - 1))
-        return 1 / (k - 1), push * reach / (2 * distance)
-    # The objective is quadratic in the spread, so a central difference gives −2⟨E, K⟩ exactly.
-    spread = distance / curve.magnitude
-    wider, narrower = (_parted(problem, limit, n, s, steps=0) for s in (spread, -spread))
-    slope = (wider - narrower) / (2 * spread)
-    return 2 / (k - 1), slope * _unit_spread(curve) / (2 * distance) if slope > noise else 0.0
+        return _Law(1 / (k - 1), push * reach / (2 * distance))
+    # The spread enters the first factor linearly, so this is ⟨∇f, K⟩: −2⟨E, K⟩ under squares.
+    parted = _lifted(problem, limit.curves, _spread_of(n, 1.0, limit.curves))
+    slope = float(np.vdot(gradient.factors[0], parted.factors[0] - lifted.factors[0]))
+    return _Law(2 / (k - 1), slope * _unit_spread(curve) / (2 * distance) if slope > noise else 0)
 
 
-def _exact_law(problem: Problem, limit: Descent, n: int) -> tuple[float, float]:
+def _exact_law(problem: Problem, limit: Descent, n: int) -> _Law:
     """With no residual, the error is the part of K that the other parameters cannot absorb."""
-    curve, spread = limit.curves[n], 1e-5
-    slope = math.sqrt(_parted(problem, limit, n, spread, _STEPS)) / spread
-    resolved = slope > 1e-4 * curve.magnitude and slope * spread > 100 * EXACT
-    return 2 / (len(curve.terms) - 1), slope * _unit_spread(curve) if resolved else 0.0
+    curve = limit.curves[n]
+    layout = to_layout(limit.curves, _spread_of(n, EXACT_SPREAD, limit.curves))
+    parted = minimise(Chart(problem, layout), to_point(limit.curves), _STEPS)
+    error = math.sqrt(max(parted.value, 0))
+    slope = error / EXACT_SPREAD
+    resolved = slope > UNABSORBED * curve.magnitude and error > CLEAR_OF_EXACT * EXACT
+    return _Law(2 / (len(curve.terms) - 1), slope * _unit_spread(curve) if resolved else 0)
 
 
-def _parted(problem: Problem, limit: Descent, n: int, spread: float, steps: int) -> float:
-    spreads = [spread * (m == n) for m in range(len(limit.curves))]
-    layout = to_layout(limit.curves, spreads)
-    return float(run_chart(problem, layout, to_point(limit.curves), steps).value)
+def _lifted(
+    problem: Problem, curves: Sequence[Curve], spreads: Sequence[float] | None = None
+) -> Model:
+    return Chart(problem, to_layout(curves, spreads)).lift(to_point(curves))
+
+
+def _spread_of(n: int, spread: float, curves: Sequence[Curve]) -> list[float]:
+    return [spread * (m == n) for m in range(len(curves))]
 
 
 def _unit_spread(curve: Curve) -> float:
@@ -89,29 +137,23 @@ def _unit_spread(curve: Curve) -> float:
     return float(np.sum(TIGHTEST_ROOTS[k] ** 2)) / 2 * curve.magnitude ** (2 / (k - 1))
 
 
-def _cost_of_signs(problem: Problem, limit: Descent, n: int) -> float:
+def _cost_of_signs(problem: Problem, curves: Sequence[Curve], n: int, gradient: Model) -> float:
     """The slope of the objective as parting roots lift the entries that are held at zero.
 
     Where p is zero and v is not, p ± εv stays non-negative only if p rises by ε|v|.
     """
-    curve, step = limit.curves[n], 1e-6
-    lifts = [
-        np.outer((c[:, 0] == 0) * np.abs(c[:, 1]), np.eye(c.shape[1])[0])
-        * (mode in problem.constraints.nonnegative)
-        for mode, c in enumerate(curve.coefficients)
-    ]
-    if not any(lift.any() for lift in lifts):
-        return 0.0
-
-    def rise(by: float) -> float:
-        moved = tuple(c + by * lift for c, lift in zip(curve.coefficients, lifts, strict=True))
-        curves = [replace(c, coefficients=moved) if c is curve else c for c in limit.curves]
-        return descend(problem, curves, steps=0).value - limit.value
-
-    return (4 * rise(step) - rise(2 * step)) / (2 * step)
+    layout = to_layout(curves)
+    constant = layout.powers[spans([len(curve.terms) for curve in curves])[n].start]
+    slope = 0.0
+    for mode in problem.constraints.nonnegative:
+        p, v = curves[n].coefficients[mode].T[:2]
+        nodes = constant * (layout.node_weights(np.zeros(len(layout.heads))) if mode == 0 else 1)
+        slope += float(((p == 0) * np.abs(v)) @ gradient.factors[mode] @ nodes)
+    return slope
 
 
 def _is_moderate(curves: Sequence[Curve]) -> bool:
     return all(
-        c.scale * math.prod(float(np.linalg.norm(m)) for m in c.coefficients) < 10 for c in curves
+        c.scale * math.prod(float(np.linalg.norm(m)) for m in c.coefficients) < MODERATE_LIMIT
+        for c in curves
     )

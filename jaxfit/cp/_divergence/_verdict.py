@@ -1,68 +1,56 @@
 """Follow one solution until there is evidence for a verdict, or no more to be had."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
-from jaxfit.cp._divergence._curves import MOST_TERMS, Curve, to_curves, to_model
-from jaxfit.cp._divergence._limit import EXACT, descend, law_at
-from jaxfit.cp._present._result import Limit, Verdict
+from jaxfit.cp._divergence._curves import MOST_TERMS, to_curves, to_model
+from jaxfit.cp._divergence._finding import Finding, Verdict, no_worse
+from jaxfit.cp._divergence._limit import descend, law_at
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, independence
-from jaxfit.cp._search._kernels import run_newton
-from jaxfit.cp._solvers._driver import Solution, Status
+from jaxfit.cp._problem._terms import cancelling_groups, congruence, independence
+from jaxfit.cp._solvers._driver import Solution, State, Status
+from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._tolerances import EXACT, LEAST_INDEPENDENCE, MODEST_SIZE, ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
 _THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
 # Groups can take long to gather, so the rounds go on while each gains this share of the objective.
 _GAIN, _MOST_CYCLES = 1e-7, 3
-_CANCELLED = 1e-3
-_MET = 1e-5  # Roots this close have met.
+_CANCELLED = -0.999  # Past this congruence, the chart is the quicker way on.
+_ALL_BUT_EXACT = 1e-10
 _STEPS = 40
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A solution and what is known of it. With a `limit`, `value` and `curves` are the limit's."""
-
-    model: Model
-    value: float
-    status: Status
-    verdict: Verdict = Verdict.UNDECIDED
-    limit: Limit | None = None
-    curves: Sequence[Curve] = ()
-    notices: tuple[str, ...] = ()
-
-    @property
-    def is_exact(self) -> bool:
-        return self.value <= EXACT**2
+def polish(problem: Problem, model: Model, steps: int = _STEPS) -> Finding:
+    """Newton on the factors."""
+    return judge(problem, minimise(Factors(problem), model, steps))
 
 
-def approach(problem: Problem, model: Model) -> Finding:
+def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
     """Newton on the factors, until it proves a minimum or terms have all but cancelled."""
-    cancelled = -1.0 if must_have_optimum(problem) else _CANCELLED
-    return judge(problem, run_newton(problem, model, _STEPS, cancelled))
+
+    def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
+        return congruence(after.model.factors, after.model.factors).min() < _CANCELLED
+
+    stop = None if must_have_optimum(problem, model) else cancelled
+    return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
 
 
-def pursue(problem: Problem, finding: Finding) -> Finding:
+def decide(problem: Problem, finding: Finding) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
-    tried = []
+    tried, charted = [], _can_chart(problem, finding.model)
     for count, threshold in enumerate(_THRESHOLDS * _MOST_CYCLES, start=1):
-        groups = (
-            cancelling_groups(finding.model, threshold, MOST_TERMS) if _can_chart(problem) else []
-        )
+        groups = cancelling_groups(finding.model, threshold, MOST_TERMS) if charted else []
         if finding.status in (Status.FLAT, Status.STALLED) and (not groups or groups in tried):
             continue
         tried.append(groups)
         examined = _examine(problem, finding, groups) if groups else finding
         if examined.verdict != Verdict.UNDECIDED:
             return examined
-        onward = judge(problem, run_newton(problem, examined.model, _STEPS))
+        onward = polish(problem, examined.model)
         gaining = onward.value < finding.value * (1 - _GAIN)
-        if _no_worse(onward.value, finding.value):
+        if no_worse(onward.value, finding.value):
             finding = onward
         if finding.verdict != Verdict.UNDECIDED or (count >= len(_THRESHOLDS) and not gaining):
             break
@@ -72,30 +60,37 @@ def pursue(problem: Problem, finding: Finding) -> Finding:
 def judge(problem: Problem, solution: Solution) -> Finding:
     """An optimum needs Newton's proof, or else terms of modest size and another reason."""
     model, value, status = solution.model, float(solution.value), Status(int(solution.status))
-    modest = np.max(model.sizes) < 100 and independence(model) > 1e-5
-    # An exact fit cannot be bettered. A flat minimum will do where divergence is impossible.
-    unbeatable = value <= EXACT**2 or (status == Status.FLAT and must_have_optimum(problem))
-    proved = status == Status.CONVERGED or (modest and unbeatable)
+    proved = status == Status.CONVERGED
+    if (
+        not proved
+        and np.max(model.sizes) < MODEST_SIZE
+        and independence(model) > LEAST_INDEPENDENCE
+    ):
+        # An exact fit cannot be bettered, unless the loss only tends to its least value.
+        exact = value <= EXACT**2 and problem.loss.coercive
+        proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
 
 
-def must_have_optimum(problem: Problem) -> bool:
+def must_have_optimum(problem: Problem, model: Model) -> bool:
     """Whether the penalty or the constraints rule out terms that grow for ever."""
-    constraints, modes = problem.constraints, problem.x.ndim
-    cannot_cancel = constraints.orthogonal is not None or len(constraints.nonnegative) == modes
-    linear = len(constraints.fixed) == modes - 1
-    held = problem.ridge > 0 or constraints.bound is not None
-    return bool(held or linear or (cannot_cancel and problem.mask is None))
-
-
-def _can_chart(problem: Problem) -> bool:
     constraints = problem.constraints
-    plain = constraints.orthogonal is None and not constraints.fixed
-    return plain and not must_have_optimum(problem) and bool(_signed_modes(problem))
+    if problem.ridge > 0 or constraints.bound is not None:
+        return True
+    if not problem.loss.coercive:
+        return False
+    linear = len(constraints.fixed) == len(model.shape) - 1
+    # A term that nothing cancels can still grow, where no entry is observed.
+    return linear or (problem.fully_observed and constraints.rules_out_cancelling(model))
+
+
+def _can_chart(problem: Problem, model: Model) -> bool:
+    charted = all(kind.charted for kind in problem.constraints.kinds)
+    return charted and not must_have_optimum(problem, model) and bool(_signed_modes(problem))
 
 
 def _signed_modes(problem: Problem) -> list[int]:
-    return [n for n in range(problem.x.ndim) if n not in problem.constraints.nonnegative]
+    return [n for n, kind in enumerate(problem.constraints.kinds) if kind.floor < 0]
 
 
 def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Finding:
@@ -106,9 +101,9 @@ def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Fin
         return finding
     curves = to_curves(finding.model, groups, _signed_modes(problem))
     limit = descend(problem, [curve.collapsed() for curve in curves])
-    if not _no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
+    if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
         return finding
-    model = to_model([curve.separated(_MET) for curve in limit.curves])
+    model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
     return Finding(model, limit.value, limit.status, Verdict.NO_OPTIMUM, law, limit.curves)
 
 
@@ -118,17 +113,12 @@ def _follow_roots(
     curves, value, status = descend(
         problem, to_curves(finding.model, groups, _signed_modes(problem)), _STEPS
     )
-    if not _no_worse(value, finding.value):
+    if not no_worse(value, finding.value):
         return finding, []
-    # Roots close in slowly on a limit that fits exactly, so without a proof allow a wider gap.
-    gap = _MET if status == Status.CONVERGED else 1e-2
+    gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
     met = [[c.terms[i] for i in run] for c in curves for run in c.clusters(gap) if len(run) > 1]
     model = to_model([curve.separated(gap) for curve in curves])
     proved = status == Status.CONVERGED and not met
-    if status == Status.OUT_OF_STEPS and value > 1e-10:
+    if status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT:
         met = []  # Something else is still moving, so these groups are not the whole story.
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED), met
-
-
-def _no_worse(value: float, than: float) -> bool:
-    return math.sqrt(value) <= math.sqrt(than) * (1 + 1e-10) + EXACT

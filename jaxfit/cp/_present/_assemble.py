@@ -1,16 +1,16 @@
 """Turning the solvers' model into the user's: ordered, signed, and in the data's units."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from jaxfit.cp._divergence._verdict import Finding
+from jaxfit.cp._divergence._finding import Finding, Verdict, restated
 from jaxfit.cp._present._explain import notices, reason, thin_slices
-from jaxfit.cp._present._result import Options, Result, Verdict
+from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._search import Search
 
 Fixed = Mapping[int, np.ndarray]
@@ -21,13 +21,11 @@ def assemble(
 ) -> Result:
     """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
     sizes = np.asarray(shown.model.sizes)
-    order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")[: options.rank]
-    model = Model(
-        np.asarray(f)[:n, order] for f, n in zip(shown.model.factors, data.shape, strict=True)
-    )
+    order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")
+    model = Model(factor[:, order] for factor in shown.model.factors)
     limit = shown.limit
     if limit is not None:
-        limit = replace(limit, terms=tuple(np.flatnonzero(np.isin(order, limit.terms)).tolist()))
+        limit = restated(limit, {int(r): place for place, r in enumerate(order)}, data.norm)
     weights, factors = _presented(model, options, fixed)
     return Result(
         verdict=found.best.verdict,

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxfit.cp._divergence._verdict import Finding
-from jaxfit.cp._present._result import Limit, Options, Verdict
+from jaxfit.cp._divergence._finding import Finding, Limit, Verdict
 from jaxfit.cp._present._summary import listed
+from jaxfit.cp._problem._losses import Squares
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import congruence, independence
 from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
 
 _NEGLIGIBLE = 1e-6
@@ -61,7 +62,7 @@ def thin_slices(data: Data, rank: int) -> Iterator[str]:
                 "The rest is fitted, and the loadings there are zero."
             )
         thin = [mode.label(int(i)) for i in np.flatnonzero((counts > 0) & (counts < rank))]
-        if thin and data.mask is not None:
+        if thin and data.has_gaps:
             yield (
                 f"Fewer entries than terms are observed in {listed('slice', thin)} of {mode.name}, "
                 "so the loadings there are not determined. Remove such slices, or add a ridge."
@@ -80,7 +81,7 @@ def _doubt(finding: Finding, model: Model, data: Data) -> str:
             f"{listed('Term', terms)} nearly cancel (the largest term has size {largest:.3g}), but "
             "neither a finite minimum nor a limit could be shown. Lower the rank, or set a bound."
         )
-    if data.mask is not None and largest > 5:
+    if data.has_gaps and largest > 5:
         return (
             f"A term has grown to size {largest:.3g}, mostly where the data are missing, and no "
             "minimum could be shown. Lower the rank, or set a bound or a ridge."
@@ -97,7 +98,7 @@ def _within_noise(model: Model, error: float, data: Data) -> list[int]:
     """Terms that add no more to the fit than the best rank-one fit to white noise would."""
     parameters = model.rank * sum(n - 1 for n in model.shape)
     spare = int(data.counts[0].sum()) - parameters
-    if spare < parameters or independence(model) < 1e-8:
+    if not isinstance(data.loss, Squares) or spare < parameters or independence(model) < 1e-8:
         return []
     own = model.sizes**2 / np.diag(np.linalg.inv(congruence(model.factors, model.factors)))
     noise = error**2 / spare * sum(math.sqrt(n - 1) for n in model.shape) ** 2

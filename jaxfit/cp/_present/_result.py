@@ -1,52 +1,16 @@
 """What `fit` returns."""
 
-import enum
 from dataclasses import dataclass, field
 from html import escape
 
 import numpy as np
 
 from jaxfit._tensor import Mode
+from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._contract import khatri_rao
-
-
-class Verdict(enum.StrEnum):
-    """Each compares equal to its text."""
-
-    OPTIMUM = "optimum"
-    NO_OPTIMUM = "no_optimum"
-    UNDECIDED = "undecided"
-
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-
-@dataclass(frozen=True)
-class Limit:
-    """The error at term size s is `distance` + `constant` / s ** `exponent`, as `terms` diverge."""
-
-    distance: float
-    constant: float
-    exponent: float
-    terms: tuple[int, ...]
-
-    def error_at(self, size: float | np.ndarray) -> float | np.ndarray:
-        return self.distance + self.constant / size**self.exponent
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of a fit, with modes as indices. `fixed` lists the modes that were given."""
-
-    rank: int
-    starts: int
-    seed: int = 0
-    ridge: float = 0.0
-    bound: float | None = None
-    nonnegative: tuple[int, ...] = ()
-    orthogonal: int | None = None
-    fixed: tuple[int, ...] = ()
+from jaxfit.cp._problem._losses import LOSSES
+from jaxfit.cp._search._options import Options
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +22,8 @@ class Result:
         weights: Each term's scale in the units of the data, falling. Zero for a dead term.
         factors: A (levels, rank) matrix for each mode, with unit columns. Fixed factors are as
             given, and then the terms keep their order.
-        error: ‖x − model‖ / ‖x‖ over the observed entries.
+        error: ‖x − model‖ / ‖x‖ over the observed entries, each divided by its `noise`. Under
+            another loss, the square root of the share of the null deviance that is left.
         sizes: Each term's norm divided by ‖x‖.
         limit: For `no_optimum`, the law that the error follows as the terms grow.
         reason: The evidence for the verdict, in words.
@@ -92,6 +57,11 @@ class Result:
         """The model as a full tensor, in the units of the data."""
         *leading, last = self.factors
         return (khatri_rao([f.T for f in leading]).T @ (last * self.weights).T).reshape(self.shape)
+
+    def predict(self) -> np.ndarray:
+        """The mean of each entry under the model, which is `reconstruct()` under most losses."""
+        named = LOSSES.get(self.options.loss) if isinstance(self.options.loss, str) else None
+        return self.reconstruct() if named is None else named().mean(self.reconstruct())
 
     def __str__(self) -> str:
         return "\n".join(summary(self))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jaxfit.cp._present._result import Limit, Result
+from jaxfit.cp._divergence._finding import Limit
+from jaxfit.cp._search._bounded import RETURNED_SIZE
 
-# With no optimum, the model returned is the best whose terms are no larger than this.
-RETURNED_SIZE = 3.0
+if TYPE_CHECKING:
+    from jaxfit.cp._present._result import Result
 
 _HEADLINES = {
     "optimum": "Verdict: optimum. The best solution found at rank {rank} is a true best fit.",
@@ -35,22 +35,24 @@ def listed(noun: str, items: Sequence[object], most: int = 8) -> str:
     return f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
 
 
-def _divergence(limit: "Limit") -> list[str]:
+def _divergence(limit: Limit) -> list[str]:
     power = {1: "s", 2: "s^2"}.get(limit.exponent, f"s^{limit.exponent:.3g}")  # type: ignore
     return [
         f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}. "
         f"The model returned is the best one whose terms are no larger than {RETURNED_SIZE:g} "
         "times the data.",
-        f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Try another "
-        "rank, or make a mode orthogonal or non-negative, or set a bound.",
+        f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Read their "
+        "sum, as a shared pattern and its contrasts. Or try another rank, or make a mode "
+        "orthogonal or non-negative, or set a bound.",
     ]
 
 
 def _fit_line(result: "Result") -> str:
     explained = 100 * (1 - result.error**2)
+    total = "sum of squares" if result.options.loss == "squares" else "deviance"
     sizes = ", ".join(f"{size:.3g}" for size in result.sizes)
     return (
-        f"Error {result.error:.8g} ({explained:.2f}% of the sum of squares explained). "
+        f"Error {result.error:.8g} ({explained:.2f}% of the {total} explained). "
         f"Term sizes relative to the data: {sizes}."
     )
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jaxtyping import Float, PRNGKeyArray
 
+from jaxfit.cp._arrays import Array, Factor, Stacked, namespace
 from jaxfit.cp._problem._contract import outer
 
 
@@ -19,13 +19,13 @@ class Model(eqx.Module):
     There are no separate weights. A term's scale lives in its columns.
     """
 
-    factors: tuple[Array, ...]
+    factors: tuple[Factor, ...]
 
-    def __init__(self, factors: Iterable[Any]) -> None:
+    def __init__(self, factors: Iterable[Factor]) -> None:
         self.factors = tuple(factors)
 
     @classmethod
-    def random(cls, key: Array, shape: Sequence[int], rank: int) -> "Model":
+    def random(cls, key: PRNGKeyArray, shape: Sequence[int], rank: int) -> "Model":
         """Gaussian factors whose columns have about unit length."""
         keys = jax.random.split(key, len(shape))
         return cls(
@@ -41,21 +41,26 @@ class Model(eqx.Module):
         return self.factors[0].shape[-1]
 
     @property
-    def sizes(self) -> Array:
+    def sizes(self) -> Float[Array, " rank"]:
         """The norm of each term."""
-        return math.prod((factor**2).sum(axis=-2) for factor in self.factors) ** 0.5  # type: ignore
+        return math.prod((factor**2).sum(axis=-2) for factor in self.factors) ** 0.5
 
-    def reconstruct(self) -> Array:
+    def reconstruct(self) -> Float[Array, "*levels"]:
         """The full tensor that the model stands for."""
         *leading, last = self.factors
         return jnp.tensordot(outer([factor.T for factor in leading]), last, axes=(0, 1))
 
 
-def stack(model: Model) -> Array:
+def stack(model: Model) -> Stacked:
     """All factors as one matrix, with a row for each level of each mode."""
-    return jnp.concatenate(model.factors)
+    return namespace(model.factors[0]).concatenate(model.factors, axis=-2)
 
 
-def unstack(rows: Array, shape: Sequence[int]) -> Model:
+def unstack(rows: Stacked, shape: Sequence[int]) -> Model:
     """The inverse of `stack`."""
-    return Model(jnp.split(rows, list(accumulate(shape[:-1]))))
+    return Model(rows[..., span, :] for span in spans(shape))
+
+
+def spans(lengths: Sequence[int]) -> list[slice]:
+    """Where each of several parts lies, when they are laid end to end."""
+    return [slice(end - n, end) for n, end in zip(lengths, accumulate(lengths), strict=True)]

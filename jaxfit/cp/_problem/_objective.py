@@ -1,29 +1,56 @@
 """The penalised CP objective. Every solver minimises this one function."""
 
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
+from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfit.cp._arrays import Array, Scalar
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._losses import as_loss
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._problem._weights import check_weights, unmasked
 
 
 def objective(
-    model: Model, x: ArrayLike, mask: ArrayLike | None = None, ridge: ArrayLike = 0.0
-) -> Array:
-    """‖x − model‖² over the observed entries, plus `ridge` × Σ‖factor‖².
+    model: Model,
+    x: Any,
+    mask: Array | None = None,
+    ridge: Scalar | float = 0.0,
+    *,
+    noise: Array | None = None,
+    loss: Any = "squares",
+) -> Scalar:
+    """Σ weight × loss(x, the model's value) over the observed entries, plus `ridge` × Σ‖factor‖².
 
-    An entry is observed unless it is NaN or `mask` is false there. Nothing is rescaled here.
+    An entry is observed unless it is NaN. Its weight is `mask` / `noise`², so a false or zero
+    `mask` hides it. `loss` is a name or a function of (x, m). Nothing is rescaled here.
 
     >>> model = Model([jnp.ones((2, 1))] * 3)
     >>> float(objective(model, jnp.zeros((2, 2, 2)), ridge=0.5))
     11.0
     """
-    penalty = sum(jnp.sum(factor**2) for factor in model.factors)
-    return jnp.sum(residual(model, x, mask) ** 2) + jnp.asarray(ridge) * penalty
+    if not isinstance(x, Observations):
+        x = unmasked(x)
+        check_weights(x, mask, noise)
+        x = observe(jnp.asarray(x), True if mask is None else mask, noise)
+    return x.total(as_loss(loss), model) + penalty(model, ridge)
 
 
-def residual(model: Model, x: ArrayLike, mask: ArrayLike | None = None) -> Array:
-    """model − x, with zero at the entries that are not observed."""
-    x = jnp.asarray(x)
-    observed = ~jnp.isnan(x) if mask is None else ~jnp.isnan(x) & (jnp.asarray(mask) != 0)
-    return jnp.where(observed, model.reconstruct() - x, 0)
+def penalty(model: Model, ridge: Scalar | float) -> Scalar:
+    return ridge * sum((factor**2).sum() for factor in model.factors)
+
+
+def observe(x: Array, mask: Array | None, noise: Array | None) -> Dense:
+    """Data as they come, with anything under a mask's zeros. With neither, they are complete."""
+    if mask is None and noise is None:
+        return Dense(x)
+    dtype = jnp.result_type(x, float)
+
+    def spread(part: Array) -> Array:
+        return jnp.broadcast_to(jnp.asarray(1 if part is None else part, dtype), np.shape(x))
+
+    seen = (spread(mask) != 0) & ~jnp.isnan(x)
+    weights = spread(mask) / jnp.where(seen, spread(noise), 1) ** 2
+    return Dense(jnp.where(seen, x, 0), jnp.where(seen, weights, 0))

@@ -1,83 +1,98 @@
-"""The data, penalty and constraints of one minimisation."""
+"""One minimisation: the observations, the loss, the penalty and the constraints."""
 
-import math
-from typing import Any
+from dataclasses import replace
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.sharding import Mesh
+import numpy as np
+from jaxtyping import Bool
 
-from jaxfit.cp._problem._constraints import Constraints
+from jaxfit.cp._arrays import Array, Scalar, namespace
+from jaxfit.cp._problem._constraints import Constraints, FeasibleSet
+from jaxfit.cp._problem._contract import slice_sums
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._kernel import Kernel
+from jaxfit.cp._problem._losses import Loss, Squares
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._objective import objective
-
-# Past this many entries, no array of the tensor's size is made from complete data.
-LARGE = 1 << 20
+from jaxfit.cp._problem._objective import objective, penalty
+from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._tolerances import ROUNDINGS
 
 
 class Problem(eqx.Module):
-    """`x` is zero where `mask` is zero, and `mask` is None for complete data. `energy` is ‖x‖².
+    """What a `Solver` and a stopping rule are given. `value` and `project` are all that they need.
 
-    `present` is a column that says, for each level of each mode, whether it was observed at all.
-    `mesh` holds the devices, if there are several.
+    Attributes:
+        ridge: The weight of the penalty.
+        energy: The weighted sum of the squares of the data.
+        norm: The norm of the data, which the sizes of terms are measured against.
     """
 
-    x: Array
-    mask: Array | None
-    present: Array
-    energy: Array
-    ridge: Array
-    constraints: Constraints
-    mesh: Mesh | None = eqx.field(static=True, default=None)
-    slab: int = eqx.field(static=True, default=LARGE)
+    observations: Observations
+    loss: Loss
+    ridge: Scalar
+    constraints: FeasibleSet
+    energy: Scalar
+    norm: Scalar
+    # For each level of each mode, whether it was observed at all.
+    present: Bool[Array, "rows 1"]
+    # Whether every entry in those levels was.
+    fully_observed: bool = False
+    # How much was subtracted from the loss to make its least value zero. Its rounding remains.
+    subtracted: Scalar | float = 0.0
+
+    def value(self, model: Model) -> Scalar:
+        """The objective, which `jax.grad` can differentiate."""
+        return _value(self.observations, self.loss, self.ridge, model)
+
+    def penalty(self, model: Model) -> Scalar:
+        """The ridge's part of the objective."""
+        return penalty(model, self.ridge)
+
+    def project(self, model: Model) -> Model:
+        """A nearby model that satisfies the constraints, given that fixed factors are unchanged."""
+        return self.constraints.project(model)
 
     @property
-    def is_large(self) -> bool:
-        return self.x.size > self.slab and self.mask is None
+    def is_squares(self) -> bool:
+        return isinstance(self.loss, Squares)
 
-    def penalty(self, model: Model) -> Array:
-        return self.ridge * sum(jnp.sum(factor**2) for factor in model.factors)
-
-    def value(self, model: Model) -> Array:
-        """The objective, taken a slab at a time if the tensor is large."""
-        if self.mesh is not None or not self.is_large:
-            return objective(model, self.x, self.mask, self.ridge)
-        levels = len(self.x)
-        depth = max(1, self.slab * levels // self.x.size)
-
-        def add_slab(k: Array, total: Array) -> Array:
-            start = jnp.minimum(k * depth, levels - depth)  # The last slab overlaps the one before.
-            unseen = start + jnp.arange(depth) >= k * depth
-            first, x = (
-                lax.dynamic_slice_in_dim(a, start, depth) for a in (model.factors[0], self.x)
-            )
-            part = Model([first, *model.factors[1:]])
-            return total + objective(part, x, unseen.reshape(-1, *[1] * (x.ndim - 1)))
-
-        return lax.fori_loop(0, math.ceil(levels / depth), add_slab, self.penalty(model))
-
-    def rounding(self, model: Model, value: Array) -> Array:
+    def rounding(self, model: Model, value: Scalar) -> Scalar:
         """About how much of `value` is rounding error. It grows as the terms cancel."""
-        entry = 8 * jnp.finfo(self.x.dtype).eps * (jnp.sum(model.sizes) + jnp.sqrt(self.energy))
-        return entry * (jnp.sqrt(value) + entry)
+        xp, each = namespace(value), ROUNDINGS * np.finfo(value.dtype).eps
+        entry = each * (model.sizes.sum() / self.norm + 1) * xp.sqrt(self.energy)
+        of_model = entry * (xp.sqrt(xp.abs(value)) + entry)
+        return of_model if self.is_squares else of_model + each * (xp.abs(value) + self.subtracted)
+
+    def bounded(self, bound: float) -> "Problem":
+        return replace(self, constraints=replace(self.constraints, bound=np.float64(bound)))
+
+    def specialised(self, codes: tuple[int, ...]) -> "Problem":
+        """Inside `jit`, with the kinds of constraint known again, so that only those compile."""
+        return replace(self, constraints=replace(self.constraints, codes=np.array(codes)))
+
+    def unpenalised(self) -> "Problem":
+        return replace(self, ridge=np.float64(0))
 
 
-def pose(x: Array, mask: Any, ridge: Array, constraints: Constraints) -> Problem:
-    """The problem for data as they come: a mask of any type, and anything under its zeros."""
-    present = jnp.ones((sum(x.shape), 1), bool)
-    if mask is not None:
-        observed = (mask != 0) & ~jnp.isnan(x)
-        x, mask = jnp.where(observed, x, 0), observed.astype(x.dtype)
-        present = jnp.concatenate(level_counts(mask))[:, None] > 0
-    return Problem(x, mask, present, jnp.vdot(x, x), ridge, constraints)
+def pose(observations: Dense, loss: Loss, ridge: Scalar, constraints: Constraints) -> Problem:
+    """The problem for data in their own units."""
+    x, weights = observations.x, observations.weights
+    squares = jnp.vdot(x, x)
+    present, energy = jnp.ones((sum(x.shape), 1), bool), squares
+    if weights is not None:
+        present, energy = (
+            jnp.concatenate(slice_sums(weights))[:, None] > 0,
+            jnp.vdot(x, weights * x),
+        )
+    feasible, norm = FeasibleSet.of(constraints, x.ndim), jnp.sqrt(jnp.where(squares, squares, 1))
+    return Problem(observations, loss, ridge, feasible, energy, norm, present)
 
 
-def level_counts(mask: Any) -> list[Any]:
-    """For each mode, how many entries of each slice are observed."""
-    return [mask.sum(tuple(m for m in range(mask.ndim) if m != n)) for n in range(mask.ndim)]
+def value_of(observations: Observations, loss: Loss, ridge: Scalar, model: Model) -> Scalar:
+    return objective(model, observations, ridge=ridge, loss=loss)
 
 
-def product_except(grams: list[Any], *modes: int) -> Any:
-    """The entrywise product of the Gram matrices of all modes but the given ones."""
-    return math.prod(gram for n, gram in enumerate(grams) if n not in modes)
+gradient_of = jax.grad(value_of, argnums=3)
+_value = Kernel(value_of)

@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from jaxfit.cp._divergence._curves import to_model
-from jaxfit.cp._divergence._verdict import Finding, judge
-from jaxfit.cp._present._result import Verdict
-from jaxfit.cp._present._summary import RETURNED_SIZE
+from jaxfit.cp._divergence._finding import Finding, Verdict, restated
+from jaxfit.cp._divergence._verdict import polish
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence
-from jaxfit.cp._search._kernels import run_newton, with_bound
 from jaxfit.cp._search._search import Search, agree
 
+# With no optimum, the model returned is the best whose terms are no larger than this.
+RETURNED_SIZE = 3.0
 _STEPS = 200
 _MOST_RIVALS = 2
 
 
 def bounded_stand_in(problem: Problem, found: Search) -> Finding:
     """The best model within the returned size, carrying the limit with its terms renumbered."""
-    best, bounded = found.best, with_bound(problem, RETURNED_SIZE)
+    best, bounded = found.best, problem.bounded(RETURNED_SIZE)
     assert best.limit is not None
     own = lowest = _within_size(bounded, best)
     rivals = {round(_promise(f), 9): f for f in found.findings if not agree(f, best)}
@@ -36,16 +36,14 @@ def bounded_stand_in(problem: Problem, found: Search) -> Finding:
     )
     return replace(
         lowest,
-        limit=replace(best.limit, terms=_matches(own, lowest, best.limit.terms)),
+        limit=restated(best.limit, _matches(own, lowest, best.limit.terms)),
         notices=(notice,),
     )
 
 
 def _within_size(bounded: Problem, finding: Finding) -> Finding:
     opened = [curve.opened(RETURNED_SIZE) for curve in finding.curves]
-    return judge(
-        bounded, run_newton(bounded, to_model(opened) if opened else finding.model, _STEPS)
-    )
+    return polish(bounded, to_model(opened) if opened else finding.model, _STEPS)
 
 
 def _promise(finding: Finding) -> float:
@@ -53,11 +51,12 @@ def _promise(finding: Finding) -> float:
     if finding.limit is not None:
         return float(finding.limit.error_at(2 * RETURNED_SIZE))
     settled = finding.verdict == Verdict.OPTIMUM or max(finding.model.sizes) <= RETURNED_SIZE
-    return math.sqrt(finding.value) if settled else math.inf
+    return finding.error if settled else math.inf
 
 
-def _matches(one: Finding, other: Finding, terms: tuple[int, ...]) -> tuple[int, ...]:
+def _matches(one: Finding, other: Finding, terms: tuple[int, ...]) -> dict[int, int]:
     from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
 
     cosines = congruence(one.model.factors, other.model.factors)[list(terms)]
-    return tuple(linear_sum_assignment(np.abs(cosines), maximize=True)[1].tolist())
+    partners = linear_sum_assignment(np.abs(cosines), maximize=True)[1].tolist()
+    return dict(zip(terms, partners, strict=True))

@@ -1,80 +1,105 @@
-"""The user's data as the solvers see them: of unit norm, and on the device."""
+"""The user's data as the solvers see them: padded, on the device, and on one scale.
+
+On that scale the null model's objective is 1, and so is the size of a term as large as the data.
+Weights have a mean of 1 over the observed entries, so the units of `noise` do not matter.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
+from jaxtyping import Float, Int
 
 from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
 from jaxfit._tensor import Mode, Tensor
-from jaxfit.cp._present._result import Options
-from jaxfit.cp._problem._constraints import Constraints
-from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._problem import Problem, level_counts
+from jaxfit.cp._problem._constraints import FeasibleSet
+from jaxfit.cp._problem._contract import slice_sums
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._kernel import padded_shape
+from jaxfit.cp._problem._losses import Loss, Squares, as_loss
+from jaxfit.cp._problem._losses._deviance import Deviance, saturate
+from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._weights import check_weights
+from jaxfit.cp._search._options import Options
+
+Cells = Float[np.ndarray, "*levels"]
 
 
 @dataclass(frozen=True)
 class Data:
-    """`x` is the data over their `norm`. `counts` has the observed entries in each slice."""
+    """Models are fitted in units of `norm`. `counts` has the observed entries in each slice."""
 
-    x: jax.Array
-    mask: jax.Array | None
+    observations: Observations
     norm: float
-    counts: list[np.ndarray]
+    counts: list[Int[np.ndarray, " levels"]]
     modes: tuple[Mode, ...]
     notices: tuple[str, ...]
-    mesh: Mesh | None = None
+    loss: Loss = Squares()
+    subtracted: float = 0.0
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The user's shape. `x` may have further slices of zeros, so that it divides evenly."""
+        """The user's shape, without the padding."""
         return tuple(map(len, self.counts))
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any entry is missing, apart from whole slices."""
+        return _has_gaps(self.counts)
+
     def problem(self, options: Options) -> Problem:
-        constraints = Constraints(
-            nonnegative=options.nonnegative,
-            orthogonal=options.orthogonal,
-            fixed=options.fixed,
-            bound=None if options.bound is None else np.float64(options.bound),
+        return Problem(
+            observations=self.observations,
+            loss=self.loss,
+            ridge=np.float64(options.ridge),
+            constraints=FeasibleSet.of(options.constraints, len(self.counts)),
+            energy=np.float64(1),
+            norm=np.float64(1),
+            present=np.concatenate(self.counts)[:, None] > 0,
+            fully_observed=not self.has_gaps,
+            subtracted=np.float64(self.subtracted),
         )
-        present = np.concatenate(
-            padded(Model(c[:, None] > 0 for c in self.counts), self.x.shape).factors
-        )
-        scalars = (np.float64(1), np.float64(options.ridge))
-        return Problem(self.x, self.mask, present, *scalars, constraints, self.mesh)  # type: ignore
 
 
-def prepare(tensor: Tensor) -> Data:
-    """Makes one copy of complete data, which the CPU device then uses in place."""
-    values = tensor.values
-    mask, counts = None, [np.full(n, values.size // n) for n in values.shape]
+def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: bool = False) -> Data:
+    """Makes one copy of complete data, which the CPU device then uses in place.
+
+    `fixed` says whether any factor will be given, which may not be zero at a missing slice.
+    """
+    values, loss = tensor.values, as_loss(loss)
+    check_weights(values, None, noise)
+    observed, counts = None, [np.full(n, values.size // n) for n in values.shape]
     peak = max(values.max(), -values.min())
     if np.isnan(peak):
         observed = ~np.isnan(values)
         peak = np.fmax(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
-        counts = level_counts(observed)
-        mask = aligned_empty(values.shape)
-        mask[...] = observed
-    # Dividing by the peak first keeps the squares from overflowing or vanishing.
-    x = np.divide(values, peak or 1, out=aligned_empty(values.shape))
-    if mask is not None:
-        np.copyto(x, 0, where=mask == 0)
-    length = math.sqrt(np.einsum("i,i", x.ravel(), x.ravel()))
-    x /= length or 1
-    norm = checked_norm(float(peak), length)
-    x, mask = jax.device_put((x, mask), may_alias=True)
-    return Data(x, mask, norm, counts, tensor.modes, tensor.notices)
-
-
-def padded(model: Model, shape: tuple[int, ...]) -> Model:
-    """A model, or a batch of them, with rows of zeros added to reach `shape`."""
-    return Model(
-        np.pad(factor, [*[(0, 0)] * (factor.ndim - 2), (0, n - factor.shape[-2]), (0, 0)])
-        for factor, n in zip(model.factors, shape, strict=True)
-    )
+        counts = slice_sums(observed)
+        checked_norm(float(peak), 1)
+    x, inner = _padded(values.shape)
+    np.copyto(inner, values, where=True if observed is None else observed)
+    # Where data and loadings are both zero, as in padding and missing slices, squares add nothing.
+    whole = observed is None or not (fixed or _has_gaps(counts))
+    weights, subtracted = None, 0.0
+    if not (isinstance(loss, Squares) and whole and noise is None):
+        weights = _weights(values.shape, observed, noise)
+    if isinstance(loss, Squares):
+        x /= (
+            peak or 1
+        )  # Dividing by the peak first keeps the squares from overflowing or vanishing.
+        squared = (x, x) if weights is None else (x, x, weights)
+        length = math.sqrt(np.einsum(",".join("i" * len(squared)), *map(np.ravel, squared)))
+        x /= length or 1
+        norm = checked_norm(float(peak), length)
+    else:
+        assert weights is not None
+        loss, norm, subtracted = _as_deviance(loss, x, weights)
+    binary = weights is not None and noise is None and isinstance(loss, Squares)
+    observations = Dense(*jax.device_put((x, weights), may_alias=True), binary=binary)
+    return Data(observations, norm, counts, tensor.modes, tensor.notices, loss, subtracted)
 
 
 def checked_norm(peak: float, length: float) -> float:
@@ -87,3 +112,49 @@ def checked_norm(peak: float, length: float) -> float:
             "none, divide the data by a constant."
         )
     return peak * length
+
+
+def relative_weights(shape: tuple[int, ...], observed: Any, noise: Any) -> Cells:
+    """1 / noise², with a mean of 1 over the `observed` entries, and zero elsewhere."""
+    seen = np.broadcast_to(True if observed is None else observed, shape)
+    if noise is None:
+        return seen
+    deviations = np.where(seen, noise, np.inf)
+    weights = (deviations.min() / deviations) ** 2
+    return weights * (np.count_nonzero(seen) / weights.sum())
+
+
+def _has_gaps(counts: list[np.ndarray]) -> bool:
+    return bool(counts[0].sum() < math.prod(np.count_nonzero(c) for c in counts))
+
+
+def _weights(shape: tuple[int, ...], observed: Any, noise: Any) -> Cells:
+    weights, inner = _padded(shape)
+    inner[...] = relative_weights(shape, observed, noise)
+    return weights
+
+
+def _padded(shape: tuple[int, ...]) -> tuple[Cells, Cells]:
+    """Zeros of the padded shape, and a view of the part that has the given one."""
+    array = aligned_empty(padded_shape(shape))
+    array[...] = 0
+    return array, array[tuple(map(slice, shape))]
+
+
+def _as_deviance(loss: Loss, x: Cells, weights: Cells) -> tuple[Loss, float, float]:
+    """Divides `weights` by the null deviance. Returns the loss, its unit and what it subtracts."""
+    seen = weights > 0
+    entries, own = x[seen], weights[seen]
+    best = saturate(loss, entries, float(np.average(entries, weights=own)))
+    null = float(own @ (best.null - best.least))
+    if null <= 0 and not best.m.any():
+        return loss, 0.0, 0.0
+    if not 0 < null < math.inf:
+        raise InputError(
+            "loss is no higher for a constant model than for a perfect one, or its sum is not "
+            "finite, so it cannot measure a fit. Check that it depends on m, and the data's units."
+        )
+    unit = math.sqrt(own @ best.m**2) or math.sqrt(len(entries))
+    least = np.average(best.least, weights=own)
+    weights /= null
+    return Deviance(loss, np.float64(unit), least), unit, float(own @ np.abs(best.least)) / null

@@ -1,5 +1,6 @@
 """Data spread over a mesh of devices, where no process need hold the whole tensor."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,21 +12,27 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import as_tensor, check_shape, modes_of
-from jaxfit.cp._problem._problem import level_counts
-from jaxfit.cp._search._data import Data, checked_norm
+from jaxfit.cp._problem._contract import slice_sums
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._losses import Squares, as_loss
+from jaxfit.cp._search._data import Data, checked_norm, prepare
 
 
 def is_distributed(x: Any) -> bool:
     return isinstance(x, jax.Array) and len(x.sharding.device_set) > 1
 
 
-def distribute(x: Any, mesh: Mesh | None) -> Data:
+def distribute(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool) -> Data:
     """Of a memory-mapped array, each process reads only the slices that its devices hold."""
-    notices: tuple[str, ...] = ()
     if not (is_distributed(x) or isinstance(x, np.memmap)):
-        x = as_tensor(x)
-        notices = x.notices
-    elif x.dtype.kind not in "biuf":
+        data = prepare(as_tensor(x), noise, loss, fixed)
+        spread: Any = jax.tree.map(lambda a: _divide(np.asarray(a), mesh), data.observations)
+        return replace(data, observations=replace(spread, mesh=spread.x.sharding.mesh))
+    if noise is not None or not isinstance(as_loss(loss), Squares):
+        raise InputError(
+            "noise and loss need the data in one process's memory. Give np.asarray(x) with mesh."
+        )
+    if x.dtype.kind not in "biuf":
         raise InputError(f"The data hold {x.dtype} entries. Give real numbers.")
     check_shape(x.shape)
     spread = _adopt(x, mesh) if is_distributed(x) else _divide(np.asarray(x), mesh)
@@ -33,9 +40,10 @@ def distribute(x: Any, mesh: Mesh | None) -> Data:
     scaled, summary = _normalise(spread, x.shape, sharding)
     peak, length, counts = jax.device_get(summary)
     complete = counts[0].sum() == np.prod(x.shape)
-    mask = None if complete else _observed(spread, sharding)
+    weights = None if complete else _observed(spread, sharding)
+    observations = Dense(scaled, weights, mesh=sharding.mesh, binary=True)
     norm = checked_norm(float(peak) if counts[0].any() else np.nan, float(length))
-    return Data(scaled, mask, norm, counts, modes_of(x, len(x.shape)), notices, sharding.mesh)
+    return Data(observations, norm, counts, modes_of(x, len(x.shape)), ())
 
 
 def _automatic(mesh: Mesh) -> Mesh:
@@ -80,7 +88,7 @@ def _normalise(x: Array, shape: tuple[int, ...], sharding: NamedSharding) -> tup
     length = jnp.sqrt(jnp.sum(x**2))
     x /= jnp.where(peak > 0, length, 1)
     counts = [
-        np.prod(shape) // n - gaps[:n] for n, gaps in zip(shape, level_counts(missing), strict=True)
+        np.prod(shape) // n - gaps[:n] for n, gaps in zip(shape, slice_sums(missing), strict=True)
     ]
     whole = NamedSharding(sharding.mesh, PartitionSpec())
     constrain = jax.lax.with_sharding_constraint

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxfit.cp._divergence._limit import EXACT
-from jaxfit.cp._divergence._verdict import Finding, approach, pursue
-from jaxfit.cp._present._result import Verdict
+from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
+from jaxfit.cp._divergence._verdict import decide, polish_until_cancelled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import independence, likeness
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import pick, screen, work
 from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._tolerances import EXACT
 
 _SAME = 0.99  # Starts whose terms all match this well share one finish.
 _LEAST_FINISHED = 2
@@ -31,17 +31,17 @@ class Search:
 
 def search(problem: Problem, starts: Model, progress: Progress, settle: bool = True) -> Search:
     """Screen the starts, run Newton from the distinct hopeful ones, and settle the contenders."""
-    starts, values, hopes = screen(problem, starts, progress)
+    starts, values, lowest = screen(problem, starts, progress)
     findings: list[Finding] = []
     floors: list[float] = []
     led_to = np.full(len(values), -1)
     for start in progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
         least = min((finding.value for finding in findings), default=np.inf)
-        weak = len(findings) >= _LEAST_FINISHED and hopes[start] > least
+        weak = len(findings) >= _LEAST_FINISHED and lowest[start] > least
         if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
             continue
         model = pick(starts, int(start))
-        finding = approach(problem, model)
+        finding = polish_until_cancelled(problem, model)
         alike = np.maximum(likeness(model, starts), likeness(finding.model, starts)) > _SAME
         led_to[alike & (led_to < 0)] = led_to[start] = len(findings)
         findings.append(finding)
@@ -62,7 +62,7 @@ def best_of(findings: list[Finding]) -> Finding:
 
     def handicapped(finding: Finding) -> float:
         cancelling = 1 - independence(finding.model) if finding.verdict == Verdict.UNDECIDED else 0
-        return math.sqrt(finding.value) + _HANDICAP[finding.verdict] + 1e-11 * cancelling
+        return finding.error + _HANDICAP[finding.verdict] + 1e-11 * cancelling
 
     return min(findings, key=handicapped)
 
@@ -70,23 +70,23 @@ def best_of(findings: list[Finding]) -> Finding:
 def _settle(
     problem: Problem, findings: list[Finding], floors: list[float], progress: Progress
 ) -> list[Finding]:
-    """Pursue each undecided finding that could still come out best."""
-    settled, pursued = list(findings), {}
+    """Follow each undecided finding that could still come out best."""
+    settled, followed = list(findings), {}
     order = sorted(range(len(findings)), key=lambda n: findings[n].value)
     for n in progress.track(order, "testing limits"):
         finding = findings[n]
         if finding.verdict != Verdict.UNDECIDED:
             continue
         twin = next(
-            (m for m in pursued if likeness(finding.model, findings[m].model) > 0.999), None
+            (m for m in followed if likeness(finding.model, findings[m].model) > 0.999), None
         )
         if twin is not None:
             settled[n] = settled[twin]
             continue
         leader = best_of(settled)
-        could_win = finding is leader or floors[n] < math.sqrt(leader.value)
-        if could_win and len(pursued) < _most_finished(problem, finding.model) // 2:
-            settled[n] = pursued[n] = pursue(problem, finding)
+        could_win = finding is leader or floors[n] < leader.error
+        if could_win and len(followed) < _most_finished(problem, finding.model) // 2:
+            settled[n] = followed[n] = decide(problem, finding)
     return settled
 
 
@@ -95,14 +95,14 @@ def _floor(finding: Finding, began: float) -> float:
 
     Terms that have cancelled have little left to gain, and so has a long run that gained little.
     """
-    error, left = math.sqrt(finding.value), 0.1 * independence(finding.model)
+    error, left = finding.error, 0.1 * independence(finding.model)
     if finding.status != Status.STOPPED:
-        left = min(left, 10 * abs(math.sqrt(began) - error))
+        left = min(left, 10 * abs(error_of(began) - error))
     return max(0.0, error - left)
 
 
 def agree(finding: Finding, best: Finding) -> bool:
-    return math.isclose(math.sqrt(finding.value), math.sqrt(best.value), rel_tol=1e-7, abs_tol=1e-9)
+    return math.isclose(finding.error, best.error, rel_tol=1e-7, abs_tol=1e-9)
 
 
 def _most_finished(problem: Problem, model: Model) -> int:

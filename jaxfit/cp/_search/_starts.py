@@ -2,65 +2,76 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
-import jax
 import numpy as np
+from jaxtyping import Float
 
-from jaxfit.cp._present._result import Options
-from jaxfit.cp._problem._contract import tree_split
+from jaxfit._errors import InputError
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import likeness
 from jaxfit.cp._search._data import Data
-from jaxfit.cp._search._kernels import run_als
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._solvers._batch import COSTLY, batch_width, sweep_batch
+from jaxfit.cp._solvers._newton._expand import expand
 
 _SWEEPS = 25
 _ROUNDS = 6
-# Entries times rank, past which a sweep costs more than its overheads, and far more.
-_SLIGHT, _COSTLY = 1 << 16, 1 << 19
 _JOINED = 0.999
 _MOST_LEADERS = 8
+_ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
 
 
-def draw_starts(data: Data, options: Options, spare: int = 0) -> Model:
-    """Starts that alternate between positive and signed entries: each kind suits some data.
+class Screened(NamedTuple):
+    """The `starts` after ALS, their objective `values`, and a guess at the `lowest` each can go."""
 
-    `spare` more terms are zero, and stay so. With them a fit shares a higher rank's compilation.
-    """
+    starts: Model
+    values: Float[np.ndarray, " starts"]
+    lowest: Float[np.ndarray, " starts"]
+
+
+def draw_starts(data: Data, options: Options) -> Model:
+    """Starts that alternate between positive and signed entries: each kind suits some data."""
     rng = np.random.default_rng(options.seed)
     signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
     for n, counts in enumerate(data.counts):
         draw = rng.standard_normal((options.starts, len(counts), options.rank))
         draw = np.where(signed & (n not in options.nonnegative), draw, np.abs(draw))
-        draw = draw * (counts > 0)[:, None] / math.sqrt(len(counts))
-        factors.append(np.pad(draw, [(0, 0), (0, 0), (0, spare)]))
+        factors.append(draw * (counts > 0)[:, None] / math.sqrt(len(counts)))
     return Model(factors)
 
 
-def screen(
-    problem: Problem, starts: Model, progress: Progress
-) -> tuple[Model, np.ndarray, np.ndarray]:
-    """Sweep the starts in rounds. Returns them, their values, and how low each might yet go.
+def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
+    """Sweep the starts in rounds.
 
     A start that has joined a better one is swept no further, and ends where that one does.
     """
-    count, width = len(starts.factors[0]), _width(problem, starts)
-    starts = jax.tree.map(np.array, starts)
-    values, hopes = np.full(count, np.inf), np.full(count, -np.inf)
+    count, width = len(starts.factors[0]), batch_width(problem, starts.rank)
+    starts = _feasible(problem, starts)
+    values, lowest = np.full(count, np.inf), np.full(count, -np.inf)
     running, leader = np.arange(count), np.arange(count)
-    costly = work(problem, pick(starts, 0)) > _COSTLY
-    for _ in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
-        before = values.copy()
-        for batch in np.resize(running, (math.ceil(len(running) / width), width)):
-            solution = run_als(problem, pick(starts, batch), _SWEEPS)
-            values[batch] = np.nan_to_num(solution.value, nan=np.inf)
-            for factor, swept in zip(starts.factors, solution.model.factors, strict=True):
-                factor[batch] = swept
-        gains = before[running] - values[running]
-        hopes[running] = values[running] - 30 * gains
-        hopeful = hopes[running] <= values.min() + 1e-12
+    costly = work(problem, pick(starts, 0)) > COSTLY
+    for turn in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
+        before = values[running]
+        swept, reached = (sweep_batch if turn else _first_sweeps)(
+            problem, pick(starts, running), _SWEEPS
+        )
+        values[running] = np.where(np.isfinite(reached), reached, np.inf)
+        for factor, moved in zip(starts.factors, swept.factors, strict=True):
+            factor[running] = np.where(np.isfinite(reached)[:, None, None], moved, 0)
+        running, before = (a[np.isfinite(reached)] for a in (running, before))
+        if not np.isfinite(values).any():
+            raise InputError(
+                "loss is not finite at any start. If it is defined only for some values of m, "
+                "such as positive ones, set nonnegative=True or write it in terms of exp(m)."
+            )
+        gains = before - values[running]
+        lowest[running] = values[running] - _ROUNDS_AHEAD * gains
+        hopeful = lowest[running] <= values.min() + 1e-12
         if not np.any(hopeful & (gains > 1e-7 * values[running] + 1e-14)):
             break
         if len(running) > width:
@@ -68,16 +79,37 @@ def screen(
             most = max(width, len(running) // 2) if costly else len(running)
             leader = _joined(starts, running)[leader]
             running = running[leader[running] == running][:most]
-    return pick(starts, leader), values[leader], hopes[leader]
+    return Screened(pick(starts, leader), values[leader], lowest[leader])
 
 
 def pick(starts: Model, which: int | Sequence[int] | np.ndarray) -> Model:
     return Model(factor[which] for factor in starts.factors)
 
 
+def batched(models: Sequence[Model]) -> Model:
+    return Model(map(np.stack, zip(*(model.factors for model in models), strict=True)))
+
+
 def work(problem: Problem, model: Model) -> int:
     """Entries times live terms, which the effort spent on a search is scaled to."""
-    return problem.x.size * int(np.count_nonzero(model.sizes))
+    entries = min(problem.observations.size, math.prod(model.shape))
+    return entries * int(np.count_nonzero(model.sizes))
+
+
+def _feasible(problem: Problem, starts: Model) -> Model:
+    """A copy. Under least squares the first sweep brings any start inside the constraints."""
+    if problem.is_squares:
+        return Model(map(np.array, starts.factors))
+    return batched([problem.project(pick(starts, n)) for n in range(len(starts.factors[0]))])
+
+
+def _first_sweeps(problem: Problem, starts: Model, sweeps: int) -> tuple[Model, np.ndarray]:
+    """XLA compiles without holding Python's lock, so Newton's kernels compile beside ALS."""
+    if problem.observations.is_large or problem.observations.mesh is not None:
+        return sweep_batch(problem, starts, sweeps)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda model: (expand(problem, model), problem.value(model)), pick(starts, 0))
+        return sweep_batch(problem, starts, sweeps)
 
 
 def _joined(starts: Model, ranked: np.ndarray) -> np.ndarray:
@@ -89,16 +121,3 @@ def _joined(starts: Model, ranked: np.ndarray) -> np.ndarray:
             leader[left[same]] = left[0]
             left = left[1:][~same[1:]]
     return leader
-
-
-def _width(problem: Problem, starts: Model) -> int:
-    """How many starts to sweep at once, so that their partial results stay small."""
-    shape, rank = problem.x.shape, starts.rank
-    split = tree_split(shape)
-    columns = rank if problem.mask is None else rank * (rank + 3) // 2
-    each = columns * max(math.prod(shape[:split]), math.prod(shape[split:]))
-    most = max(1, max(1 << 23, problem.x.size // 24) // each)
-    devices = 1 if problem.mesh is None else problem.mesh.shape.get("starts", 1)
-    if problem.x.size * rank > _SLIGHT:  # Narrow batches shrink in number as starts drop out.
-        most = min(most, 8 if problem.x.size * rank > _COSTLY else 4)
-    return min(len(starts.factors[0]), devices * most)

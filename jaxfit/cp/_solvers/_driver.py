@@ -3,13 +3,14 @@
 import abc
 import enum
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jaxtyping import Int
 
+from jaxfit.cp._arrays import Array, Flag, Scalar, namespace, while_loop
 from jaxfit.cp._problem._model import Model
 
 
@@ -45,38 +46,45 @@ class State(eqx.Module):
     """
 
     model: Model
-    value: Array
+    value: Scalar
     memory: Any = None
-    status: Array = eqx.field(default_factory=lambda: jnp.zeros((), jnp.int32))
-    moved: Array = eqx.field(default_factory=lambda: jnp.asarray(True))
+    status: Int[Array, ""] = np.int32(0)
+    moved: Flag = np.True_
 
 
 class Solution(eqx.Module):
     """Where a solver ended: the `model`, its objective `value`, the `steps` and a `Status` code."""
 
     model: Model
-    value: Array
-    steps: Array
-    status: Array
+    value: Scalar
+    steps: Int[Array, ""]
+    status: Int[Array, ""]
 
 
 class Solver(eqx.Module):
-    """A solver supplies `init` and `step`; `iterate` owns the loop."""
+    """A solver supplies `init` and `step`. `solve` owns the loop, the stopping rule and the status.
+
+    Both are pure functions, so the solver works under `jit` and `vmap` with no more code. Keep
+    options as fields, and whatever the next step needs in `State.memory`.
+    """
 
     @abc.abstractmethod
-    def init(self, problem: Any, model: Model) -> State: ...
+    def init(self, problem: Any, model: Model) -> State:
+        """The state at `model`, which satisfies the constraints of this `Problem`."""
 
     @abc.abstractmethod
-    def step(self, problem: Any, state: State) -> State: ...
+    def step(self, problem: Any, state: State) -> State:
+        """The state after one step."""
 
 
-Stop = Callable[[Any, State, State], Array]
+Stop = Callable[[Any, State, State], Flag]
 
 
 def iterate(
     problem: Any, model: Model, solver: Solver, stop: Stop | None, max_steps: Any
 ) -> Solution:
     """Step until the solver ends, the rule says stop, or the steps run out."""
+    xp = namespace(model.factors[0])
 
     def advance(carry: tuple[State, Array]) -> tuple[State, Array]:
         before, steps = carry
@@ -84,15 +92,10 @@ def iterate(
         status = after.status
         if stop is not None:
             met = (status == 0) & after.moved & stop(problem, before, after)
-            status = jnp.where(met, Status.STOPPED.value, status)
-        status = jnp.where(jnp.isfinite(after.value), status, Status.NOT_FINITE.value)
-        return eqx.tree_at(lambda state: state.status, after, status), steps + 1
+            status = xp.where(met, Status.STOPPED.value, status)
+        status = xp.where(xp.isfinite(after.value), status, Status.NOT_FINITE.value)
+        return replace(after, status=status.astype(np.int32)), steps + 1
 
-    first = (solver.init(problem, model), jnp.zeros((), jnp.int32))
-    last, steps = lax.while_loop(lambda c: (c[0].status == 0) & (c[1] < max_steps), advance, first)
+    first = (solver.init(problem, model), np.int32(0))
+    last, steps = while_loop(lambda c: (c[0].status == 0) & (c[1] < max_steps), advance, first)
     return Solution(last.model, last.value, steps, last.status)
-
-
-def choose(condition: Array, if_true: Any, if_false: Any) -> Any:
-    """`jnp.where` over two pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 
 from jaxfit._errors import InputError
-from jaxfit.cp._problem._constraints import project
+from jaxfit._optax import is_optimiser, with_extra_args
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Solver, State
@@ -21,17 +21,14 @@ class Optax(Solver):
     optimizer: Any = eqx.field(static=True)
 
     def __init__(self, optimizer: Any) -> None:
-        import optax  # Slow to import, and `cp.fit` has no use for it.
-
-        if not isinstance(optimizer, optax.GradientTransformation):
+        if not is_optimiser(optimizer):
             raise InputError(
                 f"optimizer must be an optax transformation such as optax.adam(0.01), "
                 f"not {optimizer!r}."
             )
-        self.optimizer = optax.with_extra_args_support(optimizer)
+        self.optimizer = with_extra_args(optimizer)
 
     def init(self, problem: Problem, model: Model) -> State:
-        model = project(problem.constraints, model)
         return State(model, problem.value(model), self.optimizer.init(model))
 
     def step(self, problem: Problem, state: State) -> State:
@@ -48,5 +45,5 @@ class Optax(Solver):
         updates, memory = self.optimizer.update(
             grad, state.memory, state.model, value=state.value, grad=grad, value_fn=value_fn
         )
-        model = project(problem.constraints, pinned(eqx.apply_updates(state.model, updates)))
+        model = problem.project(pinned(eqx.apply_updates(state.model, updates)))
         return State(model, problem.value(model), memory)

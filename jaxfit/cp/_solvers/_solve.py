@@ -11,13 +11,16 @@ from jax.typing import ArrayLike
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit.cp._problem._constraints import Constraints, check_modes
+from jaxfit.cp._problem._losses import Loss, as_loss
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._objective import observe
 from jaxfit.cp._problem._problem import pose
+from jaxfit.cp._problem._weights import check_weights, unmasked
 from jaxfit.cp._solvers._driver import Solution, Solver, Status, Stop, iterate
 
 
 def solve(
-    x: ArrayLike,
+    x: Any,
     model: Model,
     solver: Solver,
     *,
@@ -26,8 +29,10 @@ def solve(
     constraints: Constraints | None = None,
     stop: Stop | None = None,
     max_steps: Any = 1000,
+    noise: ArrayLike | None = None,
+    loss: Any = "squares",
 ) -> Solution:
-    """Minimise `objective(model, x, mask, ridge)` from `model`. Works under `jit` and `vmap`.
+    """Minimise `objective` from `model`, with these same arguments. Works under `jit` and `vmap`.
 
     Nothing is rescaled: `ridge` and a bound are in the units of `x`. NaN means missing. Whether
     traced data have any cannot be seen, so under a transform pass `mask=~jnp.isnan(x)`; without
@@ -38,8 +43,7 @@ def solve(
     >>> Status(int(solve(x, start, Newton()).status)).name
     'CONVERGED'
     """
-    x = x if isinstance(x, jax.Array) else np.asarray(x)
-    constraints = constraints or Constraints()
+    x, constraints = unmasked(x), constraints or Constraints()
     if x.ndim < 3 or x.shape != model.shape or (mask is not None and jnp.shape(mask) != x.shape):
         raise InputError(
             f"The data, the model and any mask need one shape, with three or more modes. "
@@ -49,11 +53,13 @@ def solve(
         finite_number("ridge", ridge, zero_allowed=True)
     if isinstance(max_steps, int | float):
         whole_number("max_steps", max_steps, 1)
+    check_weights(x, mask, noise)
     if mask is None and not isinstance(x, jax.core.Tracer) and np.isnan(x).any():
         mask = ~np.isnan(x)
     check_modes(constraints, model.shape, model.rank)
-    traced = jax.tree.map(_traced, (solver, ridge, constraints, stop, max_steps))
-    return _solve(x, model, mask, *traced)
+    traced = jax.tree.map(_traced, (solver, as_loss(loss), ridge, constraints, stop, max_steps))
+    mask, noise = (None if part is None else unmasked(part) for part in (mask, noise))
+    return _solve(x, model, mask, noise, *traced)
 
 
 def _traced(leaf: Any) -> Any:
@@ -66,7 +72,9 @@ def _solve(
     x: Any,
     model: Model,
     mask: Any,
+    noise: Any,
     solver: Solver,
+    loss: Loss,
     ridge: Any,
     constraints: Constraints,
     stop: Stop | None,
@@ -76,7 +84,7 @@ def _solve(
     x, model, ridge, constraints = jax.tree.map(
         lambda leaf: jnp.asarray(leaf, dtype), (x, model, ridge, constraints)
     )
-    problem = pose(x, mask, ridge, constraints)
-    solution = iterate(problem, model, solver, stop, max_steps)
+    problem = pose(observe(x, mask, noise), loss, ridge, constraints)
+    solution = iterate(problem, problem.project(model), solver, stop, max_steps)
     status = jnp.where(jnp.isfinite(problem.energy), solution.status, Status.NOT_FINITE.value)
     return Solution(solution.model, solution.value, solution.steps, status)

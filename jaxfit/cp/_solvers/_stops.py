@@ -4,9 +4,9 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
 
-from jaxfit._errors import finite_number
+from jaxfit._errors import InputError, finite_number
+from jaxfit.cp._arrays import Flag
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import State
 
@@ -24,8 +24,8 @@ class Settled(eqx.Module):
     def __check_init__(self) -> None:
         _check("tolerance", self.tolerance)
 
-    def __call__(self, problem: Problem, before: State, after: State) -> Array:
-        return jnp.abs(before.value - after.value) <= self.tolerance * after.value
+    def __call__(self, problem: Problem, before: State, after: State) -> Flag:
+        return jnp.abs(before.value - after.value) <= self.tolerance * jnp.abs(after.value)
 
 
 class SizeStop(eqx.Module):
@@ -36,8 +36,8 @@ class SizeStop(eqx.Module):
     def __check_init__(self) -> None:
         _check("size", self.size)
 
-    def __call__(self, problem: Problem, before: State, after: State) -> Array:
-        return jnp.max(after.model.sizes) >= self.size * jnp.sqrt(problem.energy)
+    def __call__(self, problem: Problem, before: State, after: State) -> Flag:
+        return jnp.max(after.model.sizes) >= self.size * problem.norm
 
 
 class ErrorStop(eqx.Module):
@@ -48,5 +48,7 @@ class ErrorStop(eqx.Module):
     def __check_init__(self) -> None:
         _check("error", self.error)
 
-    def __call__(self, problem: Problem, before: State, after: State) -> Array:
+    def __call__(self, problem: Problem, before: State, after: State) -> Flag:
+        if not problem.is_squares:
+            raise InputError("ErrorStop is for least squares. Under this loss, use Settled.")
         return after.value - problem.penalty(after.model) <= self.error**2 * problem.energy

@@ -53,7 +53,7 @@ def test_units_do_not_matter(noisy, choice):
 
 
 def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
-    parts = draw_parts(gappy, prepare(gappy), 0, 2, np.random.default_rng(0))
+    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0))
     observed = ~np.isnan(gappy.values)
     assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
     assert [(half & observed).any(axis=(1, 2)).sum() for half in parts.halves] == [3, 2]

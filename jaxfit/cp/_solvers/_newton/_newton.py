@@ -3,25 +3,30 @@
 from typing import NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from jaxfit._errors import finite_number, whole_number
 from jaxfit._precision import require_float64
+from jaxfit.cp._arrays import Array, Flag, Scalar, choose, namespace, on_host
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._solvers._driver import Solver, State, Status, choose
-from jaxfit.cp._solvers._newton._landscape import Factors, Landscape
-from jaxfit.cp._solvers._newton._step import Step, newton_step, relative_length
-
-_SHORT = 1e-6  # Relative to the terms. On the way to infinity, steps are about 1 / size.
-_RESTING_DAMPING = 1e-11  # Keeps rounding error from wandering along a flat direction.
-_PATIENCE = 6
+from jaxfit.cp._solvers._driver import Solver, State, Status
+from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._landscape import Landscape, Local
+from jaxfit.cp._solvers._newton._step import Step, newton_step
+from jaxfit.cp._tolerances import (
+    FLAT_DAMPING,
+    FLAT_GRADIENT,
+    NO_FALL,
+    PATIENCE,
+    RESTING_DAMPING,
+    SHORT_STEP,
+)
 
 
 class _Memory(NamedTuple):
-    damping: Array
-    proving: Array  # Whether the next step is a proof.
+    damping: Scalar
+    proving: Flag  # Whether the next step is a proof.
     rests: Array  # How many steps have gained nothing, with the damping as low as it will go.
 
 
@@ -34,8 +39,8 @@ class Newton(Solver):
 
     Attributes:
         damping: The first step's damping, relative to the Hessian's diagonal.
-        dense_limit: The most parameters for which the Hessian is formed and factorised. With
-            more, preconditioned conjugate gradients solve for the step.
+        dense_limit: The most parameters, outside the longest mode, for which the Hessian is
+            formed and factorised. With more, preconditioned conjugate gradients solve for the step.
     """
 
     damping: float = eqx.field(static=True, default=1e-3, kw_only=True)
@@ -49,38 +54,45 @@ class Newton(Solver):
         require_float64("Newton")
         landscape = _landscape(problem)
         model = landscape.retract(model)
-        memory = _Memory(jnp.float64(self.damping), jnp.asarray(False), jnp.int32(0))
+        memory = _Memory(np.float64(self.damping), np.False_, np.int32(0))
         return State(model, landscape.value(model), memory)
 
     def step(self, problem: Problem | Landscape, state: State) -> State:
         landscape, (damping, proving, rests) = _landscape(problem), state.memory
-        local = landscape.local(state.model, state.value)
-        step = newton_step(local, damping, proving, local.gradient.size <= self.dense_limit)
-        trial = landscape.correct(unstack(local.region.point + step.change, state.model.shape))
-        value, length = landscape.value(trial), relative_length(local, step.change)
-        moved = ~proving & step.definite & (value <= state.value + local.rounding)
-        short = step.definite & (length <= _SHORT)
-        spent = step.definite & (jnp.abs(step.predicts) <= local.rounding + 1e-27)
-        rests += ~proving & spent & ((step.damping > damping) | (damping <= _RESTING_DAMPING))
+        xp, local = namespace(state.value), landscape.local(state.model, state.value)
+        step = newton_step(local, damping, proving, self._factorises(local, proving))
+        trial, value, tried = state.model, state.value, ~proving & step.definite
+        if not on_host(tried) or tried:
+            trial = landscape.correct(unstack(local.region.point + step.change, trial.shape))
+            value = landscape.value(trial)
+        length = local.relative_length(step.change)
+        moved = tried & (value <= state.value + local.rounding)
+        short = step.definite & (length <= SHORT_STEP)
+        spent = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
+        rests += ~proving & spent & ((step.damping > damping) | (damping <= RESTING_DAMPING))
         gain = (state.value - value) / step.predicts
-        damping = jnp.where(proving, damping, _next_damping(step, gain, moved, spent))
-        ending = jnp.where(rests > _PATIENCE, _unproved(step, length), 0)
-        status = jnp.where(proving & short & spent & step.solved, Status.CONVERGED.value, ending)
+        damping = xp.where(proving, damping, _next_damping(step, gain, moved, spent))
+        ending = xp.where(rests > PATIENCE, _unproved(step, length), 0)
+        status = xp.where(proving & short & spent & step.solved, Status.CONVERGED.value, ending)
         model, value = choose(moved, (trial, value), (state.model, state.value))
         memory = _Memory(damping, moved & short, rests)
-        return State(model, value, memory, status.astype(jnp.int32), moved)
+        return State(model, value, memory, status.astype(np.int32), moved)
+
+    def _factorises(self, local: Local, proving: Flag) -> bool:
+        return local.hessian.explicit and local.kept_parameters <= self.dense_limit
 
 
 def _landscape(problem: Problem | Landscape) -> Landscape:
     return Factors(problem) if isinstance(problem, Problem) else problem
 
 
-def _next_damping(step: Step, gain: Array, moved: Array, spent: Array) -> Array:
-    factor = jnp.where(gain > 0.75, 0.15, jnp.where(gain > 0.25, 0.7, 2.0))
-    damping = step.damping * jnp.where(moved, jnp.where(spent, 0.01, factor), 5.0)
-    return jnp.clip(damping, jnp.where(spent, _RESTING_DAMPING, 1e-15), 1e12)
+def _next_damping(step: Step, gain: Scalar, moved: Flag, spent: Flag) -> Scalar:
+    xp = namespace(gain)
+    factor = xp.where(gain > 0.75, 0.15, xp.where(gain > 0.25, 0.7, 2.0))
+    damping = step.damping * xp.where(moved, xp.where(spent, 0.01, factor), 5.0)
+    return xp.clip(damping, xp.where(spent, RESTING_DAMPING, 1e-15), 1e12)
 
 
-def _unproved(step: Step, length: Array) -> Array:
-    stationary = (step.damping < 1e-8) & (length * step.damping < 1e-13)
-    return jnp.where(stationary, Status.FLAT.value, Status.STALLED.value)
+def _unproved(step: Step, length: Scalar) -> Array:
+    stationary = (step.damping < FLAT_DAMPING) & (length * step.damping < FLAT_GRADIENT)
+    return namespace(length).where(stationary, Status.FLAT.value, Status.STALLED.value)

@@ -1,25 +1,25 @@
 """The constraints as a Newton step sees them: linear, around the present point.
 
-Points and steps are stacked matrices, with a row for each level of each mode. An inequality that
-binds is treated as an equality; the set that bind is a `Face`.
+An inequality that binds is treated as an equality; the set that bind is a `Face`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Bool, Float
 
-from jaxfit.cp._problem._constraints import nonzero
+from jaxfit.cp._arrays import Array, Stacked, add_at, namespace, nonzero
+from jaxfit.cp._problem._constraints import Kind
+from jaxfit.cp._tolerances import AT_BOUND
 
 
 class Face(NamedTuple):
     """The entries `pinned` at zero and terms `capped` at the bound; None with no such limit."""
 
-    pinned: Array | None
-    capped: Array | None
+    pinned: Bool[Array, "rows rank"] | None
+    capped: Bool[Array, " rank"] | None
 
 
 @dataclass(frozen=True)
@@ -29,83 +29,104 @@ class Region:
     Attributes:
         movable: The entries that may change at all.
         nonnegative: The entries that may not fall below zero.
-        room: By what fraction each term's movable columns may grow before it meets the bound.
-        orthogonal: The rows, as a column of ones and zeros, whose columns stay orthogonal.
+        headroom: By what fraction each term's movable columns may grow before it meets the bound.
+        curved: The rows of each mode whose constraint is a set of equations, with its kind.
     """
 
-    point: Array
-    movable: Any
-    nonnegative: Any = None
-    room: Any = None
-    orthogonal: Any = None
+    point: Stacked
+    movable: Bool[Array, "rows rank"]
+    nonnegative: Bool[Array, "rows rank_or_1"] | None = None
+    headroom: Float[Array, " rank"] | None = None
+    curved: Sequence[tuple[slice, Kind]] = ()
 
-    def first_face(self, gradient: Array) -> Face:
+    def first_face(self, gradient: Stacked) -> Face:
         """A guess: whatever is at its limit, less the entries that the gradient lifts off it."""
         pinned = capped = None
         if self.nonnegative is not None:
             pinned = self.nonnegative & self.movable & (self.point <= 0) & (gradient > 0)
-        if self.room is not None:
-            capped = self.room < 1e-9
+        if self.headroom is not None:
+            capped = self.headroom < AT_BOUND
         return Face(pinned, capped)
 
-    def revise(self, face: Face, step: Array, force: Array) -> Face:
+    def revise(self, face: Face, step: Stacked, force: Stacked) -> Face:
         """Bind what `step` violates, and free what `force`, the gradient after it, pulls away."""
-        pinned, capped = face
+        (pinned, capped), where = face, self._xp.where
         if pinned is not None:
-            pinned = jnp.where(pinned, force > 0, self.nonnegative & (self.point + step < 0))
+            pinned = where(pinned, force > 0, self.nonnegative & (self.point + step < 0))
         if capped is not None:
-            capped = jnp.where(capped, self._growth(force) < 0, self._growth(step) > self.room)
+            capped = where(capped, self._growth(force) < 0, self._growth(step) > self.headroom)
         return Face(pinned, capped)
 
-    def offset(self, face: Face) -> Array:
+    def offset(self, face: Face) -> Stacked:
         """The step that lands on the face."""
-        step = jnp.zeros_like(self.point)
+        step = self._xp.zeros_like(self.point)
         if face.capped is not None:
-            step = self._radial * jnp.where(face.capped, self.room, 0)[None]
-        return step if face.pinned is None else jnp.where(face.pinned, -self.point, step)
+            step = self._radial * self._xp.where(face.capped, self.headroom, 0)[None]
+        return step if face.pinned is None else self._xp.where(face.pinned, -self.point, step)
 
-    def free(self, face: Face) -> Array:
+    def free(self, face: Face) -> Bool[Array, "rows rank"]:
         return self.movable if face.pinned is None else self.movable & ~face.pinned
 
-    def project(self, face: Face, step: Array) -> Array:
+    def project(self, face: Face, step: Stacked) -> Stacked:
         """The part of `step` that stays on the face."""
-        free = self.free(face)
-        step = jnp.where(free, step, 0)
+        step = self._xp.where(self.free(face), step, 0)
         if face.capped is not None:
-            radial = jnp.where(free & face.capped[None], self.point, 0)
+            radial = self._capped_columns(face)
             step = step - radial * _coefficient(radial, step)[None]
-        if self.orthogonal is not None:
-            step = step - (self.orthogonal * self.point) @ self._shear(step)
+        for rows, kind in self.curved:
+            step = add_at(step, rows, kind.tangent(self.point[rows], step[rows]) - step[rows])
         return step
 
-    def curvature(self, face: Face, gradient: Array, step: Array) -> Array:
-        """The Lagrangian's extra Hessian term: a curved constraint turns the gradient's push."""
-        bend = jnp.zeros_like(step)
+    def normals(self, face: Face) -> Float[Array, "normals rows rank"]:
+        """What `project` removes besides whole entries: orthonormal directions, or zeros."""
+        xp, (rows, rank) = self._xp, self.point.shape
+        normals = [xp.zeros((0, rows, rank))]
         if face.capped is not None:
-            bend -= step * jnp.where(face.capped, self._growth(gradient), 0)[None]
-        if self.orthogonal is not None:
-            bend -= (self.orthogonal * step) @ self._shear(gradient)
+            radial = self._capped_columns(face)
+            units = radial / nonzero(xp.sqrt((radial**2).sum(axis=0, keepdims=True)))
+            normals.append(by_column(units[None]))
+        for span, kind in self.curved:
+            own = kind.normals(self.point[span])
+            normals.append(add_at(xp.zeros((len(own), rows, rank)), np.s_[:, span], own))
+        return xp.concatenate(normals)
+
+    def bend(self, face: Face, gradient: Stacked) -> Float[Array, "rows rank rank"]:
+        """The Lagrangian's extra Hessian term: a curved constraint turns the gradient's push."""
+        xp, (rows, rank) = self._xp, self.point.shape
+        bend = xp.zeros((rows, rank, rank))
+        if face.capped is not None:
+            # A term that is pulled inwards is about to be freed, and the bound bends nothing.
+            bend = bend + xp.diag(face.capped * xp.maximum(-self._growth(gradient), 0))[None]
+        for span, kind in self.curved:
+            bend = add_at(bend, span, kind.bend(self.point[span], gradient[span])[None])
         return bend
 
     @property
-    def _radial(self) -> Array:
-        return jnp.where(self.movable, self.point, 0)
+    def _xp(self) -> Any:
+        return namespace(self.point)
 
-    def _growth(self, step: Array) -> Array:
+    @property
+    def _radial(self) -> Stacked:
+        return self._xp.where(self.movable, self.point, 0)
+
+    def _capped_columns(self, face: Face) -> Stacked:
+        assert face.capped is not None
+        return self._xp.where(self.free(face) & face.capped[None], self.point, 0)
+
+    def _growth(self, step: Stacked) -> Float[Array, " rank"]:
         return _coefficient(self._radial, step)
 
-    def _shear(self, step: Array) -> Array:
-        """The symmetric S, zero on its diagonal, for which `factor @ S` is normal to the region."""
-        factor = self.orthogonal * self.point
-        overlap, lengths = factor.T @ step, jnp.sum(factor**2, axis=0)
-        shear = (overlap + overlap.T) / nonzero(lengths[:, None] + lengths[None])
-        return jnp.where(np.eye(len(shear), dtype=bool), 0, shear)
 
-
-def rows_of(modes: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+def rows_of(modes: Sequence[int], shape: Sequence[int]) -> Bool[np.ndarray, "rows 1"]:
     """A column that is true on the stacked rows of the given modes."""
     return np.repeat([n in modes for n in range(len(shape))], shape)[:, None]
 
 
-def _coefficient(direction: Array, step: Array) -> Array:
-    return jnp.sum(direction * step, axis=0) / nonzero(jnp.sum(direction**2, axis=0))
+def by_column(columns: Float[Array, "k rows rank"]) -> Float[Array, "k*rank rows rank"]:
+    """Each column as a step of its own, which is zero in the other columns."""
+    _, rows, rank = columns.shape
+    return (columns[:, None] * np.eye(rank)[None, :, None]).reshape(-1, rows, rank)
+
+
+def _coefficient(direction: Stacked, step: Stacked) -> Float[Array, " rank"]:
+    return (direction * step).sum(axis=0) / nonzero((direction**2).sum(axis=0))

@@ -3,22 +3,20 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from jaxfit.cp._problem._constraints import nonzero
-from jaxfit.cp._solvers._driver import choose
-from jaxfit.cp._solvers._linear import Operator, small_inverse, solve_by_cg, solve_dense
+from jaxfit.cp._arrays import Array, Flag, Scalar, Stacked, choose, namespace, while_loop
+from jaxfit.cp._problem._blocks import apply
+from jaxfit.cp._problem._hessian import Hessian
+from jaxfit.cp._solvers._newton._arrow import Arrow
+from jaxfit.cp._solvers._newton._conjugate import preconditioner, solve_by_cg
+from jaxfit.cp._solvers._newton._factorise import factorise
 from jaxfit.cp._solvers._newton._landscape import Local
 from jaxfit.cp._solvers._newton._region import Face
-from jaxfit.cp._squares._coarse import two_level
-from jaxfit.cp._squares._normal import add_diagonal, apply
+from jaxfit.cp._tolerances import LEAST_MARGIN, MARGIN_OVER_GRADIENT, PROOF_RESIDUAL
 
 _MOST_SOLVES = 8
 _MOST_FACES = 4
-_PROOF_TOLERANCE = 1e-7
-_LEAST_MARGIN = 1e-12  # Less curvature than this cannot be told from rounding error.
 
 
 class Step(NamedTuple):
@@ -28,97 +26,75 @@ class Step(NamedTuple):
     solved to their tolerance.
     """
 
-    change: Array
-    damping: Array
-    predicts: Array
-    definite: Array
-    solved: Array
+    change: Stacked
+    damping: Scalar
+    predicts: Scalar
+    definite: Flag
+    solved: Flag
 
 
-def newton_step(local: Local, damping: Array, proving: Array, dense: bool) -> Step:
+def newton_step(local: Local, damping: Scalar, proving: Flag, direct: bool) -> Step:
     """Solve (Hessian + damping × scale) step = −gradient, finding which inequalities bind.
 
     The damping is raised until the matrix is positive definite. A proof makes one attempt, with
     negative damping: success shows that the Hessian is positive by that margin.
     """
+    xp, hessian = namespace(local.gradient), local.arrow if direct else local.hessian
 
     def attempt(carry: tuple[Step, Face, Array]) -> tuple[Step, Face, Array]:
         last, face, count = carry
-        raised = jnp.where(last.definite, last.damping, jnp.maximum(8 * last.damping, 1e-10))
-        step, force = _solve(local, face, raised, proving, dense)
+        raised = xp.where(last.definite, last.damping, xp.maximum(8 * last.damping, 1e-10))
+        step, force = _solve(local, hessian, face, raised, proving)
         revised = local.region.revise(face, step.change, force)
-        same = [jnp.all(a == b) for a, b in zip(face, revised, strict=True) if a is not None]
-        settled = jnp.all(jnp.array(same, bool)) | (count >= _MOST_FACES)
-        count = jnp.where(proving | (step.definite & settled), _MOST_SOLVES, count + 1)
+        same = [xp.all(a == b) for a, b in zip(face, revised, strict=True) if a is not None]
+        settled = xp.all(xp.array(same, bool)) | (count >= _MOST_FACES)
+        count = xp.where(proving | (step.definite & settled), _MOST_SOLVES, count + 1)
         return step, choose(step.definite, revised, face), count
 
-    true = jnp.asarray(True)
-    nothing = Step(jnp.zeros_like(local.gradient), damping, jnp.zeros_like(damping), true, true)
-    first = (nothing, local.region.first_face(local.gradient), jnp.asarray(0))
-    return lax.while_loop(lambda carry: carry[2] < _MOST_SOLVES, attempt, first)[0]
-
-
-def relative_length(local: Local, change: Array) -> Array:
-    """The largest change of any term, as a fraction of that term."""
-    return jnp.sqrt(jnp.max(jnp.sum(local.scale * change**2, axis=0) / nonzero(local.unit)))
+    nothing = Step(xp.zeros_like(local.gradient), damping, 0 * damping, np.True_, np.True_)
+    first = (nothing, local.region.first_face(local.gradient), xp.asarray(0))
+    return while_loop(lambda carry: carry[2] < _MOST_SOLVES, attempt, first)[0]
 
 
 def _solve(
-    local: Local, face: Face, damping: Array, proving: Array, dense: bool
-) -> tuple[Step, Array]:
+    local: Local, hessian: Arrow | Hessian, face: Face, damping: Scalar, proving: Flag
+) -> tuple[Step, Stacked]:
     """The step on one face, and the gradient that the damped quadratic model has after it."""
-    region = local.region
-    along = partial(region.project, face)
-    slope = relative_length(local, along(local.gradient) / local.scale)
-    damping = jnp.where(proving, -jnp.maximum(100 * slope, _LEAST_MARGIN), damping)
-    damped = partial(_damped, local, face, damping)
-    offset = region.offset(face)
+    xp, gradient, along = (
+        namespace(local.gradient),
+        local.gradient,
+        partial(local.region.project, face),
+    )
+    slope = local.relative_length(along(gradient) / local.scale)
+    damping = xp.where(proving, -xp.maximum(MARGIN_OVER_GRADIENT * slope, LEAST_MARGIN), damping)
+    added = local.added(face, damping)
+
+    def damped(step: Stacked) -> Stacked:
+        return hessian.product(step) + local.stiffness(step) + apply(added, step)
+
+    offset = local.region.offset(face)
     has_inequalities = any(part is not None for part in face)
-    rhs = -along(local.gradient + damped(offset) if has_inequalities else local.gradient)
-    if dense:
-        change, definite = solve_dense(partial(_filled, local, face, damping), rhs)
-        solved = definite
+    rhs = -along(gradient + damped(offset) if has_inequalities else gradient)
+    if isinstance(hessian, Arrow):
+        solve, definite = factorise(local, face, added)
+        change, solved = solve(rhs[None])[0], definite
     else:
-        probe = along(jnp.sqrt(local.scale * local.unit[None]) * _probe(rhs)) * (slope + 1e-30)
-        precondition, positive = _preconditioner(local, face, damping)
+        probe = along(xp.sqrt(local.scale * local.unit[None]) * _probe(rhs)) * (slope + 1e-30)
+        precondition, positive = preconditioner(local, face, damping)
         change, definite, solved = solve_by_cg(
             lambda step: along(damped(step)),
-            jnp.where(proving, rhs + probe, rhs),
+            xp.where(proving, rhs + probe, rhs) * positive,  # Zeros end it at once.
             lambda residual: along(precondition(residual)),
-            jnp.where(proving, _PROOF_TOLERANCE, jnp.minimum(1e-2, jnp.sqrt(slope))),
+            xp.where(proving, PROOF_RESIDUAL, xp.minimum(1e-2, xp.sqrt(slope))),
         )
         definite &= positive
-    change = jnp.where(definite, along(change) + offset, 0)
-    force = local.gradient + damped(change)
-    predicts = jnp.sum(change * (damping * local.scale * change - local.gradient - force)) / 2
+    change = xp.where(definite, along(change) + offset, 0)
+    force = gradient + damped(change)
+    predicts = xp.sum(change * (damping * local.scale * change - gradient - force)) / 2
     return Step(change, damping, predicts, definite, solved), force
 
 
-def _damped(local: Local, face: Face, damping: Array, step: Array) -> Array:
-    bend = local.region.curvature(face, local.gradient, step)
-    return local.hessian(step) + bend + damping * local.scale * step
-
-
-def _filled(local: Local, face: Face, damping: Array, step: Array) -> Array:
-    """The damped Hessian along the face, made invertible by a plain stiffness across it."""
-    kept = local.region.project(face, step)
-    across = local.scale * (step - kept)
-    return local.region.project(face, _damped(local, face, damping, kept) - across) + across
-
-
-def _preconditioner(local: Local, face: Face, damping: Array) -> tuple[Operator, Array | bool]:
-    """Each row's own normal equations, and the coarse level if there is one and it is positive."""
-    free = local.region.free(face)
-    blocks = jnp.where(free[:, :, None] & free[:, None, :], local.blocks, 0)
-    lift = jnp.where(free, jnp.abs(damping) + 1e-10, 1) * local.scale
-    by_rows = partial(apply, small_inverse(add_diagonal(blocks, lift)))
-    if local.coarse is None:
-        return by_rows, True
-    basis, small = local.coarse
-    return two_level(basis, partial(_filled, small, face, damping), by_rows, free.shape[1])
-
-
-def _probe(like: Array) -> np.ndarray:
+def _probe(like: Stacked) -> np.ndarray:
     """A fixed random direction of about unit length."""
     draw = np.random.default_rng(0).standard_normal(like.shape) / np.sqrt(like.size)
     return draw.astype(like.dtype)

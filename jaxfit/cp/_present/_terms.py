@@ -20,7 +20,7 @@ def as_terms(model: Any) -> Terms:
 
     `model` is a result, a `Model`, a TensorLy `CPTensor`, a pyttb `ktensor`, a Dataset from
     `to_xarray`, a (weights, factors) pair or a list of factors. To get a verdict on it, refit it:
-    `fit(x, rank, init=as_terms(model))`.
+    `fit(x, rank, init=model)`.
 
     >>> as_terms([[[3.0], [4.0]], [[2.0]], [[-1.0]]]).weights
     array([10.])
@@ -41,8 +41,10 @@ def column_lengths(factor: np.ndarray) -> np.ndarray:
 
 def _parts(model: Any) -> tuple[Any, Any]:
     if hasattr(model, "data_vars"):
-        factors = [v.transpose(..., "term") for v in model.data_vars.values() if _is_factor(v)]
-        return model.get("weights"), factors
+        names = [name for name, variable in model.data_vars.items() if _is_factor(variable)]
+        if set(names) == set(numbered := [f"factor_{n}" for n in range(len(names))]):
+            names = numbered  # A file or a merge can reorder the variables.
+        return model.get("weights"), [model[name].transpose(..., "term") for name in names]
     for name in ("factors", "factor_matrices"):
         if hasattr(model, name):
             return getattr(model, "weights", None), getattr(model, name)

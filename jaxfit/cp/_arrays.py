@@ -1,0 +1,95 @@
+"""Algebra that is written once, and runs on NumPy arrays or inside a JAX trace.
+
+Compiling a Newton step costs thousands of times what running it does, and it would be compiled
+again for each shape, rank and constraint. So `fit` compiles only what touches the data, and hands
+the rest NumPy arrays. `solve` hands the same functions tracers, so that they work under `jit` and
+`vmap`. The few operations that the two libraries spell differently are here.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Bool, Float
+from scipy.linalg import lapack
+
+T = TypeVar("T")
+
+Array: TypeAlias = Any  # Of NumPy or of JAX.
+Scalar: TypeAlias = Float[Array, ""]
+Flag: TypeAlias = Bool[Array, ""]
+Factor: TypeAlias = Float[Array, "levels rank"]
+# Every factor in one matrix, with a row for each level of each mode.
+Stacked: TypeAlias = Float[Array, "rows rank"]
+# A matrix for each row of a factor, or one that all its rows share.
+Blocks: TypeAlias = Float[Array, "#levels rank rank"]
+
+_HOST = (np.ndarray, np.generic, bool, int, float)
+
+
+def on_host(array: Array) -> bool:
+    return isinstance(array, _HOST)
+
+
+def namespace(array: Array) -> Any:
+    """`numpy` or `jax.numpy`, whichever the array belongs to."""
+    return np if on_host(array) else jnp
+
+
+def while_loop(unfinished: Callable[[T], Flag], advance: Callable[[T], T], carry: T) -> T:
+    if not all(map(on_host, jax.tree.leaves(carry))):
+        return lax.while_loop(unfinished, advance, carry)
+    # As in XLA, NaN and overflow are values, which the solvers test for.
+    with np.errstate(all="ignore"):
+        while unfinished(carry):
+            carry = advance(carry)
+    return carry
+
+
+def switch(index: Array, branches: Sequence[Callable[[], T]]) -> T:
+    """Runs one branch. An index that is known before tracing compiles only its own."""
+    if on_host(index):
+        return branches[int(index)]()
+    return lax.switch(index.astype(jnp.int32), branches)
+
+
+def choose(condition: Flag, if_true: T, if_false: T) -> T:
+    """`where`, over two pytrees."""
+    if on_host(condition):
+        return if_true if condition else if_false
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def add_at(array: Array, index: Any, values: Array) -> Array:
+    """`array[index] += values`. A NumPy array is changed in place."""
+    if not on_host(array):
+        return array.at[index].add(values)
+    array[index] += values
+    return array
+
+
+def nonzero(divisor: Array) -> Array:
+    """`divisor` with ones for its zeros, for quotients whose numerator is zero there."""
+    return namespace(divisor).where(divisor == 0, 1, divisor)
+
+
+def cholesky(matrices: Float[Array, "*batch n n"]) -> Float[Array, "*batch n n"]:
+    """The lower factors, which hold NaN if a matrix is not positive definite."""
+    if not on_host(matrices):
+        return lax.linalg.cholesky(matrices, symmetrize_input=False)
+    if matrices.ndim == 2:  # Twice as fast as NumPy's, and it stops at the first bad pivot.
+        upper, failed = lapack.dpotrf(matrices.T)  # type: ignore
+        return np.full_like(matrices, np.nan) if failed else upper.T
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return np.full_like(matrices, np.nan)
+
+
+def cho_solve(lower: Float[Array, "n n"], rhs: Float[Array, "n k"]) -> Float[Array, "n k"]:
+    if on_host(lower):
+        return lapack.dpotrs(lower.T, rhs)[0]  # type: ignore
+    return jax.scipy.linalg.cho_solve((lower, True), rhs)

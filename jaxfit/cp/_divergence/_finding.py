@@ -1,0 +1,104 @@
+"""What is known of one solution."""
+
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import InitVar, dataclass, replace
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit.cp._divergence._curves import Curve
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._tolerances import EXACT, SAME_ERROR
+
+
+class Verdict(enum.StrEnum):
+    """Each compares equal to its text."""
+
+    OPTIMUM = "optimum"
+    NO_OPTIMUM = "no_optimum"
+    UNDECIDED = "undecided"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """What a group of cancelling `terms` tends to: `core`, multiplied in each mode by its basis.
+
+    Each of the `bases` has orthonormal columns, with the pattern that the terms share first.
+    """
+
+    terms: tuple[int, ...]
+    bases: tuple[Float[np.ndarray, "levels vectors"], ...]
+    core: Float[np.ndarray, "*vectors"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The error at term size s is `distance` + `constant` / s ** `exponent`, as `terms` diverge.
+
+    `kind` says how they do. Terms that are "cancelling" have one of the `blocks` for each group.
+    Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON.
+    """
+
+    distance: float
+    constant: float
+    exponent: float
+    terms: tuple[int, ...]
+    kind: str = "cancelling"
+    blocks: InitVar[tuple[Block, ...]] = ()
+
+    def __post_init__(self, blocks: tuple[Block, ...]) -> None:
+        vars(self)["blocks"] = tuple(blocks)
+
+    def error_at(self, size: float | np.ndarray) -> float | np.ndarray:
+        return self.distance + self.constant / size**self.exponent
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A solution and what is known of it. With a `limit`, `value` and `curves` are the limit's."""
+
+    model: Model
+    value: float
+    status: Status
+    verdict: Verdict = Verdict.UNDECIDED
+    limit: Limit | None = None
+    curves: Sequence[Curve] = ()
+    notices: tuple[str, ...] = ()
+
+    @property
+    def error(self) -> float:
+        return error_of(self.value)
+
+    @property
+    def is_exact(self) -> bool:
+        return abs(self.value) <= EXACT**2
+
+
+def error_of(value: float) -> float:
+    """The objective's square root. Under a loss other than squares it can round below zero."""
+    return math.copysign(math.sqrt(abs(value)), value)
+
+
+def no_worse(value: float, than: float) -> bool:
+    return error_of(value) <= error_of(than) + SAME_ERROR * abs(error_of(than)) + EXACT
+
+
+def blocks_of(limit: Limit) -> tuple[Block, ...]:
+    return vars(limit).get("blocks", ())
+
+
+def restated(limit: Limit, numbers: Mapping[int, int], norm: float = 1.0) -> Limit:
+    """With its terms given new `numbers`, for data of this `norm`."""
+
+    def renumbered(terms: Sequence[int]) -> tuple[int, ...]:
+        return tuple(sorted(numbers[r] for r in terms))
+
+    blocks = (Block(renumbered(b.terms), b.bases, b.core * norm) for b in blocks_of(limit))
+    in_order = tuple(sorted(blocks, key=lambda block: block.terms))
+    return replace(limit, terms=renumbered(limit.terms), blocks=in_order)

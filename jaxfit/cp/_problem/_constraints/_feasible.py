@@ -1,0 +1,120 @@
+"""The constraints as the solvers use them: the set of models that are allowed."""
+
+import math
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxfit.cp._arrays import Array, Scalar, namespace, nonzero, switch
+from jaxfit.cp._problem._constraints._asked import Constraints
+from jaxfit.cp._problem._constraints._fixed import Fixed
+from jaxfit.cp._problem._constraints._kind import Kind
+from jaxfit.cp._problem._constraints._nonnegative import NonNegative
+from jaxfit.cp._problem._constraints._orthogonal import Orthogonal
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._tolerances import LEAST_INDEPENDENCE
+
+# Each kind, under the field of `Constraints` that names its modes.
+KINDS: dict[str, Kind] = {
+    "free": Kind(),
+    "nonnegative": NonNegative(),
+    "orthogonal": Orthogonal(),
+    "fixed": Fixed(),
+}
+_IN_ORDER = tuple(KINDS.values())
+
+
+class FeasibleSet(eqx.Module):
+    """Each mode's position in `KINDS`, and the largest norm that a term may have, if any.
+
+    The `codes` are an array, so one compilation of ALS serves every choice of constraints. Where
+    they are known while tracing, as in `solve`, only the kinds in use are compiled.
+    """
+
+    codes: Int[Array, " modes"]
+    bound: Scalar | None
+
+    @classmethod
+    def of(cls, asked: Constraints, modes: int) -> "FeasibleSet":
+        codes = np.zeros(modes, np.int32)
+        for code, name in enumerate(KINDS):
+            if (named := getattr(asked, name, None)) is not None:
+                codes[np.array(named, int)] = code
+        return cls(codes, asked.bound)
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [_IN_ORDER[code] for code in self.codes]
+
+    @property
+    def nonnegative(self) -> tuple[int, ...]:
+        return tuple(n for n, kind in enumerate(self.kinds) if kind.floor == 0)
+
+    @property
+    def fixed(self) -> tuple[int, ...]:
+        return tuple(n for n, kind in enumerate(self.kinds) if not kind.movable)
+
+    def each(self, attribute: str) -> Any:
+        """An attribute of each mode's kind, as an array. The codes may be traced."""
+        table = np.array([getattr(kind, attribute) for kind in _IN_ORDER])
+        return namespace(self.codes).asarray(table)[self.codes]
+
+    def project(self, model: Model) -> Model:
+        """A nearby model that satisfies the constraints. A model that does is left as it is."""
+        model = self._shaped(model)
+        if self.bound is None:
+            return model
+        excess = namespace(model.factors[0]).maximum(model.sizes / self.bound, 1)
+        shares = namespace(excess).where(
+            self.each("movable")[:, None], self._root(1 / excess)[None], 1
+        )
+        return _scaled(model, shares)
+
+    def retract(self, model: Model) -> Model:
+        """`project`, and balance the columns."""
+        model = self._shaped(model)
+        squares = namespace(model.factors[0]).stack([(f**2).sum(axis=0) for f in model.factors])
+        return _scaled(model, self.balancing(squares**0.5))
+
+    def balancing(
+        self, norms: Float[Array, "modes rank"], least: Scalar | float = 0.0
+    ) -> Float[Array, "modes rank"]:
+        """The multiples that give each term's movable columns equal `norms`: the least penalty.
+
+        A term that is not zero ends no smaller than `least`, and no larger than the bound.
+        """
+        xp, movable = namespace(norms), self.each("movable")[:, None]
+        size, movable_part = xp.prod(norms, axis=0), xp.prod(xp.where(movable, norms, 1), axis=0)
+        target = self._root(movable_part * xp.clip(size, least, self.bound) / nonzero(size))
+        return xp.where(movable, target[None] / nonzero(norms), 1)
+
+    def rules_out_cancelling(self, model: Model) -> bool:
+        """Whether the terms of every allowed model have sizes bounded by the size of their sum.
+
+        So they do if no two terms can have a negative cosine. They also do if the cosines that
+        are known form a positive definite matrix: by Schur's product theorem the other modes
+        cannot lower its least eigenvalue.
+        """
+        modes = list(zip(self.kinds, unit_columns(model.factors), strict=True))
+        if all(kind.is_acute(units) for kind, units in modes):
+            return True
+        known = [c for kind, units in modes if (c := kind.known_cosines(units)) is not None]
+        return bool(known) and np.linalg.eigvalsh(math.prod(known))[0] > LEAST_INDEPENDENCE
+
+    def _shaped(self, model: Model) -> Model:
+        return Model(
+            switch(self.codes[n], [partial(kind.project, factor) for kind in _IN_ORDER])
+            for n, factor in enumerate(model.factors)
+        )
+
+    def _root(self, product: Float[Array, " rank"]) -> Float[Array, " rank"]:
+        """Each movable mode's equal share of a product."""
+        return product ** (1 / self.each("movable").sum()).astype(product.dtype)
+
+
+def _scaled(model: Model, by: Float[Array, "modes rank"]) -> Model:
+    return Model(factor * by[n][None] for n, factor in enumerate(model.factors))

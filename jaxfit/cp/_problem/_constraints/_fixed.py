@@ -1,0 +1,15 @@
+"""A factor that is known."""
+
+import numpy as np
+
+from jaxfit.cp._arrays import Factor
+from jaxfit.cp._problem._constraints._kind import Kind, Update
+
+
+class Fixed(Kind):
+    movable = False
+    update = Update.KEEP
+    charted = False
+
+    def known_cosines(self, units: Factor) -> np.ndarray:
+        return units.T @ units

@@ -1,0 +1,93 @@
+"""Compiling the functions that touch the data, for few enough sizes that they are reused.
+
+Zero rows and zero terms change nothing, so data and models are padded up to a few shapes and
+ranks. Then dropping some samples, or trying the next rank, finds its function already compiled.
+The padding depends on the problem alone, never on what has been compiled, so that one seed gives
+one result.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxfit.cp._arrays import Scalar, Stacked, on_host
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model, spans, unstack
+from jaxfit.cp._problem._observations import LARGE, Observations
+
+T = TypeVar("T")
+
+# Up to this many entries, a call costs more than its arithmetic, so coarse padding is free.
+TINY = 1 << 14
+
+
+class Kernel(Generic[T]):
+    """A function of (observations, loss, ridge, *models).
+
+    On NumPy models it runs compiled, and returns NumPy arrays that are still padded. On traced
+    models it is inlined, and nothing is padded.
+    """
+
+    def __init__(self, function: Callable[..., T]) -> None:
+        def padded(observations: Observations, loss: Loss, ridge: Scalar, *rows: Stacked) -> T:
+            models = (unstack(each, observations.shape) for each in rows)
+            return shard(observations.mesh, function(observations, loss, ridge, *models))
+
+        padded.__name__ = function.__name__
+        self._inlined, self._compiled = function, jax.jit(padded)
+
+    def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
+        if not on_host(models[0].factors[0]):
+            return self._inlined(observations, loss, ridge, *models)
+        # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
+        rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else 4)
+        rows = (pad(model, observations.shape, rank) for model in models)
+        return jax.tree.map(np.asarray, self._compiled(observations, loss, ridge, *rows))
+
+
+def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    coarse = tuple(_round_up(levels, max(8, _octave(levels) // 4)) for levels in shape)
+    if math.prod(coarse) <= TINY:
+        return coarse
+    # Here each level costs time, and a mode of a few levels is seldom the one that loses some.
+    fine = tuple(n if n < 8 else _round_up(n, max(4, _octave(n) // 8)) for n in shape)
+    return fine if math.prod(fine) <= LARGE else tuple(shape)
+
+
+def padded_rank(rank: int, least: int = 4) -> int:
+    return max(least, _round_up(rank, 2 if rank <= 12 else 4))
+
+
+def pad(model: Model, shape: Sequence[int], rank: int) -> Stacked:
+    """A model, or a batch of them, stacked with zeros up to this shape and rank."""
+    rows = np.zeros((*model.factors[0].shape[:-2], sum(shape), rank))
+    for factor, span in zip(model.factors, spans(shape), strict=True):
+        rows[..., span.start : span.start + factor.shape[-2], : model.rank] = factor
+    return rows
+
+
+def crop(padded: Model, like: Model) -> Model:
+    """The inverse of padding."""
+    pairs = zip(padded.factors, like.shape, strict=True)
+    return Model(factor[..., :levels, : like.rank] for factor, levels in pairs)
+
+
+def shard(mesh: Mesh | None, tree: Any, axis: str | None = None) -> Any:
+    """Divide the leading dimension over an axis of the mesh, or give every device the whole."""
+    if mesh is None:
+        return tree
+    spec = PartitionSpec(axis) if axis in mesh.axis_names else PartitionSpec()
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, spec))
+
+
+def _round_up(count: int, step: int) -> int:
+    return count + -count % step
+
+
+def _octave(count: int) -> int:
+    """The greatest power of two that is no more than `count`."""
+    return 1 << (count.bit_length() - 1)

@@ -1,0 +1,85 @@
+"""Where the data are, and how to contract with them. Nothing else reads the data or a mask."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+from jax.sharding import Mesh
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Array, Scalar
+from jaxfit.cp._problem._contract import Grams, Pairs, Rows
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model
+
+# Past this many entries, the arithmetic costs more than compiling it. The data are then not padded,
+# and least squares on complete data makes no array of their size.
+LARGE = 1 << 20
+
+
+class RowQuadratics(NamedTuple):
+    """a·(gram a) − 2 a·rhs for each row a of one mode, with the other modes held still."""
+
+    gram: Grams
+    rhs: Rows
+
+
+class Observations(eqx.Module):
+    """Entries x, each with a weight. `mesh` holds the devices, if there are several.
+
+    A `mode` may be traced, and results are then padded as by `for_mode`.
+    """
+
+    mesh: Mesh | None = eqx.field(static=True, default=None, kw_only=True)
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the models that they measure, which may be padded beyond the user's."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """How many numbers a pass over the data reads."""
+
+    @property
+    @abc.abstractmethod
+    def is_complete(self) -> bool:
+        """Whether every entry is observed, with weight one."""
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > LARGE
+
+    @abc.abstractmethod
+    def total(self, loss: Loss, model: Model) -> Scalar:
+        """Σ weight × loss(x, the model's value)."""
+
+    @abc.abstractmethod
+    def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
+        """`total`, for each slice of one mode."""
+
+    @abc.abstractmethod
+    def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
+        """A convex quadratic that stands for each of the `slice_totals` near `model`."""
+
+    @abc.abstractmethod
+    def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
+        """The two derivatives of `total` in each entry's m, contracted down to pairs of modes.
+
+        The first is contracted with each term, and the second with the `pair_products` of terms.
+        """
+
+    @abc.abstractmethod
+    def normal_equations(
+        self, rows: Sequence[Rows], mode: Array, memo: Any
+    ) -> tuple[RowQuadratics, Any]:
+        """Under least squares, the quadratics that are exactly the `slice_totals`, less a constant.
+
+        A sweep takes the modes in order, and hands each the `memo` that the last one returned.
+        """
+
+    @abc.abstractmethod
+    def first_memo(self, rank: int) -> Any:
+        """What a sweep hands the first mode."""

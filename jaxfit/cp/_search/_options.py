@@ -1,0 +1,41 @@
+"""What a fit was asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxfit.cp._problem._constraints import Constraints
+
+# What a loaded result has in place of a user's own loss.
+UNSAVED_LOSS = "function"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of a fit, with modes as indices. `fixed` lists the modes that were given."""
+
+    rank: int
+    starts: int
+    seed: int = 0
+    ridge: float = 0.0
+    bound: float | None = None
+    nonnegative: tuple[int, ...] = ()
+    orthogonal: int | None = None
+    fixed: tuple[int, ...] = ()
+    loss: str | Callable[[Any, Any], Any] = "squares"
+    noise: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def loss_name(self) -> str:
+        return self.loss if isinstance(self.loss, str) else UNSAVED_LOSS
+
+    @property
+    def constraints(self) -> Constraints:
+        return Constraints(
+            nonnegative=self.nonnegative,
+            orthogonal=self.orthogonal,
+            fixed=self.fixed,
+            bound=None if self.bound is None else np.float64(self.bound),
+        )

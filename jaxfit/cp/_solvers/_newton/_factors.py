@@ -1,0 +1,99 @@
+"""The objective as a landscape over the factors themselves."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import helmert
+
+from jaxfit.cp._arrays import Array, Scalar, Stacked, namespace, nonzero, on_host
+from jaxfit.cp._problem._blocks import stack_blocks
+from jaxfit.cp._problem._model import Model, spans, stack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._batch import sweep_batch
+from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._newton._landscape import Local, block_diagonal, positive_diagonal
+from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
+from jaxfit.cp._solvers._sweep import pack, sweep, unpack
+from jaxfit.cp._squares._compress import can_compress, compress
+from jaxfit.cp._tolerances import DEAD
+
+
+class Factors(NamedTuple):
+    """Its points are models, kept balanced and inside the constraints."""
+
+    problem: Problem
+
+    def value(self, model: Model) -> Scalar:
+        return self.problem.value(model)
+
+    def retract(self, model: Model) -> Model:
+        constraints = self.problem.constraints
+        alive, fixed = (model.sizes > DEAD * self.problem.norm)[None], constraints.fixed
+        return constraints.retract(
+            Model(f if n in fixed else f * alive for n, f in enumerate(model.factors))
+        )
+
+    def correct(self, model: Model) -> Model:
+        """A straight step leaves the floor of a curved valley. One sweep brings it back."""
+        if not self.problem.is_squares:  # The loss may not be defined outside the constraints.
+            model = self.retract(model)
+        if not on_host(model.factors[0]):
+            return self.retract(unpack(sweep(self.problem, pack(model))[0], model.shape))
+        swept, values = sweep_batch(self.problem, Model(f[None] for f in model.factors), sweeps=1)
+        # LAPACK raises on NaN, where a compiled step would carry it to the value and be refused.
+        finite = np.isfinite(values[0])
+        return self.retract(Model(f[0] for f in swept.factors)) if finite else model
+
+    def local(self, model: Model, value: Scalar) -> Local:
+        problem, shape, point = self.problem, model.shape, stack(model)
+        gradient, hessian = expand(problem, model)
+        blocks = stack_blocks(hessian.blocks, shape)
+        scale = positive_diagonal(blocks, problem.loss)
+        unit = (scale * point**2).sum(axis=0)
+        movable = [n for n, kind in enumerate(problem.constraints.kinds) if kind.movable]
+        compressible = can_compress(problem, model.rank)
+        return Local(
+            gradient=stack(gradient),
+            hessian=hessian,
+            symmetries=_imbalances(point, unit, movable, shape),
+            blocks=blocks,
+            scale=scale,
+            unit=unit,
+            rounding=problem.rounding(model, value),
+            region=self._region(model, point, movable),
+            longest=max(movable, key=lambda n: shape[n]),
+            compressed=partial(self._compressed, model, value) if compressible else None,
+        )
+
+    def _compressed(self, model: Model, value: Scalar) -> tuple[Array, Local]:
+        small = compress(self.problem, model.factors)
+        local = Factors(small.problem).local(Model(small.factors), value)
+        return block_diagonal(small.bases), local
+
+    def _region(self, model: Model, point: Stacked, movable: list[int]) -> Region:
+        constraints, shape, sizes = self.problem.constraints, model.shape, model.sizes
+        headroom = nonnegative = None
+        if constraints.bound is not None:
+            headroom = (constraints.bound / nonzero(sizes)) ** (1 / len(movable)) - 1
+            headroom = namespace(sizes).where(sizes > 0, headroom, np.inf)
+        if modes := constraints.nonnegative:
+            nonnegative = rows_of(modes, shape)
+        curved = [
+            (rows, kind)
+            for rows, kind in zip(spans(shape), constraints.kinds, strict=True)
+            if kind.curved
+        ]
+        entries = rows_of(movable, shape) & (sizes > 0)[None] & self.problem.present
+        return Region(point, entries, nonnegative, headroom, curved)
+
+
+def _imbalances(
+    point: Stacked, unit: Float[Array, " rank"], modes: list[int], shape: tuple[int, ...]
+) -> Float[Array, "symmetries rows rank"]:
+    """Growing one of a term's columns and shrinking another changes nothing but the penalty."""
+    member = np.hstack([rows_of([n], shape) for n in modes]).astype(float)
+    growth = point / nonzero(member @ (member.T @ point**2)) * (unit[None] / len(modes)) ** 0.5
+    contrasts = helmert(len(modes)) @ member.T
+    return by_column(contrasts[:, :, None] * growth[None])

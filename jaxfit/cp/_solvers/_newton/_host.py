@@ -1,0 +1,63 @@
+"""Newton's method as `fit` runs it: on NumPy arrays, with only the data's contractions compiled."""
+
+from dataclasses import replace
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from jaxfit.cp._arrays import Flag, Scalar
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._solvers._driver import Solution, Stop, iterate
+from jaxfit.cp._solvers._newton._landscape import Landscape, Local
+from jaxfit.cp._solvers._newton._newton import Newton
+
+# A factorisation may hold this many numbers in one matrix: 128 MB.
+_MOST_HELD = 1 << 24
+# Multiplications in a factorisation, past which conjugate gradients are quicker: if they have a
+# compressed tensor to precondition with, and if they have not.
+_DEARER_THAN_COMPRESSED, _DEARER_THAN_PLAIN = 1e9, 1e10
+
+
+def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None = None) -> Solution:
+    # The matrices are small, and BLAS threads that spin between calls would starve XLA's.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        solver = _Thrifty(damping=1e-5)  # ALS has been there first.
+        return iterate(_Remembering(landscape), start, solver, stop, steps)
+
+
+class _Thrifty(Newton):
+    """Factorises for a step where that is the quicker way, and for a proof wherever it fits."""
+
+    def _factorises(self, local: Local, proving: Flag) -> bool:
+        kept = local.kept_parameters
+        long = local.gradient.size - kept
+        if not local.hessian.explicit or kept * max(kept, long) > _MOST_HELD:
+            return False
+        most = _DEARER_THAN_PLAIN if local.compressed is None else _DEARER_THAN_COMPRESSED
+        return bool(proving) or kept**2 * (long / 2 + kept / 6) <= most
+
+
+class _Remembering:
+    """A landscape that keeps its last expansion, for the step that follows a refused one."""
+
+    def __init__(self, landscape: Landscape) -> None:
+        self.value, self.retract, self.correct = (
+            landscape.value,
+            landscape.retract,
+            landscape.correct,
+        )
+        self._landscape, self._last = landscape, None
+
+    def local(self, model: Model, value: Scalar) -> Local:
+        if self._last is None or self._last[0] is not model:
+            self._last = None  # Frees it before the next is made.
+            local = self._landscape.local(model, value)
+            if local.compressed is not None:
+                local = replace(local, compressed=cache(local.compressed))
+            self._last = model, local
+        return self._last[1]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,107 @@
+"""One sweep of alternating least squares, reweighted under any other loss."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Array, Scalar, nonzero, on_host
+from jaxfit.cp._problem._contract import Rows
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._updates import identity_like, times, update
+
+# The transposed factors, padded with zeros to the longest. A loop can then run over the modes, and
+# its body is compiled once.
+Packed: TypeAlias = Float[Array, "*batch modes rank longest"]
+
+# Below this many entries, the objective itself costs no more than its expansion in Gram matrices,
+# and it keeps the digits that the expansion loses.
+_FEW = 512
+_TRIALS, _SHRINK = 6, 0.3
+
+
+def pack(model: Model) -> Packed:
+    longest = max(model.shape)
+    return jnp.stack([jnp.pad(f.T, ((0, 0), (0, longest - len(f)))) for f in model.factors])
+
+
+def unpack(packed: Packed, shape: Sequence[int]) -> Model:
+    return Model(packed[..., n, :, :levels].mT for n, levels in enumerate(shape))
+
+
+def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
+    """Minimise over each movable mode in turn. Returns the new factors and their objective."""
+    observations, constraints = problem.observations, problem.constraints
+    shape, modes = observations.shape, np.arange(len(packed))[:, None]
+
+    def update_mode(n: Array, carry: tuple[Packed, Any, Scalar]) -> tuple[Packed, Any, Scalar]:
+        packed, memo, _ = carry
+        if problem.is_squares:
+            rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
+            (gram, rhs), memo = observations.normal_equations(rows, n, memo)
+        else:
+            gram, rhs = observations.row_quadratics(problem.loss, unpack(packed, shape), n)
+        old, radius = packed[n][:, : rhs.shape[1]], None
+        if constraints.bound is not None:
+            others = jnp.prod(jnp.where(modes == n, 1, jnp.sum(packed**2, axis=2)), axis=0)
+            radius = constraints.bound / nonzero(jnp.sqrt(others))
+        new = update(constraints, n, old, gram + problem.ridge * identity_like(gram), rhs, radius)
+        if not problem.is_squares:
+            new = _backtrack(problem, packed, n, old, new - old)
+        return _with_rows(packed, n, new), memo, jnp.sum(new * (times(gram, new) - 2 * rhs))
+
+    memo = observations.first_memo(packed.shape[1]) if problem.is_squares else None
+    carry = (packed, memo, jnp.zeros((), packed.dtype))
+    if on_host(constraints.codes):  # Each mode is compiled for its own length and constraint.
+        for n in range(len(shape)):
+            carry = update_mode(n, carry)
+    else:
+        carry = lax.fori_loop(0, len(shape), update_mode, carry)
+    packed, _, quadratic = carry
+    if not problem.is_squares:
+        packed = project(problem, packed)  # A shortened step can leave a curved constraint.
+    if not problem.is_squares or observations.size < _FEW:
+        return packed, problem.value(unpack(packed, shape))
+    return packed, jnp.maximum(problem.energy + quadratic, 0) + problem.ridge * jnp.sum(packed**2)
+
+
+def project(problem: Problem, packed: Packed) -> Packed:
+    return pack(problem.project(unpack(packed, problem.observations.shape)))
+
+
+def _backtrack(problem: Problem, packed: Packed, n: Array, old: Rows, step: Rows) -> Rows:
+    """Shorten each level's step until its slice's loss does not rise."""
+    observations, constraints = problem.observations, problem.constraints
+    # Levels that a constraint ties together succeed or fail together.
+    tied = constraints.each("curved")[n]
+    tied = tied if constraints.bound is None else tied | jnp.isfinite(constraints.bound)
+
+    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        lengths, failed, allowed, count = carry
+        lengths = jnp.where(count == 1, 1, jnp.where(failed, _SHRINK * lengths, lengths))
+        rows = old + lengths[None] * step
+        model = unpack(_with_rows(packed, n, rows), observations.shape)
+        losses = observations.slice_totals(problem.loss, model, n)
+        losses += problem.ridge * jnp.sum(rows**2, axis=0)
+        losses = jnp.where(tied, jnp.sum(losses), losses)
+        # The first attempt is no step at all, and sets the level to beat, give or take rounding.
+        slack = 1e3 * jnp.finfo(losses.dtype).eps * jnp.max(jnp.abs(losses))
+        allowed = jnp.where(count == 0, losses + slack, allowed)
+        return lengths, (count == 0) | ~(losses <= allowed), allowed, count + 1
+
+    zeros = jnp.zeros_like(old[0])
+    first = (zeros, zeros == 0, zeros, jnp.asarray(0))
+    lengths, failed, *_ = lax.while_loop(
+        lambda c: jnp.any(c[1]) & (c[3] <= _TRIALS), attempt, first
+    )
+    return jnp.where(failed[None], old, old + lengths[None] * step)
+
+
+def _with_rows(packed: Packed, n: Array, rows: Rows) -> Packed:
+    # A selection, since under `vmap` an indexed update becomes a slow scatter.
+    rows = jnp.pad(rows, ((0, 0), (0, packed.shape[2] - rows.shape[1])))
+    return jnp.where(np.arange(len(packed))[:, None, None] == n, rows[None], packed)

@@ -1,0 +1,112 @@
+"""Minimising a quadratic over one mode's factor, within that mode's constraint and the bound."""
+
+import math
+from typing import TypeAlias
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Array, Scalar, namespace, nonzero, on_host, switch
+from jaxfit.cp._problem._constraints import FeasibleSet, Update
+from jaxfit.cp._problem._constraints._orthogonal import nearest_orthonormal
+from jaxfit.cp._problem._contract import Grams, Rows
+from jaxfit.cp._tolerances import DORMANT
+
+_COLUMN_PASSES = 3
+
+# The greatest length of each column, if there is a bound.
+Radius: TypeAlias = Float[Array, " rank"] | None
+
+
+def update(
+    constraints: FeasibleSet, mode: Array, rows: Rows, gram: Grams, rhs: Rows, radius: Radius
+) -> Rows:
+    """A transposed factor, moved to or towards the least of its `RowQuadratics`."""
+    method, floor = constraints.each("update")[mode], constraints.each("floor")[mode]
+    if constraints.bound is not None:
+        # Where the kinds are traced, an infinite bound stands for none, so one compilation serves.
+        bounded = on_host(method) or jnp.isfinite(constraints.bound)
+        solved = (method == Update.SOLVE.value) & bounded
+        method = namespace(method).where(solved, Update.BY_COLUMNS.value, method)
+    methods = {
+        Update.SOLVE: lambda: _solve(rows, gram, rhs),
+        Update.BY_COLUMNS: lambda: _by_columns(rows, gram, rhs, radius, floor.astype(rows.dtype)),
+        Update.PROCRUSTES: lambda: _procrustes(rows, gram, rhs, radius),
+        Update.KEEP: lambda: rows,
+    }
+    return switch(method, [methods[each] for each in Update])
+
+
+def times(gram: Grams, rows: Rows) -> Rows:
+    if gram.shape[-1] == 1:
+        return gram[:, :, 0] @ rows
+    return jnp.sum(gram * rows[None], axis=1)
+
+
+def identity_like(gram: Grams) -> Grams:
+    return np.eye(len(gram), dtype=gram.dtype)[:, :, None]
+
+
+def small_inverse(matrices: Grams) -> Grams:
+    """Invert small positive definite matrices.
+
+    Gauss-Jordan elimination vectorises over the batch, where LAPACK is called once a matrix.
+    """
+    index = np.arange(len(matrices))[None, :, None]
+
+    def eliminate(k: Array, matrix: Grams) -> Grams:
+        row, on_pivot = lax.dynamic_slice_in_dim(matrix, k, 1), index == k
+        pivot = lax.dynamic_slice_in_dim(row, k, 1, axis=1)
+        row = jnp.where(on_pivot, -1, row)
+        crossed = on_pivot | on_pivot.swapaxes(0, 1)
+        return jnp.where(crossed, 0, matrix) - row.swapaxes(0, 1) * (row / pivot)
+
+    return -lax.fori_loop(0, len(matrices), eliminate, matrices)
+
+
+def _diagonal(gram: Grams) -> Float[Array, "rank levels_or_1"]:
+    return gram.reshape(-1, gram.shape[-1])[:: len(gram) + 1]
+
+
+def _solve(rows: Rows, gram: Grams, rhs: Rows) -> Rows:
+    # Solving for the change lets a trace of damping cope with singular equations, without bias.
+    damping = 64 * jnp.finfo(gram.dtype).eps * nonzero(gram) * identity_like(gram)
+    return rows + times(small_inverse(gram + damping), rhs - times(gram, rows))
+
+
+def _by_columns(rows: Rows, gram: Grams, rhs: Rows, radius: Radius, floor: Scalar) -> Rows:
+    """Hierarchical ALS: each column's constrained minimum has a closed form."""
+    rank, curvature = len(rows), _diagonal(gram)
+    if radius is not None and gram.shape[-1] > 1:
+        # Scaling into a ball is a minimum only if all levels curve alike.
+        alike = jnp.max(curvature, axis=1, keepdims=True)
+        curvature = jnp.where(jnp.isfinite(radius)[:, None], alike, curvature)
+
+    def update_column(count: Array, rows: Rows) -> Rows:
+        def own(array: Array) -> Array:
+            return lax.dynamic_index_in_dim(array, lax.rem(count, rank), keepdims=False)
+
+        slope = own(rhs) - jnp.sum(own(gram) * rows, axis=0)
+        new = jnp.maximum(own(rows) + slope / nonzero(own(curvature)), floor)
+        length = jnp.sqrt(jnp.sum(new**2))
+        if radius is not None:
+            new = new / jnp.maximum(length / own(radius), 1)
+        new = jnp.where(length > 0, new, math.sqrt(DORMANT) * jnp.abs(own(rows)))
+        return lax.dynamic_update_index_in_dim(rows, new, lax.rem(count, rank), 0)
+
+    return lax.fori_loop(0, _COLUMN_PASSES * rank, update_column, rows)
+
+
+def _procrustes(rows: Rows, gram: Grams, rhs: Rows, radius: Radius) -> Rows:
+    """The best directions for the present lengths, then the best lengths for them."""
+    curvature = _diagonal(gram)
+    if gram.shape[-1] > 1:  # With missing entries, minimise a bound whose levels all curve alike.
+        curvature = jnp.max(jnp.sum(jnp.abs(gram), axis=1), axis=1, keepdims=True)
+        rhs = rhs - times(gram, rows) + curvature * rows
+    directions = nearest_orthonormal((rhs * jnp.linalg.norm(rows, axis=1, keepdims=True)).T).T
+    lengths = jnp.sum(directions * rhs, axis=1, keepdims=True) / nonzero(curvature)
+    if radius is not None:
+        lengths = jnp.clip(lengths, -radius[:, None], radius[:, None])
+    return directions * lengths

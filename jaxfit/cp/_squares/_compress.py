@@ -1,0 +1,58 @@
+"""A large tensor, compressed onto the columns of a model's own factors.
+
+When terms are nearly parallel, the steps that only mix them with each other hold nearly all the
+small curvatures, and conjugate gradients would take hundreds of iterations to find them. There are
+only modes × rank² such steps, and on them the Hessian is that of the compressed tensor.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Array, Factor, Scalar, namespace
+from jaxfit.cp._problem._contract import Cells, core
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._kernel import Kernel
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._squares._complete import applies
+
+_MOST_PARAMETERS = 1500
+
+
+class Compressed(NamedTuple):
+    """The small `problem`, each mode's orthonormal basis, and the `factors` in those bases."""
+
+    problem: Problem
+    bases: list[Float[Array, "levels kept"]]
+    factors: list[Float[Array, "kept rank"]]
+
+
+def can_compress(problem: Problem, rank: int) -> bool:
+    """False where it would save little, or a rotation would change the problem."""
+    observations = problem.observations
+    shape = [min(levels, rank) for levels in observations.shape]
+    few = rank * sum(shape) <= _MOST_PARAMETERS and 4 * math.prod(shape) <= observations.size
+    return (
+        applies(problem) and observations.is_large and few and not problem.constraints.nonnegative
+    )
+
+
+def compress(problem: Problem, factors: Sequence[Factor]) -> Compressed:
+    xp, rank = namespace(factors[0]), factors[0].shape[1]
+    bases, small = zip(*map(xp.linalg.qr, factors), strict=True)
+    shape = [basis.shape[1] for basis in bases]
+    wide = Model(xp.pad(basis, ((0, 0), (0, rank - basis.shape[1]))) for basis in bases)
+    x = _core(problem.observations, problem.loss, problem.ridge, wide)[tuple(map(slice, shape))]
+    problem = replace(problem, observations=Dense(x), present=np.ones((sum(shape), 1), bool))
+    return Compressed(problem, list(bases), list(small))
+
+
+@Kernel
+def _core(observations: Dense, _loss: Loss, _ridge: Scalar, bases: Model) -> Cells:
+    return core(observations.x, bases.factors)
