@@ -73,7 +73,7 @@ def models() -> dict[str, Record]:
         "noise": Array("noise"),
     }
     result = {
-        **plain("reason", "agreeing", "notices"),
+        **plain("reason", "agreeing", "notices", "missing_levels"),
         "verdict": Plain(Verdict),
         "error": Plain(float),
         "weights": Array("weights"),

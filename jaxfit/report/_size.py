@@ -24,10 +24,12 @@ def size_panels(result: Result, curve: SizeCurve) -> list[Panel]:
 
 
 def _errors(result: Result, curve: SizeCurve, place: FigureBase) -> None:
-    axes = _measured(place, curve, np.array(curve.errors), joined=result.limit is None)
-    if (limit := result.limit) is not None:
+    limit = result.limit
+    axes = _measured(place, curve, np.array(curve.errors), joined=not (limit and limit.has_law))
+    if limit and limit.has_law:
         power = "s" if limit.exponent == 1 else f"s$^{{{limit.exponent:.3g}}}$"
         _law(axes, limit, curve, 0, f"law: d + {limit.constant:.3g} / {power}")
+    if limit:
         axes.axhline(limit.distance, color=GREY, ls=":", label=f"limit: d = {limit.distance:.8g}")
     ring = {"ms": 12, "mfc": "none", "mec": "black", "label": "the model returned"}
     axes.plot(result.sizes.max(), result.error, "o", **ring)
@@ -37,8 +39,11 @@ def _errors(result: Result, curve: SizeCurve, place: FigureBase) -> None:
 
 
 def _gaps(limit: Limit, curve: SizeCurve, place: FigureBase) -> None:
-    axes = _measured(place, curve, np.array(curve.errors) - limit.distance, joined=False)
-    _law(axes, limit, curve, limit.distance, f"law: slope −{limit.exponent:.3g}")
+    axes = _measured(
+        place, curve, np.array(curve.errors) - limit.distance, joined=not limit.has_law
+    )
+    if limit.has_law:
+        _law(axes, limit, curve, limit.distance, f"law: slope −{limit.exponent:.3g}")
     axes.set_yscale("log", nonpositive="mask")
     axes.set_ylabel("error above the limit")
     axes.legend()

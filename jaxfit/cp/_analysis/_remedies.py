@@ -138,7 +138,7 @@ def _priced(change: _Change, changed: Result, result: Result) -> Remedy:
         error=changed.error,
         cost=changed.error - _baseline(result),
         largest_size=float(changed.sizes.max()),
-        predicted=float(law.error_at(change.value)) if law else None,
+        predicted=float(law.error_at(change.value)) if law and law.has_law else None,
     )
 
 

@@ -10,7 +10,7 @@ from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._divergence._finding import error_of
-from jaxfit.cp._divergence._verdict import polish
+from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
@@ -54,7 +54,7 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
     bar = Progress(progress, "size curve")
     falling = list(_continued(fit.problem, fit.model, reversed(below), bar))
     rising = list(_continued(fit.problem, fit.model, sizes[len(below) :], bar))
-    predicted = tuple(float(limit.error_at(size)) for size in sizes) if limit else None
+    predicted = tuple(map(float, map(limit.error_at, sizes))) if limit and limit.has_law else None
     return SizeCurve(sizes, (*reversed(falling), *rising), predicted)
 
 

@@ -42,7 +42,8 @@ class Limit:
     """The error at term size s is `distance` + `constant` / s ** `exponent`, as `terms` diverge.
 
     `kind` says how they do. Terms that are "cancelling" have one of the `blocks` for each group.
-    Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON.
+    Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Where no
+    such law is known, `constant` and `exponent` are NaN.
     """
 
     distance: float
@@ -54,6 +55,10 @@ class Limit:
 
     def __post_init__(self, blocks: tuple[Block, ...]) -> None:
         vars(self)["blocks"] = tuple(blocks)
+
+    @property
+    def has_law(self) -> bool:
+        return not math.isnan(self.constant)
 
     def error_at(self, size: float | np.ndarray) -> float | np.ndarray:
         return self.distance + self.constant / size**self.exponent

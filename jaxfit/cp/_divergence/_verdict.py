@@ -1,17 +1,20 @@
 """Follow one solution until there is evidence for a verdict, or no more to be had."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jaxfit.cp._divergence._curves import MOST_TERMS, to_curves, to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, no_worse
+from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
 from jaxfit.cp._divergence._limit import descend, law_at
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, congruence, independence
-from jaxfit.cp._solvers._driver import Solution, State, Status
+from jaxfit.cp._problem._terms import cancelling_groups, congruence
+from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
-from jaxfit.cp._tolerances import EXACT, LEAST_INDEPENDENCE, MODEST_SIZE, ROOTS_MET, ROOTS_NEAR
+from jaxfit.cp._tolerances import ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
 _THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
@@ -21,10 +24,10 @@ _CANCELLED = -0.999  # Past this congruence, the chart is the quicker way on.
 _ALL_BUT_EXACT = 1e-10
 _STEPS = 40
 
-
-def polish(problem: Problem, model: Model, steps: int = _STEPS) -> Finding:
-    """Newton on the factors."""
-    return judge(problem, minimise(Factors(problem), model, steps))
+# Each takes a finding that is undecided, and returns it or one that is no worse. With a limit, the
+# `value` is the limit's and the `model` is a finite one on the way there. A new kind of limit also
+# needs its words, in `_present/_limit_words`.
+FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = ()
 
 
 def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
@@ -38,6 +41,15 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
 
 
 def decide(problem: Problem, finding: Finding) -> Finding:
+    """Look for cancelling terms, and then for each further kind of evidence in turn."""
+    finding = _alternate(problem, finding)
+    for examine in FURTHER_EVIDENCE:
+        if finding.verdict == Verdict.UNDECIDED:
+            finding = examine(problem, finding)
+    return finding
+
+
+def _alternate(problem: Problem, finding: Finding) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
     tried, charted = [], _can_chart(problem, finding.model)
     for count, threshold in enumerate(_THRESHOLDS * _MOST_CYCLES, start=1):
@@ -55,33 +67,6 @@ def decide(problem: Problem, finding: Finding) -> Finding:
         if finding.verdict != Verdict.UNDECIDED or (count >= len(_THRESHOLDS) and not gaining):
             break
     return finding
-
-
-def judge(problem: Problem, solution: Solution) -> Finding:
-    """An optimum needs Newton's proof, or else terms of modest size and another reason."""
-    model, value, status = solution.model, float(solution.value), Status(int(solution.status))
-    proved = status == Status.CONVERGED
-    if (
-        not proved
-        and np.max(model.sizes) < MODEST_SIZE
-        and independence(model) > LEAST_INDEPENDENCE
-    ):
-        # An exact fit cannot be bettered, unless the loss only tends to its least value.
-        exact = value <= EXACT**2 and problem.loss.coercive
-        proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
-    return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
-
-
-def must_have_optimum(problem: Problem, model: Model) -> bool:
-    """Whether the penalty or the constraints rule out terms that grow for ever."""
-    constraints = problem.constraints
-    if problem.ridge > 0 or constraints.bound is not None:
-        return True
-    if not problem.loss.coercive:
-        return False
-    linear = len(constraints.fixed) == len(model.shape) - 1
-    # A term that nothing cancels can still grow, where no entry is observed.
-    return linear or (problem.fully_observed and constraints.rules_out_cancelling(model))
 
 
 def _can_chart(problem: Problem, model: Model) -> bool:

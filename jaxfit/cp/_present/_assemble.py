@@ -39,6 +39,7 @@ def assemble(
         options=options,
         modes=data.modes,
         notices=(*notices(found.best, model, error, data, options), *shown.notices),
+        missing_levels=_missing_levels(data),
     )
 
 
@@ -58,7 +59,12 @@ def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
         options=options,
         modes=data.modes,
         notices=(*data.notices, *thin_slices(data, 1), notice),
+        missing_levels=_missing_levels(data),
     )
+
+
+def _missing_levels(data: Data) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(np.flatnonzero(counts == 0).tolist()) for counts in data.counts)
 
 
 def _presented(

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Limit, Verdict
-from jaxfit.cp._present._summary import listed
+from jaxfit.cp._present._limit_words import LIMIT_WORDS
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._problem._losses import Squares
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import congruence, independence
@@ -20,10 +21,7 @@ _NEGLIGIBLE = 1e-6
 def reason(finding: Finding, model: Model, limit: Limit | None, data: Data) -> str:
     """`model` and `limit` have the terms in the order that the user sees."""
     if limit is not None:
-        return (
-            f"{listed('Term', limit.terms)} grow for ever and cancel each other, while the error "
-            "creeps down to a limit that no finite model reaches."
-        )
+        return LIMIT_WORDS[limit.kind].reason(limit, data)
     if finding.verdict == Verdict.UNDECIDED:
         return _doubt(finding, model, data)
     if finding.is_exact:

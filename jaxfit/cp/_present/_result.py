@@ -31,6 +31,8 @@ class Result:
         options: What was asked for.
         modes: The names and labels of the data's modes.
         notices: Anything else that the user should know.
+        missing_levels: For each mode, the indices of the levels that have no observed entry.
+            Empty if that is not known, as in a result saved by jaxfit 0.1.0.
     """
 
     verdict: Verdict
@@ -44,6 +46,7 @@ class Result:
     options: Options = field(repr=False)
     modes: tuple[Mode, ...] = field(repr=False)
     notices: tuple[str, ...] = field(repr=False)
+    missing_levels: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
 
     @property
     def rank(self) -> int:

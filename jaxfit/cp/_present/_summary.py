@@ -1,9 +1,10 @@
 """A result in a few plain sentences."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jaxfit.cp._divergence._finding import Limit
+from jaxfit.cp._present._limit_words import LIMIT_WORDS
+from jaxfit.cp._present._listed import listed as listed
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 
 if TYPE_CHECKING:
@@ -25,25 +26,15 @@ def summary(result: "Result") -> list[str]:
     return lines + [f"Note: {notice}" for notice in result.notices]
 
 
-def listed(noun: str, items: Sequence[object], most: int = 8) -> str:
-    """Such as 'term 2' or 'terms 0, 1 and 3'."""
-    words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most} more")
-    if len(words) == 1:
-        return f"{noun} {words[0]}"
-    return f"{noun}s {', '.join(words[:-1])} and {words[-1]}"
-
-
 def _divergence(limit: Limit) -> list[str]:
-    power = {1: "s", 2: "s^2"}.get(limit.exponent, f"s^{limit.exponent:.3g}")  # type: ignore
+    law = f"The error falls towards {limit.distance:.8g}."
+    if limit.has_law:
+        power = {1: "s", 2: "s^2"}.get(limit.exponent, f"s^{limit.exponent:.3g}")  # type: ignore
+        law = f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}."
     return [
-        f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}. "
-        f"The model returned is the best one whose terms are no larger than {RETURNED_SIZE:g} "
-        "times the data.",
-        f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Read their "
-        "sum, as a shared pattern and its contrasts. Or try another rank, or make a mode "
-        "orthogonal or non-negative, or set a bound.",
+        f"{law} The model returned is the best one whose terms are no larger than "
+        f"{RETURNED_SIZE:g} times the data.",
+        LIMIT_WORDS[limit.kind].advice(limit),
     ]
 
 

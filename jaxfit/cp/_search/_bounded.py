@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfit.cp._divergence._curves import to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, restated
-from jaxfit.cp._divergence._verdict import polish
+from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence
 from jaxfit.cp._search._search import Search, agree
@@ -48,8 +48,8 @@ def _within_size(bounded: Problem, finding: Finding) -> Finding:
 
 def _promise(finding: Finding) -> float:
     """About the least error that this solution could have within the returned size."""
-    if finding.limit is not None:
-        return float(finding.limit.error_at(2 * RETURNED_SIZE))
+    if (limit := finding.limit) is not None:
+        return float(limit.error_at(2 * RETURNED_SIZE)) if limit.has_law else limit.distance
     settled = finding.verdict == Verdict.OPTIMUM or max(finding.model.sizes) <= RETURNED_SIZE
     return finding.error if settled else math.inf
 

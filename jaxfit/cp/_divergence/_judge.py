@@ -1,0 +1,46 @@
+"""Whether the point where Newton's method ends is an optimum."""
+
+import numpy as np
+
+from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import independence
+from jaxfit.cp._solvers._driver import Solution, Status
+from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._tolerances import EXACT, LEAST_INDEPENDENCE, MODEST_SIZE
+
+_STEPS = 40
+
+
+def polish(problem: Problem, model: Model, steps: int = _STEPS) -> Finding:
+    """Newton on the factors."""
+    return judge(problem, minimise(Factors(problem), model, steps))
+
+
+def judge(problem: Problem, solution: Solution) -> Finding:
+    """An optimum needs Newton's proof, or else terms of modest size and another reason."""
+    model, value, status = solution.model, float(solution.value), Status(int(solution.status))
+    proved = status == Status.CONVERGED
+    if (
+        not proved
+        and np.max(model.sizes) < MODEST_SIZE
+        and independence(model) > LEAST_INDEPENDENCE
+    ):
+        # An exact fit cannot be bettered, unless the loss only tends to its least value.
+        exact = value <= EXACT**2 and problem.loss.coercive
+        proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
+    return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
+
+
+def must_have_optimum(problem: Problem, model: Model) -> bool:
+    """Whether the penalty or the constraints rule out terms that grow for ever."""
+    constraints = problem.constraints
+    if problem.ridge > 0 or constraints.bound is not None:
+        return True
+    if not problem.loss.coercive:
+        return False
+    linear = len(constraints.fixed) == len(model.shape) - 1
+    # A term that nothing cancels can still grow, where no entry is observed.
+    return linear or (problem.fully_observed and constraints.rules_out_cancelling(model))
