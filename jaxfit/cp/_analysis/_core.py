@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxfit.cp._analysis._fitted import Fitted
+from jaxfit.cp._analysis._fitted import Fitted, require_squares
 from jaxfit.cp._problem._terms import unit_columns
 
 _SINGULAR = 1e-10
@@ -13,17 +13,17 @@ _SINGULAR = 1e-10
 def core_consistency(fit: Fitted) -> float | None:
     """100 (1 − ‖G − I‖² / rank), for the least-squares core G of the live terms, if there are any.
 
-    Each term's size is shared equally among the modes. Only observed entries count. Where the
-    rank exceeds a mode's length, several cores fit equally well, and G is the one nearest to I.
+    Each term's size is shared equally among the modes. Entries have their weights in the fit. Where
+    the rank exceeds a mode's length, several cores fit equally well, and G is the one nearest to I.
     """
+    require_squares(fit.result, "Core consistency")
     sizes = fit.result.sizes
     live = sizes > 0
     if not live.any():
         return None
     share = sizes[live] ** (1 / fit.residual.ndim)
     spans = [_span(factor[:, live] * share) for factor in unit_columns(fit.result.factors)]
-    observed = ~np.isnan(fit.tensor.values)
-    change = _least_squares([basis for basis, _ in spans], fit.residual, observed)
+    change = _least_squares([basis for basis, _ in spans], fit.residual, fit.weights)
     change = _along_modes([np.diag(1 / values) for _, values in spans], change)
     return float(100 * (1 - np.sum(change**2) / live.sum()))
 
@@ -35,15 +35,15 @@ def _span(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return basis[:, kept], values[kept]
 
 
-def _least_squares(bases: Sequence[np.ndarray], x: np.ndarray, observed: np.ndarray) -> np.ndarray:
+def _least_squares(bases: Sequence[np.ndarray], x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The core on `bases` that best fits `x`. With complete data, one step finds it."""
     from scipy.sparse.linalg import LinearOperator, cg
 
     transposed = [basis.T for basis in bases]
-    rhs = _along_modes(transposed, x)
+    rhs = _along_modes(transposed, weights * x)
 
     def normal(core: np.ndarray) -> np.ndarray:
-        return _along_modes(transposed, observed * _along_modes(bases, core.reshape(rhs.shape)))
+        return _along_modes(transposed, weights * _along_modes(bases, core.reshape(rhs.shape)))
 
     operator = LinearOperator((rhs.size, rhs.size), matvec=normal, dtype=float)  # type: ignore
     return cg(operator, rhs.ravel(), rtol=1e-9, atol=1e-14, maxiter=1000)[0].reshape(rhs.shape)

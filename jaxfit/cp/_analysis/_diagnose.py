@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfit._table import Table
 from jaxfit._tensor import Mode
-from jaxfit.cp._analysis._fitted import fitted
+from jaxfit.cp._analysis._fitted import fitted, require_squares
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import slice_sums
@@ -85,12 +85,19 @@ def diagnose(x: Any, result: Result) -> Diagnosis:
 
     Leverage is the diagonal of A (AᵀA)⁺ Aᵀ, for a mode's factor A. A slice with a high residual is
     unlike the model. One with high leverage has shaped the model, and so may hide its residual.
+    Under `noise`, residuals and the rows of A are divided by their noise, relative to the typical.
     """
     fit, modes, outliers = fitted(x, result), [], []
-    squares = slice_sums(fit.residual**2)
+    require_squares(result, "cp.diagnose")
+    squares = slice_sums(fit.weights * fit.residual**2)
+    # A noisy slice pulls less on the model, in proportion to its mean weight.
+    totals = slice_sums(fit.weights * 1.0)
     for n, (mode, counts) in enumerate(zip(result.modes, fit.data.counts, strict=True)):
         seen = np.where(counts > 0, 1, np.nan)
-        live = result.factors[n][:, result.sizes > 0] * (counts > 0)[:, None]
+        live = (
+            result.factors[n][:, result.sizes > 0]
+            * np.sqrt(totals[n] / np.maximum(counts, 1))[:, None]
+        )
         leverage = seen * _leverage(live)
         residuals = np.sqrt(squares[n] / (seen * counts)) * fit.data.norm
         modes.append(Slices(mode.name, plain(leverage), plain(residuals)))

@@ -22,7 +22,7 @@ def fill(x: Any, result: Result) -> Any:
     wholly missing stays NaN, since the data say nothing of it, unless its mode's factor was fixed.
     """
     fit = fitted(x, result)
-    model = result.reconstruct()
+    model = result.predict()
     for n, counts in enumerate(fit.data.counts):
         if n not in result.options.fixed:
             np.moveaxis(model, n, 0)[counts == 0] = np.nan

@@ -11,7 +11,8 @@ from jaxfit._align import aligned
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit._tensor import mode_index
-from jaxfit.cp._analysis._fitted import balanced_model, check_result
+from jaxfit.cp._analysis._fitted import balanced_model, check_result, require_squares
+from jaxfit.cp._analysis._sample_noise import entry_precisions
 from jaxfit.cp._analysis._tabular import (
     Metadata,
     Numbers,
@@ -58,8 +59,8 @@ class Scores(Tabular):
 def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any = None) -> Scores:
     """New rows for `result.factors[mode]`, on its scale, that best fit the slices of `new`.
 
-    Missing entries, the ridge and non-negativity are respected, so the fitted data get their own
-    scores.
+    Missing entries, the noise, the ridge and non-negativity are respected, so the fitted data get
+    their own scores.
 
     Args:
         new: Samples with the fitted data's other modes, which are lined up by name and label.
@@ -69,6 +70,7 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
             be preprocessed as they were.
     """
     check_result(result)
+    require_squares(result, "cp.score")
     n = mode_index("mode", mode, result.modes)
     options, live = result.options, result.sizes > 0
     if not live.any():
@@ -80,7 +82,9 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
     basis = khatri_rao([f.T for m, f in enumerate(balanced) if m != n]).T
     ridge = 0.0 if n in options.fixed else options.ridge
     samples = np.moveaxis(tensor.values, n, 0).reshape(tensor.shape[n], -1)
-    solved = [_solve(basis, sample, ridge, n in options.nonnegative) for sample in samples]
+    precisions = entry_precisions(result, n)
+    basis = basis * precisions[:, None]
+    solved = [_solve(basis, x * precisions, ridge, n in options.nonnegative) for x in samples]
     scores = np.zeros((len(samples), result.rank))
     scores[:, live] = np.array([row for row, _ in solved]) / _units(result, n, live, balanced[n])
     is_scaled = _have_unit_size(samples) if preprocessing is None else n in preprocessing.scale
