@@ -7,7 +7,8 @@ the rest NumPy arrays. `solve` hands the same functions tracers, so that they wo
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +29,16 @@ Stacked: TypeAlias = Float[Array, "rows rank"]
 Blocks: TypeAlias = Float[Array, "#levels rank rank"]
 
 _HOST = (np.ndarray, np.generic, bool, int, float)
+
+
+@dataclass_transform()
+def pytree(cls: type[T]) -> type[T]:
+    """A frozen dataclass that JAX can trace through.
+
+    An Equinox module takes tens of microseconds to build, and as long to look up a method on. That
+    would be half of a Newton step on a small problem.
+    """
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
 def on_host(array: Array) -> bool:

@@ -16,11 +16,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar, Stacked, namespace
+from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar, Stacked, namespace, pytree
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._hessian import Coupling, Expansion, Hessian
 from jaxfit.cp._problem._model import Model, stack, unstack
@@ -31,7 +30,8 @@ from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 from jaxfit.cp._squares._compress import can_compress, compress
 
 
-class Layout(eqx.Module):
+@pytree
+class Layout:
     """Which terms form groups.
 
     Attributes:

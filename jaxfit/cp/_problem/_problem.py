@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool
 
-from jaxfit.cp._arrays import Array, Scalar, namespace
+from jaxfit.cp._arrays import Array, Scalar, namespace, pytree
 from jaxfit.cp._problem._constraints import Constraints, FeasibleSet
 from jaxfit.cp._problem._contract import slice_sums
 from jaxfit.cp._problem._dense import Dense
@@ -20,7 +19,8 @@ from jaxfit.cp._problem._observations import Observations
 from jaxfit.cp._tolerances import ROUNDINGS
 
 
-class Problem(eqx.Module):
+@pytree
+class Problem:
     """What a `Solver` and a stopping rule are given. `value` and `project` are all that they need.
 
     Attributes:

@@ -10,7 +10,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Int
 
-from jaxfit.cp._arrays import Array, Flag, Scalar, namespace, while_loop
+from jaxfit.cp._arrays import Array, Flag, Scalar, namespace, pytree, while_loop
 from jaxfit.cp._problem._model import Model
 
 
@@ -39,7 +39,8 @@ _MESSAGES = {
 }
 
 
-class State(eqx.Module):
+@pytree
+class State:
     """What a stopping rule sees, and in `memory`, what the solver's next step needs.
 
     `moved` is false after a step that was tried and taken back. `status` is 0 while running.
@@ -84,11 +85,11 @@ def iterate(
     problem: Any, model: Model, solver: Solver, stop: Stop | None, max_steps: Any
 ) -> Solution:
     """Step until the solver ends, the rule says stop, or the steps run out."""
-    xp = namespace(model.factors[0])
+    xp, step = namespace(model.factors[0]), solver.step
 
     def advance(carry: tuple[State, Array]) -> tuple[State, Array]:
         before, steps = carry
-        after = solver.step(problem, before)
+        after = step(problem, before)
         status = after.status
         if stop is not None:
             met = (status == 0) & after.moved & stop(problem, before, after)

@@ -1,14 +1,14 @@
 """The constraints as the solvers use them: the set of models that are allowed."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Scalar, namespace, nonzero, switch
+from jaxfit.cp._arrays import Array, Factor, Scalar, namespace, nonzero, pytree, switch
 from jaxfit.cp._problem._constraints._asked import Constraints
 from jaxfit.cp._problem._constraints._fixed import Fixed
 from jaxfit.cp._problem._constraints._kind import Kind
@@ -28,7 +28,8 @@ KINDS: dict[str, Kind] = {
 _IN_ORDER = tuple(KINDS.values())
 
 
-class FeasibleSet(eqx.Module):
+@pytree
+class FeasibleSet:
     """Each mode's position in `KINDS`, and the largest norm that a term may have, if any.
 
     The `codes` are an array, so one compilation of ALS serves every choice of constraints. Where
@@ -60,25 +61,25 @@ class FeasibleSet(eqx.Module):
 
     def each(self, attribute: str) -> Any:
         """An attribute of each mode's kind, as an array. The codes may be traced."""
-        table = np.array([getattr(kind, attribute) for kind in _IN_ORDER])
-        return namespace(self.codes).asarray(table)[self.codes]
+        return namespace(self.codes).asarray(_table(attribute))[self.codes]
 
     def project(self, model: Model) -> Model:
         """A nearby model that satisfies the constraints. A model that does is left as it is."""
-        model = self._shaped(model)
+        model = Model(self._shaped(model.factors))
         if self.bound is None:
             return model
         excess = namespace(model.factors[0]).maximum(model.sizes / self.bound, 1)
         shares = namespace(excess).where(
             self.each("movable")[:, None], self._root(1 / excess)[None], 1
         )
-        return _scaled(model, shares)
+        return _scaled(model.factors, shares)
 
-    def retract(self, model: Model) -> Model:
-        """`project`, and balance the columns."""
-        model = self._shaped(model)
-        squares = namespace(model.factors[0]).stack([(f**2).sum(axis=0) for f in model.factors])
-        return _scaled(model, self.balancing(squares**0.5))
+    def retract(self, model: Model, dead: Scalar | float = 0.0) -> Model:
+        """`project`, balance the columns, and set to zero the terms no larger than `dead`."""
+        factors = self._shaped(model.factors)
+        norms = namespace(factors[0]).stack([(f**2).sum(axis=0) for f in factors]) ** 0.5
+        alive = (norms.prod(axis=0) > dead)[None] | ~self.each("movable")[:, None]
+        return _scaled(factors, self.balancing(norms) * alive)
 
     def balancing(
         self, norms: Float[Array, "modes rank"], least: Scalar | float = 0.0
@@ -105,16 +106,21 @@ class FeasibleSet(eqx.Module):
         known = [c for kind, units in modes if (c := kind.known_cosines(units)) is not None]
         return bool(known) and np.linalg.eigvalsh(math.prod(known))[0] > LEAST_INDEPENDENCE
 
-    def _shaped(self, model: Model) -> Model:
-        return Model(
+    def _shaped(self, factors: Sequence[Factor]) -> list[Factor]:
+        return [
             switch(self.codes[n], [partial(kind.project, factor) for kind in _IN_ORDER])
-            for n, factor in enumerate(model.factors)
-        )
+            for n, factor in enumerate(factors)
+        ]
 
     def _root(self, product: Float[Array, " rank"]) -> Float[Array, " rank"]:
         """Each movable mode's equal share of a product."""
         return product ** (1 / self.each("movable").sum()).astype(product.dtype)
 
 
-def _scaled(model: Model, by: Float[Array, "modes rank"]) -> Model:
-    return Model(factor * by[n][None] for n, factor in enumerate(model.factors))
+@cache
+def _table(attribute: str) -> np.ndarray:
+    return np.array([getattr(kind, attribute) for kind in _IN_ORDER])
+
+
+def _scaled(factors: Sequence[Factor], by: Float[Array, "modes rank"]) -> Model:
+    return Model(factor * by[n][None] for n, factor in enumerate(factors))

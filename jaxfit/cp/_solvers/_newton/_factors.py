@@ -29,11 +29,7 @@ class Factors(NamedTuple):
         return self.problem.value(model)
 
     def retract(self, model: Model) -> Model:
-        constraints = self.problem.constraints
-        alive, fixed = (model.sizes > DEAD * self.problem.norm)[None], constraints.fixed
-        return constraints.retract(
-            Model(f if n in fixed else f * alive for n, f in enumerate(model.factors))
-        )
+        return self.problem.constraints.retract(model, DEAD * self.problem.norm)
 
     def correct(self, model: Model) -> Model:
         """A straight step leaves the floor of a curved valley. One sweep brings it back."""
