@@ -69,6 +69,7 @@ def preprocess(
         path_length: That of the absorbance cell, in cm. The default is 1.
         raman_units: Divide each sample by the area of its blank's Raman peak.
 
+    >>> import numpy as np
     >>> x = np.arange(8.0).reshape(2, 2, 2)
     >>> prepared = preprocess(x, center=0, scale=2)
     >>> prepared.tensor.values[:, 0, 0].tolist()

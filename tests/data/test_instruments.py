@@ -47,7 +47,15 @@ def european(text):
     return text.translate(str.maketrans(",\t.", ";;,"))
 
 
-@pytest.mark.parametrize("locale", [str, european, lambda text: "Run of May\n\n" + text])
+@pytest.mark.parametrize(
+    "locale",
+    [
+        str,
+        european,
+        lambda text: european(text).replace(";", "\t"),
+        lambda text: "Run of May\n\n" + text,
+    ],
+)
 @pytest.mark.parametrize(
     ("spell", "layout", "excitation"),
     [
@@ -88,6 +96,10 @@ def test_paired_scans_may_have_their_own_ranges_or_be_of_excitation(tmp_path):
         (stacked, "320.000\t132.5\n", "", "row 7: this scan has 330 where the first has 320"),
         (stacked, "132.5", "OVER", "row 7, column 2: 'OVER' is text"),
         (stacked, "310.000\t122.5", "31O\t122.5", "row 6, column 1: '31O' is text"),
+        (stacked, "300.000\t111.5", "NA\t111.5", "middle of a scan"),
+        (numbered, "300.0,111.5", ",111.5", "row 4, column 1: the wavelength is missing"),
+        (numbered, "pond_260", "pond", "row 2, column 3: end the scan's name"),
+        (paired, "330,143.5", ",143.5", "row 6, column 5: the wavelength is missing"),
         (paired, "132.5", "OVER", "row 5, column 4: 'OVER' is text"),
         (paired, "320,132.5", "32O,132.5", "row 5, column 3"),
         (paired, "260.00", "250.00", "two scans at one wavelength"),

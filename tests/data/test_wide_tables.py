@@ -75,6 +75,15 @@ def test_numbers_may_name_the_variables(read, options):
     np.testing.assert_array_equal(tensor.values, VALUES)
 
 
+def test_thousands_are_not_taken_for_fractions(read):
+    masses = WIDE.rename(columns={name: f"7.00{n}" for n, name in enumerate(ACIDS, 1)})
+    assert read(masses).modes[2].labels[0] == 7.001
+    assert read(masses.to_csv(index=False, sep=";", decimal=",")).modes[2].labels[0] == 7001
+    counts = grid(a="xy", b="xy", c="xy").assign(y=["1.200", *range(7)])
+    with pytest.raises(InputError, match="'1.200' may have a decimal mark"):
+        read(counts.to_csv(index=False, sep=";"))
+
+
 def test_numbers_that_describe_a_key_are_metadata_unless_that_may_be_chance(read):
     few = read(with_column(2, "age", [30, 30, 41, 41, 52, 52]))
     assert few.shape == (3, 2, 5) and "never change within a level of 'person'" in few.notices[1]

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,11 @@ class Dialect:
         fractions = {text: n for text, n in zip(texts, numbers, strict=True) if n % 1}
         return numbers if len(set(fractions.values())) == len(fractions) else texts
 
+    def settled(self, cells: Iterable[Cell]) -> "Dialect":
+        """With the decimal mark that these numbers show, if any of them has one."""
+        texts = [c for c in cells if isinstance(c, str) and ("." in c or "," in c)]
+        return replace(self, decimal=self.decimal or (self._decimal_mark(texts) if texts else None))
+
     def annotations(self, cells: Sequence[Cell]) -> tuple[float, ...] | tuple[str, ...]:
         """Like `labels`, for metadata, which may have gaps among its numbers."""
         known = self.labels([cell for cell in cells if not is_missing(cell)])
@@ -141,7 +146,7 @@ class Dialect:
 
     def _decimal_mark(self, texts: Iterable[str]) -> str | None:
         """The mark that the numbers show, or that the separator implies. `None` if neither does."""
-        doubtful, has_hundreds = set(), False
+        doubtful, has_hundreds, whole_lead = set(), False, 0
         for text in texts:
             marks = [mark for mark, spelling in _SPELLING.items() if spelling.fullmatch(text)]
             if len(marks) == 1:
@@ -149,9 +154,12 @@ class Dialect:
             if marks:
                 doubtful |= set(text) & set(marks)
                 has_hundreds |= len(text) == 3 and text.isdigit()
+                whole_lead += 1 if text.isdigit() else -1
         if "," in doubtful:
             return "," if self.separator == ";" and "." not in doubtful else None
-        return None if doubtful and has_hundreds and self.separator == ";" else "."
+        # Among whole numbers, 1.200 may well be one too.
+        is_among_whole = has_hundreds or whole_lead > 0
+        return None if doubtful and is_among_whole and self.separator == ";" else "."
 
 
 def _is_code(text: str) -> bool:

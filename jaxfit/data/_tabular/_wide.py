@@ -109,7 +109,8 @@ def _sums_the_rest(numbers: np.ndarray) -> bool:
 
 
 def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[str]) -> Mode:
-    labels: Any = table.dialect.labels([c.name for c in variables])
+    dialect = table.dialect.settled(cell for c in variables for cell in c.cells)
+    labels: Any = dialect.labels([c.name for c in variables])
     label, count = Counter(labels).most_common(1)[0]
     if "" in labels or count > 1:
         fault = "a column with no name" if "" in labels else f"{count} columns called {label!r}"
