@@ -29,10 +29,14 @@ def with_netcdf_gaps(
     if stored_as.kind not in "iuf":
         gaps = values == _UNWRITTEN["f8"]
         return np.where(gaps, np.nan, values) if gaps.any() else values
-    stored = values
+    stored, slack = values, 0.0
     if "scale_factor" in encoding or "add_offset" in encoding:
-        stored = (values - encoding.get("add_offset", 0)) / encoding.get("scale_factor", 1)
-        stored = stored.astype(stored_as) if stored_as.kind == "f" else np.round(stored)
+        offset, scale = encoding.get("add_offset", 0), encoding.get("scale_factor", 1)
+        stored = (values - offset) / scale
+        if stored_as.kind == "f":  # unpacking rounded, perhaps in float32
+            slack = 4 * np.finfo(np.float32).eps * (np.abs(values) + abs(offset)) / abs(scale)
+        else:
+            stored = np.round(stored)
     is_unsigned = str(encoding.get("_Unsigned")).lower() == "true" and stored_as.kind == "i"
 
     def as_stored(number: Any) -> float:
@@ -47,7 +51,7 @@ def with_netcdf_gaps(
 
     valid = np.ravel(attrs.get("valid_range", ()))
     low, high = valid if len(valid) == 2 else (attrs.get("valid_min"), attrs.get("valid_max"))
-    gaps = (stored < as_stored(low)) | (stored > as_stored(high))
+    gaps = (stored + slack < as_stored(low)) | (stored - slack > as_stored(high))
     # Under mask_and_scale=False the codes are still among the attributes.
     codes = [
         code for key in ("_FillValue", "missing_value") for code in np.ravel(attrs.get(key, ()))
@@ -55,5 +59,5 @@ def with_netcdf_gaps(
     if encoding.get("_FillValue") is None and "_FillValue" not in attrs:
         codes.append(_UNWRITTEN.get(stored_as.str[1:]))
     for code in codes:
-        gaps |= stored == as_stored(code)
+        gaps |= np.abs(stored - as_stored(code)) <= slack
     return np.where(gaps, np.nan, values) if gaps.any() else values

@@ -260,6 +260,7 @@ def test_a_stacked_dimension_keeps_its_parts():
         ("f4", -999, {"valid_range": np.float32([0, 23])}, True),
         ("i2", 24, {"valid_max": np.int16(23), "scale_factor": 10.0}, True),
         ("i2", -1, {"valid_min": np.int16(0), "scale_factor": -2.0}, True),
+        ("f4", 24, {"valid_max": np.float32(23), "scale_factor": np.float32(0.3)}, True),
         ("i1", -2, {"valid_range": np.int8([0, -3]), "_Unsigned": "true"}, True),
     ],
 )

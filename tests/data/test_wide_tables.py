@@ -164,6 +164,11 @@ def test_a_column_that_names_combinations_is_not_a_mode(read, at):
     assert read(frame[5:]).shape == (4, 3, 5)
 
 
+def test_values_that_repeat_by_chance_do_not_make_a_long_table_wide(read):
+    frame = grid(a="xy", b=[1, 2, 3], c=[1, 2], d=[1, 2])[["y", *"abcd"]].replace(23.5, 0.5)
+    assert read(frame).shape == (2, 3, 2, 2)
+
+
 def test_samples_stay_a_mode_where_their_design_is_only_metadata(read):
     frame = grid(dose=[1, 2], copy="ab", em=[300, 310], ex=[250, 260])
     frame.insert(0, "sample", frame["copy"] + frame.dose.astype(str))

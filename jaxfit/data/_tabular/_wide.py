@@ -37,7 +37,7 @@ def as_wide(table: Table, options: Options) -> Wide | None:
         _roles.named_column(n, table.columns, "modes", table.where) for n in options.modes or ()
     ]
     keys = keys or _leading_keys(columns)
-    if len(set(keys)) < 2 or not (options.modes or coverage(keys) >= _roles.WELL_FILLED):
+    if len(set(keys)) < 2 or not (options.modes or _span_a_grid(keys)):
         return None
     rest = _after_keys(columns, keys)
     # Numbers that describe a key's levels, such as each subject's age, come before the variables.
@@ -84,6 +84,12 @@ def _leading_keys(columns: Sequence[Column]) -> list[Column]:
     return []
 
 
+def _span_a_grid(keys: Sequence[Column]) -> bool:
+    """Measurements with a chance repeat, beside any two labels, fill half of a grid too."""
+    recur = all(key.size < 0.7 * len(key.codes) for key in keys)
+    return recur and coverage(keys) >= _roles.WELL_FILLED
+
+
 def _after_keys(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
     """The columns of numbers after the last key or, if the keys come last, before the first."""
     places = [n for n, c in enumerate(columns) if c in keys] or [-1]
@@ -127,8 +133,10 @@ def _layout_notices(roles: Wide) -> Iterator[str]:
     if (share := coverage(keys)) < 1:
         rows = len(keys[0].codes)
         yield f"{round(rows / share) - rows:,} samples have no row, and count as missing."
+    # A rare taxon is zero nearly everywhere, and says nothing by being so throughout a level.
+    varied = [c for c in variables if 2 * np.bincount(c.codes).max() <= len(c.codes)]
     for key in keys:
-        if fixed := [c.name for c in variables if is_within(c, key)]:
+        if fixed := [c.name for c in varied if is_within(c, key)]:
             yield (
                 f"These variables never change within a level of {key.name!r}: {listed(fixed)}. "
                 f"If they are not measurements, drop them with {option('exclude')}."
