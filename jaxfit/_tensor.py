@@ -37,6 +37,9 @@ class Mode:
     labels: Labels | None = None
     metadata: Mapping[str, Labels] = field(default_factory=dict, compare=False, repr=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"metadata": {}} | state)  # release 0.1.0 pickled none
+
     @property
     def is_numeric(self) -> bool:
         """Whether the labels are positions on an axis, such as wavelengths."""

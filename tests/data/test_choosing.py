@@ -1,8 +1,9 @@
 """Choosing levels, transforms, metadata, and lining new samples up with the fitted ones."""
 
 import csv
-import dataclasses
+import inspect
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -184,6 +185,12 @@ def test_metadata_is_saved_and_exported(tmp_path):
     assert (table.genus["t2"], table.weight["c"], table["mode"]["-80"]) == ("'=Bacillus", 22, "day")
 
 
+def test_a_mode_pickled_before_there_was_metadata_has_none():
+    old = Mode("day", (1.0, 2.0))
+    del vars(old)["metadata"]
+    assert pickle.loads(pickle.dumps(old)).take([1]).metadata == {}
+
+
 def records(storage):
     if isinstance(storage, _storage.Each):
         yield from records(storage.item)
@@ -196,7 +203,7 @@ def records(storage):
 def test_the_format_accounts_for_every_field():
     for top in (_format.PREPROCESSING, *_format.models().values()):
         for record in records(top):
-            fields = {field.name for field in dataclasses.fields(record.of)}
+            fields = set(inspect.signature(record.of).parameters)
             assert fields == {*record.fields, *record.unsaved}, "list it in data/_format.py"
 
 

@@ -215,6 +215,12 @@ def test_the_openfluor_file_has_the_spectra_with_scaling_undone(lab):
     np.testing.assert_allclose(np.array(lines[23:])[:, 1:].astype(float), expected, atol=1e-9)
 
 
+def test_a_wavelength_that_was_never_measured_has_no_row(tmp_path):
+    result = replace(model(X), missing_levels=((), (0,), ()))
+    text = data.export(tmp_path / "o.txt", result, format="openfluor").read_text()
+    assert "Em\t370" in text and "Em\t360" not in text
+
+
 def test_what_are_not_spectra_are_not_exported(tmp_path):
     unnamed = replace(X, modes=(MODES[0], Mode("a"), Mode("b")))
     for result, steps, message in [

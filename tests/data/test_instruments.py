@@ -1,5 +1,8 @@
 """The files and folders that fluorometers write."""
 
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -176,6 +179,19 @@ def test_a_formula_with_no_stored_value_is_named(tmp_path):
     with pytest.raises(InputError, match="sheet 'pond', cell D3: the formula has no stored value"):
         data.read(path)
     np.testing.assert_array_equal(data.read(path, sheet="creek", layout="matrix"), VALUES[:1])
+
+
+def test_a_formula_counts_as_its_stored_value(tmp_path):
+    def edit(book):
+        book["pond"].move_range("A1:D5", rows=2, cols=1)
+        book["pond"]["E5"], book["pond"]["G9"] = "=D5+1", '=""'
+
+    path = workbook(tmp_path / "b.xlsx", edit)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "c.xlsx", "w") as new:
+        for name in old.namelist():  # as a spreadsheet would have saved it
+            xml = re.sub(rb"(D5\+1</f>)<v ?(/>|></v>)", rb"\1<v>123.5</v>", old.read(name))
+            new.writestr(name, xml.replace(b'r="G9"', b'r="G9" t="str"'))
+    np.testing.assert_array_equal(data.read(tmp_path / "c.xlsx").values, VALUES)
 
 
 def test_a_hidden_sheet_is_named(tmp_path):

@@ -64,10 +64,11 @@ def _check(result: "Result", steps: Preprocessed | None, wavelengths: tuple[int,
             "This model has no optimum, or no terms, so it has no spectra to publish. Try "
             "--nonnegative, or a lower rank."
         )
-    if steps and (steps.transform or set(steps.center) & set(wavelengths)):
+    has_link = result.options.loss in ("poisson_log", "bernoulli")
+    if has_link or (steps and (steps.transform or set(steps.center) & set(wavelengths))):
         raise InputError(
-            "Loadings are not spectra after a transform, or centring across wavelengths. "
-            "Fit the data without that to export them for OpenFluor."
+            "Loadings are not spectra after a transform, a loss with a link, or centring across "
+            "wavelengths. Fit the data without that to export them for OpenFluor."
         )
 
 
@@ -77,20 +78,12 @@ def _spectra(tag: str, n: int, result: "Result", steps: Preprocessed | None) -> 
         loadings = loadings * divisors.reshape(-1, 1) if mode == n else loadings
     loadings = loadings / loadings[np.abs(loadings).argmax(axis=0), range(loadings.shape[1])] + 0.0
     # A wavelength at which everything is missing has no loading, and a zero would pass for one.
-    measured = np.flatnonzero(_is_measured(n, result, steps))
-    for level in sorted(measured.tolist(), key=(result.modes[n].labels or ()).__getitem__):
+    measured = set(range(len(loadings))) - set(
+        result.missing_levels[n] if result.missing_levels else ()
+    )
+    for level in sorted(measured, key=(result.modes[n].labels or ()).__getitem__):
         numbers = (f"{value:.10f}" for value in loadings[level])
         yield "\t".join([tag, result.modes[n].label(level), *numbers])
-
-
-def _is_measured(n: int, result: "Result", steps: Preprocessed | None) -> np.ndarray:
-    others = tuple(m for m in range(len(result.shape)) if m != n)
-    if steps is None:
-        return np.ones(result.shape[n], bool)
-    gaps = np.isnan(steps.tensor.values)
-    if gaps.all():  # a preprocessing that was loaded has only its mask
-        gaps = np.broadcast_to(False if steps.mask is None else steps.mask, result.shape)
-    return np.asarray(~gaps.all(axis=others))
 
 
 def _constraints(result: "Result") -> Iterator[str]:
