@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 
-from experiments.speed import _fits, _large, _optim, _small, _sweeps
+from experiments.speed import _fits, _large, _optim, _resample, _small, _sweeps
 from experiments.speed._measure import Row, Settings
 
 
@@ -34,6 +34,7 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "constrained": _fits.constrained,
     "sweeps": _sweeps.sweeps,
     "small": _small.small,
+    "resample": _resample.resample,
     "verdict": _large.verdict,
     "memory": _large.memory,
     "growth": _large.growth,

@@ -9,6 +9,8 @@ from jaxfit.cp._analysis._diagnose import Diagnosis, diagnose
 from jaxfit.cp._analysis._differentiable import differentiable
 from jaxfit.cp._analysis._fill import fill
 from jaxfit.cp._analysis._remedies import Remedies, remedies
+from jaxfit.cp._analysis._resampling._resample import resample
+from jaxfit.cp._analysis._resampling._resampling import Resampling
 from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
@@ -43,6 +45,7 @@ __all__ = [
     "Problem",
     "RankChoice",
     "Remedies",
+    "Resampling",
     "Result",
     "Scores",
     "Settled",
@@ -69,6 +72,7 @@ __all__ = [
     "hyperdeterminant",
     "objective",
     "remedies",
+    "resample",
     "score",
     "size_curve",
     "solve",

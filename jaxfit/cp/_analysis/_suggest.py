@@ -8,7 +8,7 @@ import numpy as np
 from jaxfit.cp._analysis._tabular import in_words
 
 _LEAST_CORE = 50
-_LEAST_SPLIT_HALF = 0.8
+SAME_TERM = 0.8  # The least congruence at which a term counts as found again.
 _MATERIAL = 1e-3  # Of the sum of squares.
 _ROUNDING = 1e-12
 
@@ -58,8 +58,8 @@ def _faults(row: RankRow) -> Iterator[str]:
         yield f"it uses only {row.rank - row.dead_terms} of its terms"
     if row.core_consistency is not None and row.core_consistency < _LEAST_CORE:
         yield f"its core consistency is below {_LEAST_CORE}"
-    if row.split_half < _LEAST_SPLIT_HALF:
-        yield f"a term differs between the halves (similarity below {_LEAST_SPLIT_HALF:g})"
+    if row.split_half < SAME_TERM:
+        yield f"a term differs between the halves (similarity below {SAME_TERM:g})"
 
 
 def _beats(misses: np.ndarray, others: np.ndarray) -> bool:

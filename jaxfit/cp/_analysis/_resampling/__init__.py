@@ -1,0 +1,1 @@
+"""Bootstrap and jackknife: the draws, their refits, and the spread of what those find."""

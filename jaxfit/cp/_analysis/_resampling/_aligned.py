@@ -1,0 +1,89 @@
+"""A refit's terms and blocks, in the order, signs and units of the fit that is resampled."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit.cp._analysis._resampling._draws import Draw, taken
+from jaxfit.cp._arrays import nonzero
+from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
+from jaxfit.cp._problem._terms import congruence, unit_columns
+
+
+class Refit(NamedTuple):
+    """A `finding` on a `draw` of one `mode`, with each mode's `observed` levels there.
+
+    Its sizes are multiples of `norm`, which allows for a draw that has fewer slices than the data.
+    """
+
+    finding: Finding
+    mode: int
+    draw: Draw
+    observed: Sequence[np.ndarray]
+    norm: float
+
+
+class Partners(NamedTuple):
+    """The partner of each term: its norm, its unit columns, and how alike the two are."""
+
+    norms: Float[np.ndarray, " rank"]
+    factors: list[Float[np.ndarray, "levels rank"]]
+    congruences: Float[np.ndarray, " rank"]
+
+
+def partner_terms(refit: Refit, factors: Sequence[np.ndarray]) -> Partners:
+    """For the unit `factors` of the fit. NaN stands for whatever the refit does not determine."""
+    from scipy.optimize import linear_sum_assignment
+
+    finding, own = refit.finding, unit_columns(refit.finding.model.factors)
+    cosines = np.abs(congruence(_others(refit, factors), _others(refit, own)))
+    terms, order = linear_sum_assignment(cosines, maximize=True)
+    own, sizes = [factor[:, order] for factor in own], np.asarray(finding.model.sizes)[order]
+    signs = [_signs(a, b) for a, b in zip(own, factors, strict=True)]
+    signs[refit.mode] = np.prod(_others(refit, signs), axis=0)  # The term itself keeps its sign.
+    live = np.where(sizes > 0, 1, np.nan)
+    columns = [_on_levels(refit, n, own[n] * signs[n], factors[n]) * live for n in range(len(own))]
+    # A term that diverges, or may yet do so, still has a direction, but no size.
+    growing = np.isin(order, finding.limit.terms if finding.limit else ())
+    norms = np.where(growing | (finding.verdict == Verdict.UNDECIDED), np.nan, sizes * refit.norm)
+    return Partners(norms, columns, np.minimum(cosines[terms, order], 1))
+
+
+def partner_block(refit: Refit, block: Block) -> Block | None:
+    """Of the refit's blocks that are as large, the one whose shared pattern is nearest."""
+
+    def likeness(other: Block) -> float:
+        return abs(congruence(_others(refit, block.bases), _others(refit, other.bases))[0, 0])
+
+    found = blocks_of(refit.finding.limit) if refit.finding.limit else ()
+    own = max((b for b in found if b.core.shape == block.core.shape), key=likeness, default=None)
+    if own is None:
+        return None
+    drawn = [taken(b, refit.draw) if n == refit.mode else b for n, b in enumerate(block.bases)]
+    signs = [_signs(a, b) for a, b in zip(own.bases, drawn, strict=True)]
+    bases = (_on_levels(refit, n, b * signs[n], block.bases[n]) for n, b in enumerate(own.bases))
+    core = own.core * reduce(np.multiply.outer, signs) * refit.norm
+    return Block(block.terms, tuple(bases), core)
+
+
+def _others(refit: Refit, each_mode: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [part for n, part in enumerate(each_mode) if n != refit.mode]
+
+
+def _signs(columns: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return np.where(np.sum(columns * like, axis=0) < 0, -1, 1)
+
+
+def _on_levels(refit: Refit, n: int, columns: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """Unit `columns` on the data's own levels, as long as `like` is over those that they cover."""
+    if n != refit.mode:
+        seen = refit.observed[n]
+        return np.where(seen[:, None], columns * np.linalg.norm(like[seen], axis=0), np.nan)
+    filled, placed = refit.draw >= 0, np.full(like.shape, np.nan)
+    lengths = np.linalg.norm(like[refit.draw[filled]], axis=0)
+    own = columns[filled]
+    placed[refit.draw[filled]] = own * lengths / nonzero(np.linalg.norm(own, axis=0))
+    return placed
