@@ -25,7 +25,12 @@ from jaxfit.cp._problem._hessian import Coupling, Expansion, Hessian
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._expand import expand
-from jaxfit.cp._solvers._newton._landscape import Local, block_diagonal, positive_diagonal
+from jaxfit.cp._solvers._newton._landscape import (
+    Local,
+    block_diagonal,
+    longest_of,
+    positive_diagonal,
+)
 from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 from jaxfit.cp._squares._compress import can_compress, compress
 
@@ -96,16 +101,17 @@ class Chart(NamedTuple):
         scale = positive_diagonal(blocks, self.problem.loss)
         stiffness = np.sum(layout.anchors**2 * scale, axis=1, keepdims=True)
         compressible = can_compress(self.problem, model.rank)
+        own = self.problem.observations.symmetries(model, scale)
         return Local(
             gradient=hessian.gradient,
             hessian=hessian,
-            symmetries=by_column(layout.anchors * np.sqrt(stiffness)),
+            symmetries=np.concatenate([by_column(layout.anchors * np.sqrt(stiffness)), own]),
             blocks=blocks,
             scale=scale,
             unit=np.sum(scale * point**2, axis=0) + np.mean(scale, axis=0),
             rounding=self.problem.rounding(lifted, value),
             region=self._region(model),
-            longest=int(np.argmax(shape)),
+            longest=longest_of(range(len(shape)), hessian),
             compressed=partial(self._compressed, model, value) if compressible else None,
         )
 
@@ -138,6 +144,7 @@ class _PulledBack(Hessian):
             lifted.hessian,
             lifted.hessian.explicit,
         )
+        self.tangled, self.smooth = lifted.hessian.tangled, lifted.hessian.smooth
         self.maps = [powers * layout.node_weights(roots), *[powers] * (len(self.shape) - 2)]
         self.powers, self.unweighted = powers, point.factors[0] @ powers
         self.first_slope = lifted.gradient.factors[0]

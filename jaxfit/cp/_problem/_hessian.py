@@ -29,6 +29,10 @@ class Hessian(abc.ABC):
     shape: tuple[int, ...]
     # Whether `coupling` can be had, which a factorisation needs.
     explicit: bool = True
+    # The modes whose rows interact with each other, as they never do under an entrywise loss.
+    tangled: tuple[int, ...] = ()
+    # False at a kink of the function, where no Hessian is evidence of anything.
+    smooth: bool = True
 
     @property
     @abc.abstractmethod
@@ -39,7 +43,10 @@ class Hessian(abc.ABC):
     def product(self, step: Stacked) -> Stacked: ...
 
     def coupling(self, n: int, m: int) -> Coupling:
-        """The second derivatives between two different modes, as a new array."""
+        """The second derivatives between two modes, as a new array.
+
+        They are different, or else one of the `tangled`: this is then what its `blocks` leave out.
+        """
         raise NotImplementedError
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
 
-from jaxfit.cp._arrays import Array, Scalar
+from jaxfit.cp._arrays import Array, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
@@ -51,6 +52,22 @@ class Observations(eqx.Module):
     @property
     def is_large(self) -> bool:
         return self.size > LARGE
+
+    @property
+    def has_exact_quadratics(self) -> bool:
+        """Whether the constant that `normal_equations` leave out is the data's sum of squares."""
+        return True
+
+    def symmetries(self, model: Model, scale: Stacked) -> Float[Array, "symmetries rows rank"]:
+        """Directions that change the model's tensor but never `total`, for `Local.symmetries`.
+
+        They also serve the chart, whose point is a `model` with one more mode.
+        """
+        return np.zeros((0, *scale.shape))
+
+    def standardised(self, models: Model) -> Model:
+        """NumPy models, each moved by the `symmetries` to a form in which they can be compared."""
+        return models
 
     @abc.abstractmethod
     def total(self, loss: Loss, model: Model) -> Scalar:

@@ -16,6 +16,7 @@ from jaxfit.cp._problem._losses import Loss, Squares
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import objective, penalty
 from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._problem._terms import likeness
 from jaxfit.cp._tolerances import ROUNDINGS
 
 
@@ -64,6 +65,10 @@ class Problem:
         entry = each * (model.sizes.sum() / self.norm + 1) * xp.sqrt(self.energy)
         of_model = entry * (xp.sqrt(xp.abs(value)) + entry)
         return of_model if self.is_squares else of_model + each * (xp.abs(value) + self.subtracted)
+
+    def likeness(self, one: Model, others: Model) -> np.ndarray:
+        """How alike NumPy models are, whatever the symmetries of the objective."""
+        return likeness(*map(self.observations.standardised, (one, others)))
 
     def bounded(self, bound: float) -> "Problem":
         return replace(self, constraints=replace(self.constraints, bound=np.float64(bound)))

@@ -9,7 +9,7 @@ from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
 from jaxfit.cp._divergence._verdict import decide, polish_until_cancelled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import independence, likeness
+from jaxfit.cp._problem._terms import independence
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import pick, screen, work
 from jaxfit.cp._solvers._driver import Status
@@ -42,7 +42,7 @@ def search(problem: Problem, starts: Model, progress: Progress, settle: bool = T
             continue
         model = pick(starts, int(start))
         finding = polish_until_cancelled(problem, model)
-        alike = np.maximum(likeness(model, starts), likeness(finding.model, starts)) > _SAME
+        alike = np.maximum(*(problem.likeness(m, starts) for m in (model, finding.model))) > _SAME
         led_to[alike & (led_to < 0)] = led_to[start] = len(findings)
         findings.append(finding)
         floors.append(_floor(finding, float(values[start])))
@@ -53,7 +53,7 @@ def search(problem: Problem, starts: Model, progress: Progress, settle: bool = T
         findings = _settle(problem, findings, floors, progress)
     best = best_of(findings)
     same = [n for n, finding in enumerate(findings) if agree(finding, best)]
-    near = (led_to < 0) & (likeness(best.model, starts) > 0.95)
+    near = (led_to < 0) & (problem.likeness(best.model, starts) > 0.95)
     return Search(best, findings, int(np.sum(np.isin(led_to, same) | near)))
 
 
@@ -78,7 +78,8 @@ def _settle(
         if finding.verdict != Verdict.UNDECIDED:
             continue
         twin = next(
-            (m for m in followed if likeness(finding.model, findings[m].model) > 0.999), None
+            (m for m in followed if problem.likeness(finding.model, findings[m].model) > 0.999),
+            None,
         )
         if twin is not None:
             settled[n] = settled[twin]

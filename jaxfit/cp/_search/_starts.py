@@ -11,7 +11,6 @@ from jaxtyping import Float
 from jaxfit._errors import InputError
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import likeness
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
@@ -77,7 +76,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
         if len(running) > width:
             running = running[np.argsort(values[running], kind="stable")]
             most = max(width, len(running) // 2) if costly else len(running)
-            leader = _joined(starts, running)[leader]
+            leader = _joined(problem, starts, running)[leader]
             running = running[leader[running] == running][:most]
     return Screened(pick(starts, leader), values[leader], lowest[leader])
 
@@ -112,12 +111,12 @@ def _first_sweeps(problem: Problem, starts: Model, sweeps: int) -> tuple[Model, 
         return sweep_batch(problem, starts, sweeps)
 
 
-def _joined(starts: Model, ranked: np.ndarray) -> np.ndarray:
+def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:
     """For each start, the best of `ranked` that it is the same as, or else itself."""
     leader, left = np.arange(len(starts.factors[0])), ranked
     for _ in range(_MOST_LEADERS):
         if len(left) > 1:
-            same = likeness(pick(starts, left[0]), pick(starts, left)) > _JOINED
+            same = problem.likeness(pick(starts, left[0]), pick(starts, left)) > _JOINED
             leader[left[same]] = left[0]
             left = left[1:][~same[1:]]
     return leader

@@ -64,7 +64,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
     packed, _, quadratic = carry
     if not problem.is_squares:
         packed = project(problem, packed)  # A shortened step can leave a curved constraint.
-    if not problem.is_squares or observations.size < _FEW:
+    if not (problem.is_squares and observations.has_exact_quadratics) or observations.size < _FEW:
         return packed, problem.value(unpack(packed, shape))
     return packed, jnp.maximum(problem.energy + quadratic, 0) + problem.ridge * jnp.sum(packed**2)
 

@@ -12,6 +12,7 @@ from jaxfit.cp._arrays import Array, Scalar, namespace, nonzero, on_host, switch
 from jaxfit.cp._problem._constraints import FeasibleSet, Update
 from jaxfit.cp._problem._constraints._orthogonal import nearest_orthonormal
 from jaxfit.cp._problem._contract import Grams, Rows
+from jaxfit.cp._problem._inverse import small_inverse
 from jaxfit.cp._tolerances import DORMANT
 
 _COLUMN_PASSES = 3
@@ -47,23 +48,6 @@ def times(gram: Grams, rows: Rows) -> Rows:
 
 def identity_like(gram: Grams) -> Grams:
     return np.eye(len(gram), dtype=gram.dtype)[:, :, None]
-
-
-def small_inverse(matrices: Grams) -> Grams:
-    """Invert small positive definite matrices.
-
-    Gauss-Jordan elimination vectorises over the batch, where LAPACK is called once a matrix.
-    """
-    index = np.arange(len(matrices))[None, :, None]
-
-    def eliminate(k: Array, matrix: Grams) -> Grams:
-        row, on_pivot = lax.dynamic_slice_in_dim(matrix, k, 1), index == k
-        pivot = lax.dynamic_slice_in_dim(row, k, 1, axis=1)
-        row = jnp.where(on_pivot, -1, row)
-        crossed = on_pivot | on_pivot.swapaxes(0, 1)
-        return jnp.where(crossed, 0, matrix) - row.swapaxes(0, 1) * (row / pivot)
-
-    return -lax.fori_loop(0, len(matrices), eliminate, matrices)
 
 
 def _diagonal(gram: Grams) -> Float[Array, "rank levels_or_1"]:

@@ -50,6 +50,9 @@ class Arrow:
             part = hessian.coupling(n, m)
             rest = add_at(rest, np.s_[:, where[n], :, where[m]], part.transpose(1, 0, 2, 3))
             rest = add_at(rest, np.s_[:, where[m], :, where[n]], part.transpose(2, 3, 1, 0))
+        for n in hessian.tangled:
+            own = hessian.coupling(n, n).transpose(1, 0, 2, 3)
+            rest = add_at(rest, np.s_[:, where[n], :, where[n]], own)
         size = rank * len(kept)
         coupling = xp.zeros((0, rank, size))
         if eliminated:

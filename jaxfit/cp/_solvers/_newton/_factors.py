@@ -13,7 +13,12 @@ from jaxfit.cp._problem._model import Model, spans, stack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._batch import sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
-from jaxfit.cp._solvers._newton._landscape import Local, block_diagonal, positive_diagonal
+from jaxfit.cp._solvers._newton._landscape import (
+    Local,
+    block_diagonal,
+    longest_of,
+    positive_diagonal,
+)
 from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 from jaxfit.cp._solvers._sweep import pack, sweep, unpack
 from jaxfit.cp._squares._compress import can_compress, compress
@@ -50,16 +55,18 @@ class Factors(NamedTuple):
         unit = (scale * point**2).sum(axis=0)
         movable = [n for n, kind in enumerate(problem.constraints.kinds) if kind.movable]
         compressible = can_compress(problem, model.rank)
+        own = problem.observations.symmetries(model, scale)
+        imbalances = _imbalances(point, unit, movable, shape)
         return Local(
             gradient=stack(gradient),
             hessian=hessian,
-            symmetries=_imbalances(point, unit, movable, shape),
+            symmetries=namespace(point).concatenate([imbalances, own]) if len(own) else imbalances,
             blocks=blocks,
             scale=scale,
             unit=unit,
             rounding=problem.rounding(model, value),
             region=self._region(model, point, movable),
-            longest=max(movable, key=lambda n: shape[n]),
+            longest=longest_of(movable, hessian),
             compressed=partial(self._compressed, model, value) if compressible else None,
         )
 

@@ -74,6 +74,8 @@ class Newton(Solver):
         damping = xp.where(proving, damping, _next_damping(step, gain, moved, spent))
         ending = xp.where(rests > PATIENCE, _unproved(step, length), 0)
         status = xp.where(proving & short & spent & step.solved, Status.CONVERGED.value, ending)
+        if not local.hessian.smooth:
+            status = xp.where(status == 0, 0, Status.STALLED.value)
         model, value = choose(moved, (trial, value), (state.model, state.value))
         memory = _Memory(damping, moved & short, rests)
         return State(model, value, memory, status.astype(np.int32), moved)
