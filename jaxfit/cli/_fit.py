@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _amounts, _options, _output, _source
+from jaxfit.cli import _amounts, _noise, _options, _output, _resample, _source
 
 if TYPE_CHECKING:
     from jaxfit.cp import Remedies, Result, StandardErrors
@@ -27,7 +27,9 @@ def add_parser(subparsers: Any) -> None:
         help="write the data with the model's values where they are missing, as .csv or .npy",
     )
     add("--openfluor", type=_output.path, metavar="FILE", help="write the spectra for OpenFluor")
-    _output.add_report_arguments(_amounts.add_arguments(parser))
+    samples = _amounts.add_arguments(parser)
+    _resample.add_arguments(samples)
+    _output.add_report_arguments(samples)
     _source.add_arguments(parser)
 
 
@@ -39,15 +41,19 @@ def run(args: argparse.Namespace) -> None:
     _output.check_file(args, args.openfluor, "--openfluor", [".txt"])
     prepared = _source.load(args)
     _output.check_report(args, prepared)
+    _resample.check(args, prepared)
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
+    keywords |= _noise.keywords(args, prepared)
     result = cp.fit(x, args.rank, **keywords, progress=_output.progress())
     _output.say_result(args, result)
     remedies = _remedies(args, x, result)
     errors, refusal = _standard_errors(args, x, result)
     fields = _output.result_fields(result) | {"remedies": remedies}
     fields |= {"standard_errors": errors, "standard_errors_refused": refusal}
-    parts: dict[str, Any] = {"remedies": remedies, "errors": errors}
+    resampling = _resample.run(args, prepared, result)
+    fields |= _resample.fields(resampling)
+    parts: dict[str, Any] = {"remedies": remedies, "errors": errors, "resampling": resampling}
     # Unasked, amounts go only into the report of an optimum, where each term means something.
     if args.amounts or known is not None or (args.out and result.verdict == "optimum"):
         amounts = cp.amounts(result, prepared, args.samples)

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--orthogonal", type=_source.mode, metavar="MODE", help="make this mode's terms orthogonal")
     add("--bound", type=float, metavar="S", help="the largest term size allowed; the data's is 1")
     add("--ridge", type=float, metavar="MU", help="a penalty on the factors, such as 1e-4")
+    add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
     add("--starts", type=int, metavar="N", help="how many starts to try")
     add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
     return group

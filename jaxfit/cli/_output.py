@@ -144,7 +144,7 @@ def write_report(
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    sources = (getattr(args, name, None) for name in ("source", "known"))
+    sources = (getattr(args, name, None) for name in ("source", "known", "noise"))
     return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import re
 from typing import Any
 
-from jaxfit.cli import _options, _output, _source
+from jaxfit.cli import _noise, _options, _output, _source
 
 _MOST_RANKS = 1000
 
@@ -15,9 +15,9 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--ranks", type=_ranks, required=True, help="the ranks to try, such as 1-6 or 2,3,5"
     )
-    _options.add_arguments(parser).add_argument(
-        "--split", type=_source.mode, metavar="MODE", help="the mode to cut in halves"
-    )
+    add = _options.add_arguments(parser).add_argument
+    add("--split", type=_source.mode, metavar="MODE", help="the mode to halve (default: --samples)")
+    add("--splits", type=int, metavar="N", help="how many times to halve it (default: 10)")
     _output.add_arguments(parser)
     _output.add_report_arguments(parser.add_argument_group("the samples"))
     _source.add_arguments(parser)
@@ -29,7 +29,10 @@ def run(args: argparse.Namespace) -> None:
     _output.check_folder(args)
     prepared = _source.load(args)
     _output.check_report(args, prepared)
-    keywords = _options.keywords(args) | {"split": args.split, "progress": _output.progress()}
+    keywords = _options.keywords(args) | _noise.keywords(args, prepared)
+    # With --samples at its default, `choose_rank` may pass over a first mode that is too short.
+    keywords["split"] = (args.samples or None) if args.split is None else args.split
+    keywords |= {"splits": args.splits, "progress": _output.progress()}
     choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
     result = choice.results[choice.suggested or min(choice.results)]
     _output.say(args, choice, "")

@@ -94,6 +94,26 @@ def calibration() -> Record:
     return Record(Calibration, {**plain("mode", "weights", "notes"), "lines": lines})
 
 
+def resampling() -> Record:
+    from jaxfit.cp._analysis._resampling._draws import Spread
+    from jaxfit.cp._analysis._resampling._resampling import BlockSpread, Resampling
+    from jaxfit.cp._divergence._finding import Verdict
+
+    def spread(stem: str) -> Record:
+        return Record(Spread, {end: Array(f"{stem}_{end}") for end in ("errors", "low", "high")})
+
+    block = {**plain("terms", "refits"), "bases": Each(spread("basis")), "core": spread("core")}
+    fields = {
+        **plain("method", "seed", "mode", "modes", "fitted_weights", "notes"),
+        "verdicts": Each(Plain(Verdict)),
+        "congruences": Array("congruences"),
+        "weights": spread("weight"),
+        "factors": Each(spread("factor")),
+        "blocks": Each(Record(BlockSpread, block)),
+    }
+    return Record(Resampling, fields)
+
+
 def from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     """The header as version 2 has it. Version 1 had the same arrays, and did not list them."""
     steps = header["preprocessing"]

@@ -20,7 +20,7 @@ from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Calibration, Result
+    from jaxfit.cp import Calibration, Resampling, Result
 
 RESULT_FILE = "result.npz"  # its name in a folder of results
 _FORMAT, _VERSION = "jaxfit-result", 2
@@ -34,10 +34,11 @@ class _Pair(NamedTuple):
 class Saved(_Pair):
     """A result, and the preprocessing of its data. The data are not kept: `tensor` is all NaN.
 
-    It unpacks as those two. `calibration` is the one that was saved with them, if any.
+    It unpacks as those two. `calibration` and `resampling` are those saved with them, if any.
     """
 
     calibration: "Calibration | None" = None
+    resampling: "Resampling | None" = None
 
 
 def save(
@@ -46,6 +47,7 @@ def save(
     preprocessing: Preprocessed | None = None,
     *,
     calibration: "Calibration | None" = None,
+    resampling: "Resampling | None" = None,
     overwrite: bool = False,
 ) -> Path:
     """Write `result` to one file, which appears whole or not at all.
@@ -55,7 +57,7 @@ def save(
     from jaxfit.cp._analysis._fitted import check_result
 
     check_result(result)
-    return write_file(path, saved_bytes(result, preprocessing, calibration), overwrite)
+    return write_file(path, saved_bytes(result, preprocessing, calibration, resampling), overwrite)
 
 
 def load(path: PathLike) -> Saved:
@@ -79,11 +81,17 @@ def load(path: PathLike) -> Saved:
         _check_steps(steps)
         saved = Saved(result, steps)
         saved.calibration = _format.calibration().read(header.get("calibration"), arrays)
+        saved.resampling = _format.resampling().read(header.get("resampling"), arrays)
+        if saved.resampling is not None:
+            saved.resampling._check_model(result)
         return saved
 
 
 def saved_bytes(
-    result: "Result", preprocessing: Preprocessed | None, calibration: "Calibration | None" = None
+    result: "Result",
+    preprocessing: Preprocessed | None,
+    calibration: "Calibration | None" = None,
+    resampling: "Resampling | None" = None,
 ) -> bytes:
     """The content of the file that `save` writes."""
     steps = _no_steps(result) if preprocessing is None else preprocessing
@@ -92,8 +100,9 @@ def saved_bytes(
             f"The preprocessing is of data with shape {steps.tensor.shape}, and the result has "
             f"shape {result.shape}. Give the preprocessing of the data that were fitted."
         )
-    if calibration is not None:
-        calibration._check_model(result)
+    for part in (calibration, resampling):
+        if part is not None:
+            part._check_model(result)
     name, model = next((n, m) for n, m in _format.models().items() if isinstance(result, m.of))
     arrays: dict[str, Any] = {}
     header = {
@@ -104,6 +113,7 @@ def saved_bytes(
         **model.write(result, arrays),
         "preprocessing": _format.PREPROCESSING.write(steps, arrays),
         "calibration": _format.calibration().write(calibration, arrays),
+        "resampling": _format.resampling().write(resampling, arrays),
     }
     file = io.BytesIO()
     np.savez_compressed(file, header=np.array(json.dumps(header).encode()), **arrays)

@@ -4,25 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit.cp import Result
+from jaxfit.cp import Resampling, Result
 from jaxfit.cp._analysis._limit_parts import blocks_of, vector_names
 from jaxfit.cp._present._summary import listed
+from jaxfit.report._levels import interval
 from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile
 
 
-def block_panels(result: Result) -> list[Panel]:
+def block_panels(result: Result, resampling: Resampling | None = None) -> list[Panel]:
     """One panel for each mode of each block."""
-    return [
-        profile(
-            f"The sum of {listed('term', block.terms)}: {mode.name}",
-            mode,
-            _vectors(block, n),
-            one_scale=True,
-        )
-        for block in blocks_of(result)
-        for n, mode in enumerate(result.modes)
-    ]
+    panels = []
+    for b, block in enumerate(blocks_of(result)):
+        for n, mode in enumerate(result.modes):
+            title, band = f"The sum of {listed('term', block.terms)}: {mode.name}", None
+            if resampling is not None:
+                title, band = interval(title, resampling, n, resampling.blocks[b].bases[n])
+            series = _vectors(block, n)
+            if band is not None:
+                series = [one._replace(band=band[..., k]) for k, one in enumerate(series)]
+            panels.append(profile(title, mode, series, one_scale=True))
+    return panels
 
 
 def _vectors(block: Any, n: int) -> list[Series]:

@@ -42,7 +42,7 @@ def _panel(result: Result, n: int, name: str) -> Panel:
     values, title = mode.metadata[name], f"Loadings: {mode.name}, by {name}"
     is_text, is_few = isinstance(values[0], str), len(_distinct(values)) <= len(COLOURS)
     if is_text and not is_few and len(values) <= MOST_NAMED:
-        return _renamed(title, mode, values, term_series(result, loadings, None))
+        return _renamed(title, mode, values, term_series(result, loadings))
     if is_text or is_few:
         draw = partial(_by_group, term_labels(result), loadings, _groups(values, loadings))
     else:

@@ -1,10 +1,9 @@
 """The panels with a value for each level of a mode: loadings, residuals and leverage."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from jaxfit.cp import Diagnosis, Result
+from jaxfit.cp import Diagnosis, Resampling, Result, StandardErrors
+from jaxfit.cp._analysis._resampling._draws import Spread
 from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile
 
@@ -16,14 +15,28 @@ def term_labels(result: Result) -> list[str]:
     return [f"term {r}{marks.get(r, '')}" for r in range(result.rank)]
 
 
-def loading_panels(result: Result, errors: Sequence[np.ndarray] | None) -> list[Panel]:
-    """One panel a mode. `errors` has a standard error for each entry of each factor."""
-    return [
-        profile(f"Loadings: {mode.name}", mode, term_series(result, factor, error), one_scale=True)
-        for mode, factor, error in zip(
-            result.modes, result.factors, errors or [None] * len(result.modes), strict=True
-        )
-    ]
+def loading_panels(
+    result: Result, errors: StandardErrors | None, resampling: Resampling | None
+) -> list[Panel]:
+    """One panel a mode, with the resampling's intervals, or else with the standard errors."""
+    panels = []
+    for n, (mode, factor) in enumerate(zip(result.modes, result.factors, strict=True)):
+        title, band = f"Loadings: {mode.name}", None
+        if resampling is not None:
+            title, band = interval(title, resampling, n, resampling.factors[n])
+        elif errors is not None:
+            band = factor + np.multiply.outer([-1, 1], errors.factors[n])
+        panels.append(profile(title, mode, term_series(result, factor, band), one_scale=True))
+    return panels
+
+
+def interval(
+    title: str, resampling: Resampling, n: int, spread: Spread
+) -> tuple[str, np.ndarray | None]:
+    """The band for mode n, and a title that says what it is. The samples themselves have none."""
+    if n == resampling.mode or np.isnan(spread.low).all():
+        return title, None
+    return f"{title}, with 95% {resampling.method} intervals", np.array([spread.low, spread.high])
 
 
 def slice_panels(result: Result, diagnosis: Diagnosis) -> list[Panel]:
@@ -40,14 +53,14 @@ def _diverging(result: Result) -> tuple[int, ...]:
     return result.limit.terms if result.limit else ()
 
 
-def term_series(result: Result, factor: np.ndarray, errors: np.ndarray | None) -> list[Series]:
+def term_series(result: Result, factor: np.ndarray, band: np.ndarray | None = None) -> list[Series]:
     return [
         Series(
             name,
             factor[:, r] * (result.weights[r] != 0),
             COLOURS[r % len(COLOURS)],
             suspect=r in _diverging(result),
-            errors=None if errors is None else errors[:, r],
+            band=None if band is None else band[..., r],
         )
         for r, name in enumerate(term_labels(result))
     ]

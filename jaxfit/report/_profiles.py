@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,17 +19,22 @@ _MOST_MARKED = 25  # points on a line that each get a marker
 _MOST_TICKS = 12
 _MOST_ACROSS = 4
 _MOST_OVERLAID = 8
+_FAINT = {"color": "#333333", "alpha": 0.35}
 
 
 class Series(NamedTuple):
-    """A value for each level. A `suspect` series is dashed or hatched; `flagged` levels are red."""
+    """A value for each level. A `suspect` series is dashed or hatched; `flagged` levels are red.
+
+    Its `band` has a row of lower ends and one of upper ends. Each row of `others` is drawn faintly.
+    """
 
     name: str
     values: np.ndarray
     colour: str
     suspect: bool = False
-    errors: np.ndarray | None = None
+    band: np.ndarray | None = None
     flagged: Sequence[int] = ()
+    others: Any = ()
 
 
 def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool) -> Panel:
@@ -40,7 +45,8 @@ def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool
         row = 0.3 if any("\n" in name for name in names) else 0.19
         height = 0.3 + math.ceil(len(series) / _MOST_ACROSS) * (0.9 + row * levels)
         return Panel(title, height, partial(_bars, names, series, one_scale))
-    if _is_axis(mode, levels) and one_scale and len(series) <= _MOST_OVERLAID:
+    crowded = len(series) > _MOST_OVERLAID or any(len(one.others) for one in series)
+    if _is_axis(mode, levels) and one_scale and not crowded:
         return Panel(title, 3.4, partial(_overlaid, mode, series))
     return Panel(title, 1.2 + len(series), partial(_strips, mode, series, one_scale))
 
@@ -55,7 +61,11 @@ def _bars(names: list[str], series: Sequence[Series], one_scale: bool, place: Fi
     for axes, one in zip(grid.flat, series, strict=False):
         colours = [RED if level in one.flagged else one.colour for level in range(len(names))]
         hatch = {"hatch": "///", "edgecolor": "white", "lw": 0} if one.suspect else {}
-        axes.barh(range(len(names)), one.values, xerr=one.errors, color=colours, **hatch)
+        axes.barh(range(len(names)), one.values, color=colours, **hatch)
+        if one.band is not None:
+            axes.hlines(range(len(names)), *one.band, color="black", lw=1)
+        for other in one.others:
+            axes.plot(other, range(len(names)), ".", ms=3, **_FAINT)
         axes.axvline(0, color=GREY, lw=0.8)
         axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
         axes.set_title(one.name.replace(" (", "\n("), fontsize=10)
@@ -95,9 +105,10 @@ def _line(axes: Axes, mode: Mode, one: Series) -> None:
     axes.plot(at[order], one.values[order], style, c=one.colour, label=one.name, lw=width, ms=4)
     axes.plot(at[list(one.flagged)], one.values[list(one.flagged)], "o", color=RED, ms=4)
     axes.axhline(0, color=GREY, lw=0.6, zorder=0)
-    if one.errors is not None:
-        low, high = (one.values - one.errors)[order], (one.values + one.errors)[order]
-        axes.fill_between(at[order], low, high, color=one.colour, alpha=0.25, lw=0)
+    if one.band is not None:
+        axes.fill_between(at[order], *one.band[:, order], color=one.colour, alpha=0.25, lw=0)
+    for other in one.others:
+        axes.plot(at[order], other[order], lw=0.5, zorder=1, **_FAINT)
 
 
 def _thin_bars(axes: Axes, mode: Mode, one: Series) -> None:
@@ -105,8 +116,10 @@ def _thin_bars(axes: Axes, mode: Mode, one: Series) -> None:
     edges = np.arange(len(one.values) + 1) - 0.5
     axes.stairs(np.nan_to_num(one.values), edges, fill=True, facecolor=one.colour)
     axes.plot(list(one.flagged), one.values[list(one.flagged)], "o", color=RED, ms=3)
-    if one.errors is not None:
-        axes.vlines(edges[1:] - 0.5, one.values - one.errors, one.values + one.errors, "k", lw=0.3)
+    if one.band is not None:
+        axes.vlines(edges[1:] - 0.5, *one.band, color="black", lw=0.3)
+    for other in one.others:
+        axes.plot(other, ".", ms=1, **_FAINT)
     groups = _groups(mode)
     for group in groups[1::2] if len(groups) <= _MOST_TICKS else ():
         axes.axvspan(group[0] - 0.5, group[-1] + 0.5, color="#ebebeb", lw=0, zorder=0)

@@ -34,9 +34,13 @@ def _stability(choice: RankChoice, place: FigureBase) -> None:
     core = np.array([row.core_consistency for row in choice.rows], dtype=float)
     scores = {
         "core consistency (0 if below)": np.maximum(core, 0).tolist(),
-        "split-half similarity": [100 * row.split_half for row in choice.rows],
+        "split-half similarity (median)": [100 * row.split_half for row in choice.rows],
     }
-    _by_rank(place, choice, scores).set(ylabel="per cent", ylim=(-5, 105))
+    axes = _by_rank(place, choice, scores)
+    for row in choice.rows:
+        each = 100 * np.array(row.splits)
+        axes.plot(np.full_like(each, row.rank), each, "_", color=RED, alpha=0.5, ms=12)
+    axes.set(ylabel="per cent", ylim=(-5, 105))
 
 
 def _by_rank(place: FigureBase, choice: RankChoice, lines: dict[str, list[float]]) -> Axes:

@@ -17,6 +17,7 @@ from jaxfit.cp import (
     Diagnosis,
     RankChoice,
     Remedies,
+    Resampling,
     Result,
     SizeCurve,
     StandardErrors,
@@ -28,6 +29,7 @@ from jaxfit.cp._analysis._score import check_preprocessing
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import loadings_csv, slices_csv
 from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
+from jaxfit.data._intervals import intervals_csv, refits_csv
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
 from jaxfit.data._writing import PathLike, check_folder, write_folder
 from jaxfit.report import _words
@@ -35,6 +37,7 @@ from jaxfit.report._blocks import block_panels
 from jaxfit.report._calibration import calibration_panels
 from jaxfit.report._exclude import exclusion
 from jaxfit.report._groups import check_color_by, group_panels
+from jaxfit.report._halves import half_panels
 from jaxfit.report._levels import loading_panels, slice_panels
 from jaxfit.report._maps import map_modes, term_map_panel, worst_panels
 from jaxfit.report._panels import Panel, figure_of, png
@@ -44,6 +47,7 @@ from jaxfit.report._size import size_panels
 PAGE_FILE = "report.html"
 _FIGURES = (
     "ranks",
+    "halves",
     "size",
     "limit",
     "loadings",
@@ -55,7 +59,7 @@ _FIGURES = (
 )
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
-    *("amounts", "calibration", "concentrations"),
+    *("amounts", "calibration", "concentrations", "intervals", "refits"),
 )
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (
@@ -78,6 +82,7 @@ class Report:
         remedies: From `cp.remedies`.
         ranks: From `cp.choose_rank`.
         errors: From `cp.standard_errors`.
+        resampling: From `cp.resample`. It gives the figures their bands, and is saved too.
         amounts: From `cp.amounts`.
         calibration: From `cp.calibrate`. It is saved with the result, and turns `amounts` into
             concentrations.
@@ -96,6 +101,7 @@ class Report:
     remedies: Remedies | None = None
     ranks: RankChoice | None = None
     errors: StandardErrors | None = None
+    resampling: Resampling | None = None
     amounts: Amounts | None = None
     calibration: Calibration | None = None
     preprocessing: Preprocessed | None = None
@@ -115,6 +121,8 @@ class Report:
             raise InputError("amounts is of another fit. Give cp.amounts(result, preprocessing).")
         if self.calibration:
             self.calibration._check_model(self.result)
+        if self.resampling:
+            self.resampling._check_model(self.result)
         check_preprocessing(self.preprocessing, self.result)
         check_color_by(self.color_by, self.result.modes)
         mode_index("samples", self.samples, self.result.modes)
@@ -152,7 +160,9 @@ class Report:
         """
         check_folder(folder, FILES, overwrite)
         files = {
-            RESULT_FILE: saved_bytes(self.result, self.preprocessing, self.calibration),
+            RESULT_FILE: saved_bytes(
+                self.result, self.preprocessing, self.calibration, self.resampling
+            ),
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{f"{name}.png": png(figure) for name, figure in self.figures().items()},
             **openfluor_file(self.result, self.preprocessing),
@@ -161,10 +171,9 @@ class Report:
         return write_folder(folder, files, overwrite) / PAGE_FILE
 
     def _panels(self) -> dict[str, list[Panel]]:
-        errors = self.errors.factors if self.errors else None
         panels = {
-            "limit": block_panels(self.result),
-            "loadings": loading_panels(self.result, errors),
+            "limit": block_panels(self.result, self.resampling),
+            "loadings": loading_panels(self.result, self.errors, self.resampling),
             "groups": group_panels(self.result, self.color_by),
         }
         if pair := map_modes(self.result, self._samples()):
@@ -176,6 +185,7 @@ class Report:
             panels["calibration"] = calibration_panels(self.calibration)
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
+            panels["halves"] = half_panels(self.result, self.ranks)
         if self.curve:
             panels["size"] = size_panels(self.result, self.curve)
         if self.diagnosis:
@@ -192,6 +202,9 @@ class Report:
         if parts := limit_parts(self.result):
             tables["limit"] = _tables.limit_csv(self.result)
             tables["limit-parts"] = _tables.limit_parts_csv(self.result, parts)
+        if self.resampling:
+            tables["intervals"] = intervals_csv(self.result, self.resampling)
+            tables["refits"] = refits_csv(self.resampling)
         if self.amounts:
             tables["amounts"] = _tables.samples_csv(self.amounts)
         if self.calibration:

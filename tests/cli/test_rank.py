@@ -10,12 +10,14 @@ from jaxfit.cp._analysis._suggest import RankRow
 
 
 def test_the_suggested_rank_is_reported_and_saved(jaxfit, x):
-    out = jaxfit("rank x.csv --ranks 2 --split site --out out --json")
+    out = jaxfit("rank x.csv --ranks 2 --split site --splits 3 --out out --json")
     (row,) = out["rows"]
     assert (out["suggested"], out["split"], row["verdict"]) == (2, "site", "optimum")
     assert row["error"] == out["result"]["error"] == data.load("out").result.error
     assert "Choice of rank" in Path(out["report"]).read_text("utf-8")
-    assert Path("out/ranks.png").read_bytes().startswith(b"\x89PNG")
+    assert len(row["splits"]) == 3
+    for name in ("ranks", "halves"):
+        assert Path(f"out/{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(("suggested", "shown"), [(3, "third"), (None, "second")])

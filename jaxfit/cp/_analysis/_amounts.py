@@ -76,7 +76,7 @@ def amounts(
     if new is None:
         samples = result.modes[n]
         labels = tuple(map(samples.label, range(result.shape[n])))
-        unmeasured, notes = _unmeasured(result, preprocessing, n, labels)
+        unmeasured, notes = _unmeasured(result, n, labels)
         scores = np.where(unmeasured[:, None], np.nan, loadings[n])
         metadata = plain_metadata(samples)
         x = None if preprocessing is None else preprocessing.tensor.values
@@ -138,14 +138,11 @@ def _unseen(
     return _about(labels, at_peaks & ~_wholly_missing(x, n), sentence)
 
 
-def _unmeasured(
-    result: Result, preprocessing: Any, n: int, labels: tuple[str, ...]
-) -> tuple[np.ndarray, list[str]]:
-    """Which samples are wholly missing. A result shows this only as loadings that are all zero."""
-    if preprocessing is not None:
-        missing = _wholly_missing(preprocessing.tensor.values, n)
-        if not missing.all():  # A loaded preprocessing has no data.
-            return missing, _about(labels, missing, "Wholly missing, and so with no amounts: {}.")
+def _unmeasured(result: Result, n: int, labels: tuple[str, ...]) -> tuple[np.ndarray, list[str]]:
+    """Which samples are wholly missing. One saved by jaxfit 0.1.0 shows only loadings of zero."""
+    if result.missing_levels:
+        missing = np.isin(range(len(labels)), result.missing_levels[n])
+        return missing, _about(labels, missing, "Wholly missing, and so with no amounts: {}.")
     is_fitted = result.weights.any() and n not in result.options.fixed
     zero = (np.count_nonzero(result.factors[n], axis=1) == 0) & is_fitted
     sentence = (

@@ -11,6 +11,7 @@ from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
 from jaxfit._tensor import as_tensor, mode_index
+from jaxfit.cp._analysis._compare import compare
 from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
@@ -18,16 +19,23 @@ from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
 from jaxfit.cp._fit import fit, fit_from, load
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import draw_starts
+
+# Each split costs two fits a rank, so past so many entries there are fewer by default.
+_SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 4, 1 << 18
+_MOST_SPLITS = 1000
+_ENOUGH_SAMPLES = 8  # For halves that can be compared, whatever the ranks.
 
 
 @dataclass(frozen=True)
 class RankChoice(Tabular):
     """The evidence in `rows`, the `suggested` rank (None if none is sound) and the `reasons`.
 
-    `results` has the fit at each rank. It is not a field, so `dataclasses.asdict` leaves it out.
+    `results` has the fit at each rank, and `halves` the fits to its halves, in the order and signs
+    of its terms. They are not fields, so `dataclasses.asdict` leaves them out.
     """
 
     rows: tuple[RankRow, ...]
@@ -35,9 +43,16 @@ class RankChoice(Tabular):
     reasons: tuple[str, ...]
     split: str
     fits: InitVar[Mapping[int, Result]]
+    half_fits: InitVar[Mapping[int, tuple[Terms, ...]] | None] = None
 
-    def __post_init__(self, fits: Mapping[int, Result]) -> None:
-        vars(self)["_fits"] = dict(fits)
+    def __post_init__(
+        self, fits: Mapping[int, Result], half_fits: Mapping[int, tuple[Terms, ...]] | None
+    ) -> None:
+        vars(self).update(_fits=dict(fits), _halves=dict(half_fits or {}))
+
+    @property
+    def halves(self) -> dict[int, tuple[Terms, ...]]:
+        return vars(self)["_halves"]
 
     @property
     def results(self) -> dict[int, Result]:
@@ -46,28 +61,36 @@ class RankChoice(Tabular):
     @property
     def table(self) -> Table:
         header = ("rank", "verdict", "explained", "core", "agreeing", "split-half", "held-out")
+        splits = len(self.rows[0].splits)
+        spread = f": its median and range over {splits} splits" if splits > 1 else ""
         key = (
             f"Core is core consistency. Split-half is the similarity of the least alike term in "
-            f"two halves of {self.split}. Held-out is the error on {HELD_OUT:.0%} of the entries, "
-            "hidden from a fit."
+            f"two halves of {self.split}{spread}. Held-out is the error on {HELD_OUT:.0%} of the "
+            "entries, hidden from a fit."
         )
         return Table(header, [_cells(row) for row in self.rows], (*self.reasons, key))
 
 
 def choose_rank(
-    x: Any, ranks: Iterable[int], *, split: int | str | None = None, **fit_options: Any
+    x: Any,
+    ranks: Iterable[int],
+    *,
+    split: int | str | None = None,
+    splits: int | None = None,
+    **fit_options: Any,
 ) -> RankChoice:
     """Fit each rank, test it, and suggest one.
 
     A rank is sound if it has an optimum, uses all its terms, has a core consistency of 50 or more,
-    and finds each term in both halves of the data. The suggestion is the lowest sound rank that the
-    best sound rank does not clearly beat on held-out entries.
+    and finds each term in both halves of the median split. The suggestion is the lowest sound rank
+    that the best sound rank does not clearly beat on held-out entries.
 
     Args:
         x: The data, as for `fit`.
-        ranks: The ranks to try, such as `range(1, 7)`. Each takes four fits.
-        split: The mode to cut in halves. By default it is the longest, but a numeric axis gives way
-            to any other mode whose halves have as many slices as the highest rank.
+        ranks: The ranks to try, such as `range(1, 7)`.
+        split: The mode of the samples, to cut in halves. By default it is the first, unless that
+            is a numeric axis or too short.
+        splits: How many times to cut it: 10, or 4 for large data. Each takes two fits a rank.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """
     require_float64("cp.choose_rank")
@@ -75,6 +98,7 @@ def choose_rank(
     data = prepare(tensor)
     _check(data, fit_options)
     mode = _split_mode(split, data, ranks[-1])
+    splits = _checked_splits(splits, math.prod(data.shape))
     # Highest first: if `fit` refuses any of the ranks, it refuses that one.
     highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
     spread = load(tensor, fit_options.get("mesh"), highest.options.noise, highest.options.loss)
@@ -83,17 +107,21 @@ def choose_rank(
         options = replace(highest.options, rank=rank)
         results[rank] = fit_from(draw_starts(spread, options), spread, options, {}, progress)
     results[highest.rank] = highest
-    parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed))
-    rows, misses = [], {}
+    parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed), splits)
+    rows, misses, halves = [], {}, {}
     for rank, result in results.items():
-        row, misses[rank] = _examine(tensor, result, parts, progress)
+        row, misses[rank], halves[rank] = _examine(tensor, result, parts, progress)
         rows.append(row)
-    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, results)
+    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, results, halves)
 
 
-def _examine(x: Any, result: Result, parts: Parts, progress: bool) -> tuple[RankRow, np.ndarray]:
+def _examine(
+    x: Any, result: Result, parts: Parts, progress: bool
+) -> tuple[RankRow, np.ndarray, tuple[Terms, ...]]:
     bar = Progress(progress, f"rank {result.rank}, on part of the data")
     misses = parts.squared_misses(result.options, bar)
+    pairs = parts.fitted_halves(result.options, bar)
+    similarities = tuple(parts.similarity(*pair) for pair in pairs)
     row = RankRow(
         rank=result.rank,
         verdict=result.verdict.value,
@@ -102,11 +130,22 @@ def _examine(x: Any, result: Result, parts: Parts, progress: bool) -> tuple[Rank
         core_consistency=core_consistency(fitted(x, result)),
         agreeing=result.agreeing,
         starts=result.options.starts,
-        split_half=parts.split_half(result.options, bar),
+        split_half=float(np.median(similarities)),
         held_out=math.sqrt(misses.sum()),
         dead_terms=int(np.sum(result.sizes == 0)),
+        splits=similarities,
     )
-    return row, misses
+    aligned = (compare(result, half, ignore=parts.split).aligned for pair in pairs for half in pair)
+    own = np.s_[..., : result.rank]  # Without the terms that have no partner.
+    return row, misses, tuple(Terms(w[own], tuple(f[own] for f in fs)) for w, fs in aligned)
+
+
+def _checked_splits(splits: Any, entries: int) -> int:
+    if splits is None:
+        return _SPLITS if entries <= _MANY_ENTRIES else _FEWER_SPLITS
+    if whole_number("splits", splits, 1) > _MOST_SPLITS:
+        raise InputError(f"splits may be up to {_MOST_SPLITS}, not {splits}. Ten or so will do.")
+    return int(splits)
 
 
 def _checked_ranks(ranks: Any) -> list[int]:
@@ -128,10 +167,10 @@ def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
 
 def _split_mode(asked: Any, data: Data, highest: int) -> int:
     lengths = [np.count_nonzero(counts) for counts in data.counts]
-    samples = [
-        n for n, m in enumerate(data.modes) if not m.is_numeric and lengths[n] >= 2 * highest
-    ]
-    default = max(samples or range(len(lengths)), key=lambda n: lengths[n])
+    enough = min(2 * highest, _ENOUGH_SAMPLES)
+    # Neighbouring wavelengths share their artefacts, so halves of an axis agree too readily.
+    able = [n for n, m in enumerate(data.modes) if not m.is_numeric and lengths[n] >= enough]
+    default = 0 if 0 in able else max(able or range(len(lengths)), key=lambda n: lengths[n])
     mode = default if asked is None else mode_index("split", asked, data.modes)
     if lengths[mode] < 2:
         raise InputError(
@@ -143,12 +182,13 @@ def _split_mode(asked: Any, data: Data, highest: int) -> int:
 
 def _cells(row: RankRow) -> tuple[str, ...]:
     core = row.core_consistency
+    spread = f" ({min(row.splits):.2f} to {max(row.splits):.2f})" if len(row.splits) > 1 else ""
     return (
         str(row.rank),
         in_words(row.verdict),
         f"{row.explained:.2f}%",
         "below 0" if core is not None and core < 0 else cell(core, ".1f"),
         f"{row.agreeing} of {row.starts}",
-        cell(row.split_half, ".3f"),
+        cell(row.split_half, ".3f") + spread,
         cell(row.held_out, ".4g"),
     )

@@ -15,7 +15,10 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class RankRow:
-    """The evidence on one rank. `explained` and `core_consistency` are percentages."""
+    """The evidence on one rank. `explained` and `core_consistency` are percentages.
+
+    `splits` has the split-half similarity from each split, and `split_half` is their median.
+    """
 
     rank: int
     verdict: str
@@ -27,6 +30,7 @@ class RankRow:
     split_half: float
     held_out: float
     dead_terms: int
+    splits: tuple[float, ...] = ()
 
 
 def suggest(
@@ -59,7 +63,7 @@ def _faults(row: RankRow) -> Iterator[str]:
     if row.core_consistency is not None and row.core_consistency < _LEAST_CORE:
         yield f"its core consistency is below {_LEAST_CORE}"
     if row.split_half < SAME_TERM:
-        yield f"a term differs between the halves (similarity below {SAME_TERM:g})"
+        yield f"a term differs between the halves (median similarity below {SAME_TERM:g})"
 
 
 def _beats(misses: np.ndarray, others: np.ndarray) -> bool:
@@ -99,5 +103,10 @@ def _passed_over(row: RankRow, chosen: RankRow) -> str:
 def _caveats(chosen: RankRow, rows: Sequence[RankRow]) -> Iterator[str]:
     if all(row.rank != chosen.rank + 1 for row in rows):
         yield f"Rank {chosen.rank + 1} was not tried, and may be better."
+    if failed := sum(similarity < SAME_TERM for similarity in chosen.splits):
+        yield (
+            f"At rank {chosen.rank}, a term differs between the halves in {failed} of "
+            f"{len(chosen.splits)} splits. It may rest on a few samples."
+        )
     if chosen.held_out >= 1:
         yield "It predicts held-out entries no better than zero does: the data may be all noise."

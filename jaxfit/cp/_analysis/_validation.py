@@ -1,5 +1,6 @@
-"""Tests of a rank on parts of the data. Parts are masks, so all of them share one compilation."""
+"""Tests of a rank on parts of the data. Each is the data with the rest of it missing."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,11 +21,14 @@ _MOST_STARTS = 8
 
 @dataclass(frozen=True)
 class Parts:
-    """The data `x`, of unit norm, with masks for the `held_out` entries and the `halves`."""
+    """The data `x`, of unit norm, with masks for the `held_out` entries and for the `halves`.
+
+    Those are one half from each split of the mode `split`.
+    """
 
     x: Tensor
     held_out: np.ndarray
-    halves: tuple[np.ndarray, np.ndarray]
+    halves: tuple[np.ndarray, ...]
     split: int
 
     def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
@@ -35,15 +39,19 @@ class Parts:
         weights = relative_weights(self.x.shape, self.held_out, options.noise)[self.held_out]
         return weights * (model[self.held_out] - hidden) ** 2 / (weights @ hidden**2 or 1)
 
-    def split_half(self, options: Options, progress: Progress) -> float:
-        """The least congruence between partner terms of the halves."""
-        # Each half has its own starts, or loadings that the data leave open would agree.
-        one, other = (
-            self._fit(half, replace(options, seed=options.seed + n), progress)
-            for n, half in enumerate(self.halves)
-        )
+    def fitted_halves(self, options: Options, progress: Progress) -> list[tuple[Model, Model]]:
+        """For each split, a model of each half."""
+        pairs, quiet = [], Progress()
+        for n, half in enumerate(progress.track(self.halves, "splits")):
+            # Each half has its own starts, or loadings that the data leave open would agree.
+            one, other = (replace(options, seed=options.seed + 2 * n + k) for k in (0, 1))
+            pairs.append((self._fit(half, one, quiet), self._fit(~half, other, quiet)))
+        return pairs
+
+    def similarity(self, one: Model, other: Model) -> float:
+        """The least congruence between partner terms of two halves."""
         matches = compare(one, other, ignore=self.split).matches
-        return min(m.congruence for m in matches) if len(matches) == options.rank else 0.0
+        return min(m.congruence for m in matches) if len(matches) == one.rank else 0.0
 
     def _fit(self, kept: np.ndarray, options: Options, progress: Progress) -> Model:
         """From random starts, since the full fit has seen the other entries. With no verdict."""
@@ -59,12 +67,26 @@ class Parts:
         return Model([first * data.norm, *others])
 
 
-def draw_parts(tensor: Tensor, data: Data, split: int, rng: np.random.Generator) -> Parts:
+def draw_parts(
+    tensor: Tensor, data: Data, split: int, rng: np.random.Generator, splits: int
+) -> Parts:
     """Random parts, to be used for every rank so that the ranks can be compared entry by entry."""
     observed = ~np.isnan(tensor.values)
     held_out = np.zeros(tensor.shape, bool)
     count = max(1, round(HELD_OUT * observed.sum()))
     held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
-    levels = rng.permutation(np.flatnonzero(data.counts[split]))
-    first = np.isin(np.indices(tensor.shape, sparse=True)[split], levels[::2])
-    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, (first, ~first), split)
+    levels = np.indices(tensor.shape, sparse=True)[split]
+    chosen = _distinct_halves(np.flatnonzero(data.counts[split]).tolist(), splits, rng)
+    halves = tuple(np.isin(levels, half) for half in chosen)
+    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, halves, split)
+
+
+def _distinct_halves(levels: list[int], splits: int, rng: np.random.Generator) -> list[list[int]]:
+    """One half from each of so many different splits, or from all that there are."""
+    size = (len(levels) + 1) // 2
+    possible = math.comb(len(levels), size) // (2 if 2 * size == len(levels) else 1)
+    found: dict[frozenset[frozenset[int]], list[int]] = {}
+    while len(found) < min(splits, possible):
+        order = rng.permutation(levels).tolist()
+        found[frozenset(map(frozenset, (order[:size], order[size:])))] = order[:size]
+    return list(found.values())

@@ -23,7 +23,7 @@ SOUND = RankRow(1, "optimum", 0.1, 99.0, 100.0, 32, 32, 0.99, 0.1, 0)
 
 @pytest.fixture(scope="module")
 def choice(noisy):
-    return cp.choose_rank(noisy, [3, 2])
+    return cp.choose_rank(noisy, [3, 2], splits=4)
 
 
 def test_the_true_rank_is_suggested(choice, result):
@@ -41,22 +41,43 @@ def test_a_rank_fitted_with_spare_terms_is_the_plain_fit(choice, result, degener
     assert choice.results[2].rank == 2
     assert choice.results[2].factors[1] == pytest.approx(result.factors[1], abs=1e-8)
     x, plain = degenerate
-    spared = cp.choose_rank(x, [2, 3], split=0).results[2]
+    spared = cp.choose_rank(x, [2, 3], split=0, splits=1).results[2]
     assert (spared.verdict, spared.limit.terms) == ("no_optimum", (0, 1))
     assert spared.limit.error_at(3) == pytest.approx(plain.limit.error_at(3))
 
 
 def test_units_do_not_matter(noisy, choice):
-    scaled = cp.choose_rank(noisy.values * 1e200, [2], split=0)
-    assert asdict(scaled.rows[0]) == pytest.approx(asdict(choice.rows[0]))
+    scaled = cp.choose_rank(noisy.values * 1e200, [2], split=0, splits=4)
+    one, other = asdict(scaled.rows[0]), asdict(choice.rows[0])
+    assert one.pop("splits") == pytest.approx(other.pop("splits"))
+    assert one == pytest.approx(other)
     assert "Rank 3 was not tried, and may be better." in scaled.reasons
 
 
 def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
-    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0))
+    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0), 99)
     observed = ~np.isnan(gappy.values)
     assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
-    assert [(half & observed).any(axis=(1, 2)).sum() for half in parts.halves] == [3, 2]
+    for half in parts.halves:
+        assert [(part & observed).any(axis=(1, 2)).sum() for part in (half, ~half)] == [3, 2]
+    assert len({half.tobytes() for half in parts.halves}) == len(parts.halves) == 10
+
+
+def test_the_split_half_figure_is_the_median_of_the_splits(choice):
+    two, three = choice.rows
+    assert len(three.splits) == 4
+    assert min(three.splits) < three.split_half == np.median(three.splits) < max(three.splits)
+    assert f"({min(three.splits):.2f} to {max(three.splits):.2f})" in str(choice)
+    assert len(choice.halves[2]) == 8
+    for half in choice.halves[2]:
+        assert half.factors[1] == pytest.approx(choice.results[2].factors[1], abs=0.2)
+    assert "in 1 of 3 splits" in " ".join(
+        suggest([replace(two, splits=(0.5, 1, 1))], {2: np.ones(3)})[1]
+    )
+
+
+def test_the_samples_are_halved_and_not_a_longer_mode_of_categories():
+    assert _split_mode(None, prepare(as_tensor(np.ones((8, 28, 3)))), highest=6) == 0
 
 
 def test_samples_are_halved_before_a_longer_spectrum_if_there_are_enough(noisy):
@@ -135,6 +156,7 @@ def test_each_fault_rules_a_rank_out(fault, words):
         ([], {}, "range"),
         ([0, 1], {}, "whole number"),
         ([2], {"init": [1]}, "init belongs"),
+        ([2], {"splits": 0}, "splits must be"),
         ([2], {"split": "nowhere"}, "no mode"),
         ([2, 5], {"orthogonal": "day"}, "too few"),
     ],

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
-from jaxfit._tensor import Tensor, mode_index
+from jaxfit._tensor import Mode, Tensor, mode_index
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._limit_parts import blocks_of
 from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partner_terms
@@ -63,7 +63,7 @@ def resample(
     """
     require_float64("cp.resample")
     fit = fitted(x, result)
-    n, observed = check_resampling(fit.data, result.rank, mode, method, count)
+    n, observed = check_resampling(result.modes, fit.data.counts, result.rank, mode, method, count)
     if not result.sizes.any():
         raise InputError("Every term of this model is zero, so there is nothing to resample.")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
@@ -74,20 +74,25 @@ def resample(
 
 
 def check_resampling(
-    data: Data, rank: int, mode: Any, method: str, count: int
+    modes: Sequence[Mode],
+    counts: Sequence[np.ndarray],
+    rank: int,
+    mode: Any,
+    method: str,
+    count: int,
 ) -> tuple[int, np.ndarray]:
-    """The index of `mode`, and which of its levels are observed."""
-    n = mode_index("mode", mode, data.modes)
+    """The index of `mode`, and which of its levels are observed, from each slice's `counts`."""
+    n = mode_index("mode", mode, modes)
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"method must be 'bootstrap' or 'jackknife', not {method!r}.")
-    observed = data.counts[n] > 0
+    observed = counts[n] > 0
     if observed.sum() < _LEAST_SAMPLES:
         raise InputError(
-            f"{data.modes[n].name} has {observed.sum()} observed slices, and resampling needs "
+            f"{modes[n].name} has {observed.sum()} observed slices, and resampling needs "
             f"{_LEAST_SAMPLES} or more. Give the mode of the samples."
         )
     refits = whole_number("count", count, 2) if method == "bootstrap" else int(observed.sum())
-    if refits * sum(data.shape) * rank > _MOST_HELD:
+    if refits * sum(map(len, counts)) * rank > _MOST_HELD:
         raise InputError(
             f"{refits} refits of this model hold more than {_MOST_HELD:.3g} loadings. Use a "
             "bootstrap with a lower count."
