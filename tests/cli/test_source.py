@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from jaxfit.cli import _source
+from jaxfit.data._options import LAYOUTS
 
 
 def prepared(*words):
@@ -62,6 +63,7 @@ def test_a_bad_choice_is_refused(x, refusal, flags, message):
 
 
 def test_reading_flags(x):
+    assert _source._LAYOUTS == LAYOUTS  # listed twice, so that --help imports no reader
     Path("t.txt").write_text("1 3 1 4\n1 1 2 -9\n2 2 1 OVER\n2 3 2 5\n")
     flags = ["--missing", "-9", "--missing", "OVER", "--layout", "long", "--variable", "column 4"]
     zeros = prepared("t.txt", *flags, "--absent", "zero").tensor.values

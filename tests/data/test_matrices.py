@@ -117,6 +117,12 @@ def test_a_faulty_matrix_is_refused_not_skipped(tmp_path, name, text, message):
         data.read(fill(tmp_path))
 
 
+def test_a_second_spelling_in_one_matrix_is_named(tmp_path):
+    frame = pd.DataFrame(VALUES[0], columns=["Na", "Cl", "K"], index=list("abcd"))
+    tensor = data.read(fill(tmp_path, frames=[frame, frame.rename(columns={"Cl": "cl"})]))
+    assert "'Cl' and 'cl'" in tensor.notices[-1]
+
+
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no matrices"):
         data.read(tmp_path)

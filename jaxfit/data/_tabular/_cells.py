@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,6 +83,18 @@ def mixed_labels(name: str, labels: Sequence[Cell]) -> list[str]:
     words = [label for label in labels if not is_number(label)]
     notice = f"The labels of {name!r} are read as text, not numbers, because of {listed(words)}."
     return [notice] if 0 < len(words) < len(labels) / 2 else []
+
+
+def similar_labels(name: str, labels: Sequence[Cell]) -> Iterator[str]:
+    """A notice that names the labels which differ only in case, spaces or a full stop."""
+    spellings: dict[str, list[str]] = {}
+    for label in (label for label in labels if isinstance(label, str)):
+        key = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", label).casefold())
+        spellings.setdefault(key, []).append(label)
+    twins = [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]
+    if twins:
+        more = f", and {len(twins) - 8} more such" if len(twins) > 8 else ""
+        yield f"{name!r} has both {'; '.join(twins[:8])}{more}, kept as separate levels."
 
 
 def counts_rows(cells: Sequence[Cell]) -> bool:

@@ -12,7 +12,13 @@ from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed
-from jaxfit.data._tabular._cells import as_text, is_number, mixed_labels, runs_one_way
+from jaxfit.data._tabular._cells import (
+    as_text,
+    is_number,
+    mixed_labels,
+    runs_one_way,
+    similar_labels,
+)
 from jaxfit.data._tabular._matrix import Matrix
 
 _Any = TypeVar("_Any", bound=Tensor | SparseTensor)
@@ -151,5 +157,6 @@ def _grid_notices(
     for kind, mode in zip(("row", "column"), modes, strict=True):
         if mode.labels is None and mode.name == kind:
             notices.append(f"The matrices have no {kind} labels, so every {kind} was read as data.")
+        notices += similar_labels(mode.name, mode.labels or ())
         notices += mixed_labels(mode.name, mode.labels or ())
     return notices

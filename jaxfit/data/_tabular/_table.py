@@ -1,7 +1,5 @@
 """A table of named columns, and what its long and wide layouts share: columns as modes."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +8,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._tensor import Labels, Mode
 from jaxfit.data._options import listed, option
-from jaxfit.data._tabular._cells import Dialect, as_text, mixed_labels, runs_one_way
+from jaxfit.data._tabular._cells import Dialect, as_text, mixed_labels, runs_one_way, similar_labels
 from jaxfit.data._tabular._columns import Column, column, is_within, relabelled, row_keys
 from jaxfit.data._tabular._sheets import Sheet
 
@@ -105,7 +103,7 @@ def label_notices(modes: Sequence[Mode], is_sorted: bool) -> Iterator[str]:
     for mode in modes:
         labels = mode.labels or ()
         if not mode.is_numeric:
-            yield from _similar_levels(mode.name, list(map(str, labels)))
+            yield from similar_labels(mode.name, labels)
             yield from mixed_labels(mode.name, labels)
         elif not is_sorted and not runs_one_way(labels):
             shown = ", ".join(map(mode.label, _first_turn(np.array(labels))))
@@ -118,18 +116,6 @@ def label_notices(modes: Sequence[Mode], is_sorted: bool) -> Iterator[str]:
 def _first_turn(axis: np.ndarray) -> range:
     at = int(np.argmax(np.diff(np.sign(np.diff(axis))) != 0))
     return range(at, at + 3)
-
-
-def _similar_levels(name: str, labels: Sequence[str]) -> Iterator[str]:
-    """A notice that names the labels which differ only in case, spaces or a full stop."""
-    spellings: dict[str, list[str]] = {}
-    for label in labels:
-        key = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", label).casefold())
-        spellings.setdefault(key, []).append(label)
-    twins = [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]
-    if twins:
-        more = f", and {len(twins) - 8} more such" if len(twins) > 8 else ""
-        yield f"{name!r} has both {'; '.join(twins[:8])}{more}, kept as separate levels."
 
 
 def _filled_down(cells: np.ndarray) -> np.ndarray:
