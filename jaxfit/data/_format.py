@@ -73,7 +73,7 @@ def models() -> dict[str, Record]:
         "noise": Array("noise"),
     }
     result = {
-        **plain("reason", "agreeing", "notices", "missing_levels"),
+        **plain("reason", "agreeing", "notices", "missing_levels", "scope"),
         "verdict": Plain(Verdict),
         "error": Plain(float),
         "weights": Array("weights"),

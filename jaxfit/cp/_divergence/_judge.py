@@ -35,12 +35,14 @@ def judge(problem: Problem, solution: Solution) -> Finding:
 
 
 def must_have_optimum(problem: Problem, model: Model) -> bool:
-    """Whether the penalty or the constraints rule out terms that grow for ever."""
+    """Whether the penalty, the constraints or the rank rule out terms that grow for ever."""
     constraints = problem.constraints
     if problem.ridge > 0 or constraints.bound is not None:
         return True
     if not problem.loss.coercive:
         return False
-    linear = len(constraints.fixed) == len(model.shape) - 1
+    straight = not any(kind.curved for kind in constraints.kinds)
+    linear = straight and len(constraints.fixed) == len(model.shape) - 1
+    alone = model.rank == 1 or constraints.rules_out_cancelling(model)
     # A term that nothing cancels can still grow, where no entry is observed.
-    return linear or (problem.fully_observed and constraints.rules_out_cancelling(model))
+    return linear or (problem.fully_observed and alone)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Verdict, restated
-from jaxfit.cp._present._explain import notices, reason, thin_slices
+from jaxfit.cp._divergence._scope import global_proof
+from jaxfit.cp._present._explain import PROOFS, notices, reason, thin_slices
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
@@ -27,6 +28,7 @@ def assemble(
     if limit is not None:
         limit = restated(limit, {int(r): place for place, r in enumerate(order)}, data.norm)
     weights, factors = _presented(model, options, fixed)
+    proof = global_proof(data.problem(options), found.best)
     return Result(
         verdict=found.best.verdict,
         weights=weights * data.norm,
@@ -34,12 +36,13 @@ def assemble(
         error=error,
         sizes=sizes[order],
         limit=limit,
-        reason=reason(found.best, model, limit, data),
+        reason=reason(found.best, model, limit, data) + (f" {PROOFS[proof]}" if proof else ""),
         agreeing=found.agreeing,
         options=options,
         modes=data.modes,
         notices=(*notices(found.best, model, error, data, options), *shown.notices),
         missing_levels=_missing_levels(data),
+        scope="global" if proof else "local",
     )
 
 
@@ -60,6 +63,7 @@ def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
         modes=data.modes,
         notices=(*data.notices, *thin_slices(data, 1), notice),
         missing_levels=_missing_levels(data),
+        scope="global",
     )
 
 

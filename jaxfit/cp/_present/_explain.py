@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Limit, Verdict
+from jaxfit.cp._divergence._scope import Proof
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._problem._losses import Squares
@@ -16,6 +17,23 @@ from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
 
 _NEGLIGIBLE = 1e-6
+_NOT_IT = "That does not prove that this solution is it."
+PROOFS = {
+    Proof.EXACT_FIT: "Nothing can fit better.",
+    Proof.NO_DIVERGENCE: (
+        "A best fit exists, since no term can grow for ever under these options at this rank. "
+        + _NOT_IT
+    ),
+    Proof.MATRIX: "A best fit exists, since the data vary in only two modes, as a matrix does.",
+    Proof.SEPARATED_PENCIL: (
+        "A best fit exists: the terms stand so far above the error that they stay distinct in "
+        "every better model (the pencil certificate). " + _NOT_IT
+    ),
+    Proof.COMPLEX_PENCIL: (
+        "No other solution is a best fit either: the data's two square slices form a pencil with "
+        "complex eigenvalues."
+    ),
+}
 
 
 def reason(finding: Finding, model: Model, limit: Limit | None, data: Data) -> str:
@@ -27,7 +45,7 @@ def reason(finding: Finding, model: Model, limit: Limit | None, data: Data) -> s
     if finding.is_exact:
         return "The model fits the data exactly, with terms of finite size."
     if finding.status == Status.FLAT:
-        return "The gradient vanishes, and the constraints or the ridge keep the terms finite."
+        return "The gradient vanishes at finite sizes, and no small change makes the fit better."
     return "The gradient vanishes at finite sizes, and every small change makes the fit worse."
 
 

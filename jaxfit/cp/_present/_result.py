@@ -33,6 +33,8 @@ class Result:
         notices: Anything else that the user should know.
         missing_levels: For each mode, the indices of the levels that have no observed entry.
             Empty if that is not known, as in a result saved by jaxfit 0.1.0.
+        scope: "global" where it is proved that a best fit exists, or that none does. That does not
+            prove this solution to be the best. With "local", the verdict concerns only this one.
     """
 
     verdict: Verdict
@@ -47,6 +49,7 @@ class Result:
     modes: tuple[Mode, ...] = field(repr=False)
     notices: tuple[str, ...] = field(repr=False)
     missing_levels: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
+    scope: str = "local"
 
     @property
     def rank(self) -> int:

@@ -10,16 +10,26 @@ from jaxfit.cp._search._bounded import RETURNED_SIZE
 if TYPE_CHECKING:
     from jaxfit.cp._present._result import Result
 
+_UNDECIDED = "Verdict: undecided. The evidence at rank {rank} supports neither answer."
 _HEADLINES = {
-    "optimum": "Verdict: optimum. The best solution found at rank {rank} is a true best fit.",
-    "no_optimum": "Verdict: no optimum. The best solution found at rank {rank} has no best fit.",
-    "undecided": "Verdict: undecided. The evidence at rank {rank} supports neither answer.",
+    ("optimum", "local"): (
+        "Verdict: optimum. The best solution found at rank {rank} is a local minimum."
+    ),
+    ("optimum", "global"): "Verdict: optimum. A best fit is proved to exist at rank {rank}.",
+    ("no_optimum", "local"): (
+        "Verdict: no optimum. The best solution found at rank {rank} is a limit, and not a fit."
+    ),
+    ("no_optimum", "global"): "Verdict: no optimum. No best fit exists at rank {rank}.",
 }
+_LOCAL = "The verdict is local: a better solution, with another verdict, is not ruled out."
 
 
 def summary(result: "Result") -> list[str]:
     """The headline, then one paragraph a line."""
-    lines = [_HEADLINES[result.verdict].format(rank=result.rank), result.reason]
+    headline = _HEADLINES.get((result.verdict, result.scope), _UNDECIDED)
+    lines = [headline.format(rank=result.rank), result.reason]
+    if result.scope == "local" and result.verdict != "undecided":
+        lines[-1] += f" {_LOCAL}"
     if result.limit is not None:
         lines += _divergence(result.limit)
     lines += [_fit_line(result), _agreement(result)]

@@ -1,0 +1,1 @@
+"""How often CP fits of real data have no optimum."""
