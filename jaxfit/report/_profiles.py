@@ -45,10 +45,17 @@ def profile(title: str, mode: Mode, series: Sequence[Series], *, one_scale: bool
         row = 0.3 if any("\n" in name for name in names) else 0.19
         height = 0.3 + math.ceil(len(series) / _MOST_ACROSS) * (0.9 + row * levels)
         return Panel(title, height, partial(_bars, names, series, one_scale))
-    crowded = len(series) > _MOST_OVERLAID or any(len(one.others) for one in series)
+    crowded = len(series) > _MOST_OVERLAID or any(map(_needs_room, series))
     if _is_axis(mode, levels) and one_scale and not crowded:
         return Panel(title, 3.4, partial(_overlaid, mode, series))
     return Panel(title, 1.2 + len(series), partial(_strips, mode, series, one_scale))
+
+
+def _needs_room(one: Series) -> bool:
+    """Whether what is drawn around a line would bury the other lines."""
+    if one.band is None:
+        return len(one.others) > 0
+    return bool(np.mean(one.band[1] - one.band[0] > np.abs(one.values).max() / 4) > 0.5)
 
 
 def _is_axis(mode: Mode, levels: int) -> bool:

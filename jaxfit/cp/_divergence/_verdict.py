@@ -21,8 +21,9 @@ _THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
 # Groups can take long to gather, so the rounds go on while each gains this share of the objective.
 _GAIN, _MOST_CYCLES = 1e-7, 3
 _CANCELLED = -0.999  # Past this congruence, the chart is the quicker way on.
+_NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
 _ALL_BUT_EXACT = 1e-10
-_STEPS = 40
+_STEPS, _LIMIT_STEPS = 40, 60
 
 # Each takes a finding that is undecided, and returns it or one that is no worse. With a limit, the
 # `value` is the limit's and the `model` is a finite one on the way there. A new kind of limit also
@@ -47,6 +48,20 @@ def decide(problem: Problem, finding: Finding) -> Finding:
         if finding.verdict == Verdict.UNDECIDED:
             finding = examine(problem, finding)
     return finding
+
+
+def decide_from(problem: Problem, model: Model) -> Finding:
+    """For a lone start after ALS. The evidence is the same, but it is sought in a quicker order.
+
+    With no rivals to compare, terms that already cancel can go straight to their limit model.
+    """
+    groups = cancelling_groups(model, _NEARLY_CANCELLED, MOST_TERMS)
+    if groups and _can_chart(problem, model):
+        start = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
+        if (finding := _at_limit(problem, start, groups, _SHORTCUT_STEPS)).limit:
+            return finding
+    finding = polish_until_cancelled(problem, model)
+    return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
 
 
 def _alternate(problem: Problem, finding: Finding) -> Finding:
@@ -82,10 +97,14 @@ def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Fin
     """Let the groups' roots move. If some meet, test the limit model of exactly those terms."""
     if not problem.constraints.nonnegative:  # Its signs are not simple bounds on a moving curve.
         finding, groups = _follow_roots(problem, finding, groups)
-    if not groups:
-        return finding
+    return _at_limit(problem, finding, groups) if groups else finding
+
+
+def _at_limit(
+    problem: Problem, finding: Finding, groups: list[list[int]], steps: int = _LIMIT_STEPS
+) -> Finding:
     curves = to_curves(finding.model, groups, _signed_modes(problem))
-    limit = descend(problem, [curve.collapsed() for curve in curves])
+    limit = descend(problem, [curve.collapsed() for curve in curves], steps)
     if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
         return finding
     model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])

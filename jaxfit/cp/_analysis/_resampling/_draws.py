@@ -62,7 +62,7 @@ def spread(
         errors = deviations * math.sqrt(samples - 1)
         low, high = estimate - reach * errors, estimate + reach * errors
     else:
-        # Plain percentiles are too narrow for few samples. Hesterberg (2015) widens them so.
+        # Plain percentiles are too narrow for few samples. These are Student's, for a mean.
         tail = float(ndtr(-reach * math.sqrt(samples / (samples - 1))))
         errors, (low, high) = deviations, np.nanquantile(refits, [tail, 1 - tail], axis=0)
     return Spread(*(np.where(enough, part, np.nan) for part in (errors, low, high)))

@@ -17,8 +17,8 @@ from jaxtyping import Float
 
 from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array
-from jaxfit.cp._divergence._finding import Finding, Verdict
-from jaxfit.cp._divergence._verdict import decide, polish_until_cancelled
+from jaxfit.cp._divergence._finding import Finding
+from jaxfit.cp._divergence._verdict import decide_from
 from jaxfit.cp._problem._kernel import padded_rank
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
@@ -27,8 +27,10 @@ from jaxfit.cp._solvers._als import accelerated, at_rest
 from jaxfit.cp._solvers._batch import batch_width, sweep_batch
 from jaxfit.cp._solvers._sweep import Packed, unpack
 
-_SWEEPS, _ROUNDS = 20, 4
-_SETTLED = 1e-6  # A round that gains less than this share of the objective hands over to Newton.
+_SWEEPS, _ROUNDS = 20, 5
+# A round that gains less than this share of the objective hands over to Newton. One Newton step
+# costs as much as several rounds, and from here it takes one step and the proof.
+_SETTLED = 1e-11
 _ROUNDS_AHEAD = 10  # A start might yet gain this many times what its last round did.
 _JOINED = 0.99
 _MOST_PROBLEMS, _MOST_ENTRIES = 40, 1 << 23  # Held at once.
@@ -49,9 +51,7 @@ class _Lane:
 
 def findings(cases: Iterable[Case]) -> Iterator[Finding]:
     """For each case, where its best start leads. The evidence is that of any other fit."""
-    for problem, model in best_starts(cases):
-        finding = polish_until_cancelled(problem, model)
-        yield decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
+    return (decide_from(problem, model) for problem, model in best_starts(cases))
 
 
 def best_starts(cases: Iterable[Case]) -> Iterator[tuple[Problem, Model]]:
