@@ -1,5 +1,6 @@
 """A tensor of which only the non-zero entries are stored. It is never made dense."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -8,6 +9,8 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._tensor import NEVER_DENSE, SPARSE_KINDS, Mode, check_shape, is_a, real_numbers
+
+_MOST_CELLS = 1 << 33  # 64 GiB of float64.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,32 @@ def as_sparse(x: Any) -> SparseTensor:
     return SparseTensor(indices, values, shape, tuple(Mode(f"mode {n}") for n in range(len(shape))))
 
 
+def checked_entries(at: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """`at` as a row of indices for each of some entries of a tensor of this shape."""
+    at = np.asarray(at)
+    if at.ndim != 2 or at.shape[1] != len(shape) or at.dtype.kind not in "iu":
+        raise InputError(
+            f"at needs a row of {len(shape)} whole numbers for each entry, such as "
+            f"[{[0] * len(shape)}], not an array of {at.dtype} with shape {at.shape}."
+        )
+    _check_inside(at, shape)
+    return at
+
+
+def check_holdable(shape: tuple[int, ...]) -> None:
+    """Refuse the full tensor of a model that could only have been fitted to sparse data."""
+    if (cells := math.prod(shape)) > _MOST_CELLS:
+        raise InputError(
+            f"A full tensor of shape {shape} would take {8 * cells / 1e9:.3g} GB. Ask for some "
+            "entries only, as in result.reconstruct(at=indices) or result.predict(at=indices)."
+        )
+
+
+def _check_inside(indices: np.ndarray, shape: tuple[int, ...]) -> None:
+    for at in indices[((indices < 0) | (indices >= shape)).any(axis=1)][:1].tolist():
+        raise InputError(f"The entry at {tuple(at)} lies outside the shape {shape}. Count from 0.")
+
+
 def _entries(x: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
     if isinstance(x, SparseTensor):
         return x.indices, x.values
@@ -93,8 +122,7 @@ def _checked(indices: Any, values: Any, shape: tuple[int, ...]) -> tuple[np.ndar
             f"A sparse tensor of {len(shape)} modes needs a vector of values, and a row of "
             f"{len(shape)} whole numbers for each, not indices of shape {indices.shape}."
         )
-    for at in indices[((indices < 0) | (indices >= shape)).any(axis=1)][:1].tolist():
-        raise InputError(f"The entry at {tuple(at)} lies outside the shape {shape}. Count from 0.")
+    _check_inside(indices, shape)
     for at in indices[~np.isfinite(values)][:1].tolist():
         raise InputError(
             f"The entry at {tuple(at)} is infinite or missing, and a sparse tensor holds only "

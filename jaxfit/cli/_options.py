@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxfit.data import Tensor
 
 SAVED = "a saved result, or a folder from --out"
+_LOSSES = ("squares", "huber", "poisson", "poisson_log", "bernoulli")
 
 
 def command(
@@ -39,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--bound", type=float, metavar="S", help="the largest term size allowed; the data's is 1")
     add("--ridge", type=float, metavar="MU", help="a penalty on the factors, such as 1e-4")
     add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
+    add("--loss", choices=_LOSSES, metavar="NAME", help=f"one of: {', '.join(_LOSSES)}")
+    add("--delta", type=float, metavar="D", help="where huber turns linear (default: by the noise)")
     add("--starts", type=int, metavar="N", help="how many starts to try")
     add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
     return group
@@ -46,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
 
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as `cp.fit` takes them. It checks them before it does any work."""
-    names = ("nonnegative", "orthogonal", "bound", "ridge", "starts", "seed")
+    names = ("nonnegative", "orthogonal", "bound", "ridge", "loss", "delta", "starts", "seed")
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 

@@ -1,6 +1,7 @@
 """Checking the arguments of `fit`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit._tensor import Mode, mode_index
 from jaxfit.cp._present._terms import as_terms
+from jaxfit.cp._problem._losses import Huber, as_loss, name_of
+from jaxfit.cp._problem._losses._refusals import constrained
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._options import Options
 
@@ -20,6 +23,7 @@ def checked_options(
 ) -> Options:
     """`Options` from the arguments as the user gave them."""
     bound, orthogonal, fixed = asked["bound"], asked["orthogonal"], asked["fixed"] or {}
+    loss = as_loss(asked["loss"])
     if not isinstance(fixed, Mapping):
         raise InputError("fixed must map each mode to its factor, as in fixed={0: matrix}.")
     options = Options(
@@ -31,10 +35,14 @@ def checked_options(
         nonnegative=_nonnegative(asked["nonnegative"], modes),
         orthogonal=None if orthogonal is None else mode_index("orthogonal", orthogonal, modes),
         fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
-        loss=asked["loss"],
+        loss=name_of(loss),
+        delta=float(loss.delta) if isinstance(loss, Huber) else None,  # type: ignore
         noise=None if asked["noise"] is None else np.array(asked["noise"], float),
     )
     _check_memory(options, shape)
+    if loss.nonnegative:
+        constrained(loss, replace(options, nonnegative=()).constraints, len(modes))
+        options = replace(options, nonnegative=tuple(range(len(modes))))
     return options
 
 
@@ -49,6 +57,11 @@ def fixed_factors(
         )
         if not factor.any(axis=0).all():
             raise InputError(f"fixed: the factor of mode {n} has a column of zeros. Remove it.")
+        if options.loss_function.nonnegative and (factor < 0).any():
+            raise InputError(
+                f"fixed: the factor of mode {n} has negative entries, and loss={options.loss!r} "
+                'needs every factor to be non-negative. Use loss="poisson_log" for signed ones.'
+            )
         if n in options.nonnegative and (factor < 0).any():
             raise InputError(
                 f"fixed: the factor of mode {n} has negative entries, and nonnegative includes "

@@ -71,6 +71,7 @@ def models() -> dict[str, Record]:
         **plain("rank", "starts", "seed", "ridge", "bound", "nonnegative", "orthogonal", "fixed"),
         "loss": _Named(placeholder=UNSAVED_LOSS),
         "noise": Array("noise"),
+        **plain("delta"),
     }
     result = {
         **plain("reason", "agreeing", "notices", "missing_levels", "scope"),
@@ -78,6 +79,7 @@ def models() -> dict[str, Record]:
         "error": Plain(float),
         "weights": Array("weights"),
         "sizes": Array("sizes"),
+        "outliers": Array("outliers"),
         "factors": Each(Array("factor")),
         "limit": Record(Limit, limit),
         "options": Record(Options, options),

@@ -55,7 +55,7 @@ def fitted(x: Any, result: Result) -> Fitted:
             "This result was fitted under a function of your own, which a file cannot hold. Give "
             "it again: result = cp.fit(x, result.rank, loss=your_function, init=result)."
         )
-    data = prepare(tensor, options.noise, options.loss, bool(options.fixed))
+    data = prepare(tensor, options.noise, options.loss_function, bool(options.fixed))
     with np.errstate(over="ignore", invalid="ignore"):
         residual = (tensor.values - result.predict()) / (data.norm or 1)
         residual[np.isnan(tensor.values)] = 0

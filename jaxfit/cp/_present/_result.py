@@ -1,15 +1,18 @@
 """What `fit` returns."""
 
+import math
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import numpy as np
 
+from jaxfit._sparse import check_holdable, checked_entries
 from jaxfit._tensor import Mode
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._present._summary import summary
-from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._losses import LOSSES
+from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._search._options import Options
 
 
@@ -35,6 +38,8 @@ class Result:
             Empty if that is not known, as in a result saved by jaxfit 0.1.0.
         scope: "global" where it is proved that a best fit exists, or that none does. That does not
             prove this solution to be the best. With "local", the verdict concerns only this one.
+        outliers: Under "huber", the entries that miss the model by more than its noise can explain,
+            worst first, as a row of indices each. Otherwise None.
     """
 
     verdict: Verdict
@@ -50,6 +55,7 @@ class Result:
     notices: tuple[str, ...] = field(repr=False)
     missing_levels: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
     scope: str = "local"
+    outliers: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def rank(self) -> int:
@@ -59,15 +65,19 @@ class Result:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(factor) for factor in self.factors)
 
-    def reconstruct(self) -> np.ndarray:
-        """The model as a full tensor, in the units of the data."""
+    def reconstruct(self, at: Any = None) -> np.ndarray:
+        """The model as a full tensor, or only `at` some entries, given as a row of indices each."""
         *leading, last = self.factors
-        return (khatri_rao([f.T for f in leading]).T @ (last * self.weights).T).reshape(self.shape)
+        if at is None:
+            check_holdable(self.shape)
+            return full_tensor([*leading, last * self.weights])
+        columns = zip(self.factors, checked_entries(at, self.shape).T, strict=True)
+        return math.prod(factor[levels] for factor, levels in columns) @ self.weights
 
-    def predict(self) -> np.ndarray:
+    def predict(self, at: Any = None) -> np.ndarray:
         """The mean of each entry under the model, which is `reconstruct()` under most losses."""
         named = LOSSES.get(self.options.loss) if isinstance(self.options.loss, str) else None
-        return self.reconstruct() if named is None else named().mean(self.reconstruct())
+        return self.reconstruct(at) if named is None else named().mean(self.reconstruct(at))
 
     def __str__(self) -> str:
         return "\n".join(summary(self))

@@ -22,16 +22,18 @@ from jaxfit.cp._problem._contract import (
     mttkrp_in_turn,
     pair_contractions,
     pair_products,
+    product_except,
     slice_sums,
     symmetric,
 )
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._observations import LARGE, Observations, RowQuadratics
+from jaxfit.cp._problem._observations import LARGE, Observations, RowQuadratics, entry_derivatives
 
 # Where a loss has little curvature, a row's quadratic asks no entry to move by more than this many
 # times the model's root mean square.
 _REACH = 3
+_FEW = 4096
 
 
 class Dense(Observations):
@@ -61,6 +63,10 @@ class Dense(Observations):
     def is_large(self) -> bool:
         return self.size > self.slab
 
+    def gains_by_batches(self, is_squares: bool) -> bool:
+        # Under another loss the time goes on each entry's own arithmetic, which is not shared.
+        return is_squares or self.size <= _FEW
+
     def total(self, loss: Loss, model: Model) -> Scalar:
         if self.is_large and self.mesh is None:
             return self._total_by_slabs(loss, model)
@@ -73,8 +79,11 @@ class Dense(Observations):
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         m, rows = model.reconstruct(), [factor.T for factor in model.factors]
         slope, curvature = self._derivatives(loss, m)
-        reach = _REACH * nonzero(jnp.sqrt(jnp.mean(m**2)))
-        weights = jnp.maximum(jnp.abs(curvature), jnp.abs(slope) / reach) / 2
+        if loss.has_majorant:
+            weights = loss.majorant(self.x, m) / 2 * (1 if self.weights is None else self.weights)
+        else:
+            reach = _REACH * nonzero(jnp.sqrt(jnp.mean(m**2)))
+            weights = jnp.maximum(jnp.abs(curvature), jnp.abs(slope) / reach) / 2
         # Newton's step is a weighted least-squares fit to this working response.
         response, products = weights * m - slope / 2, [pair_products(row) for row in rows]
 
@@ -83,6 +92,24 @@ class Dense(Observations):
 
         (packed, rhs), _ = for_mode(mode, self.shape, contract)
         return RowQuadratics(symmetric(packed, model.rank), rhs)
+
+    def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
+        rows, zero = [factor.T for factor in model.factors], jnp.zeros((), self.x.dtype)
+        at_zero, _ = entry_derivatives(lambda m: loss(zero, m), zero)
+        slope, _ = entry_derivatives(lambda m: loss(self.x, m), model.reconstruct())
+        # A hidden entry holds zero, and so pulls on nothing.
+        pull = jnp.where(self.x == 0, 0, at_zero - slope)
+        pull = pull if self.weights is None else pull * self.weights
+
+        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
+            if self.weights is None:
+                sums = product_except([jnp.sum(row, axis=1, keepdims=True) for row in rows], n)
+                push = jnp.broadcast_to(sums, rows[n].shape)
+            else:
+                push = mttkrp(self.weights, rows, n)
+            return (at_zero * push, mttkrp(pull, rows, n)), None
+
+        return for_mode(mode, self.shape, contract)[0]
 
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         rows = [factor.T for factor in model.factors]
@@ -119,9 +146,7 @@ class Dense(Observations):
         return jnp.where(seen, self.weights * loss(self.x, jnp.where(seen, m, 1)), 0)
 
     def _derivatives(self, loss: Loss, m: Cells) -> tuple[Cells, Cells]:
-        """The entries do not interact, so one product gives the whole diagonal Hessian."""
-        slopes = jax.grad(lambda m: jnp.sum(self._losses(loss, m)))
-        return jax.jvp(slopes, (m,), (jnp.ones_like(m),))
+        return entry_derivatives(lambda m: self._losses(loss, m), m)
 
     def _total_by_slabs(self, loss: Loss, model: Model) -> Scalar:
         levels = len(self.x)

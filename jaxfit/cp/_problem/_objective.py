@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 
 from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._problem._dense import Dense
-from jaxfit.cp._problem._losses import as_loss
+from jaxfit.cp._problem._losses import Loss, as_loss
+from jaxfit.cp._problem._losses._refusals import check_entries, check_noise
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import Observations
 from jaxfit.cp._problem._weights import check_weights, unmasked
@@ -21,11 +24,13 @@ def objective(
     *,
     noise: Array | None = None,
     loss: Any = "squares",
+    delta: Scalar | float | None = None,
 ) -> Scalar:
     """Σ weight × loss(x, the model's value) over the observed entries, plus `ridge` × Σ‖factor‖².
 
     An entry is observed unless it is NaN. Its weight is `mask` / `noise`², so a false or zero
     `mask` hides it. `loss` is a name or a function of (x, m). Nothing is rescaled here.
+    Without a `delta`, "huber" takes one from the spread of `x`, which is far more than its noise.
 
     >>> model = Model([jnp.ones((2, 1))] * 3)
     >>> float(objective(model, jnp.zeros((2, 2, 2)), ridge=0.5))
@@ -34,8 +39,24 @@ def objective(
     if not isinstance(x, Observations):
         x = unmasked(x)
         check_weights(x, mask, noise)
+        loss = checked_loss(loss, delta, x, mask, noise)
         x = observe(jnp.asarray(x), True if mask is None else mask, noise)
+        loss = tuned(loss, x)
     return x.total(as_loss(loss), model) + penalty(model, ridge)
+
+
+def checked_loss(given: Any, delta: Any, x: Array, mask: Array | None, noise: Any) -> Loss:
+    """The loss, if it takes these data. Traced values cannot be checked."""
+    loss = as_loss(given, delta)
+    check_noise(loss, noise)
+    if loss.support.rule and not any(isinstance(part, jax.core.Tracer) for part in (x, mask)):
+        check_entries(loss, np.where(True if mask is None else np.asarray(mask) != 0, x, np.nan))
+    return loss
+
+
+def tuned(loss: Loss, observations: Dense) -> Loss:
+    weights = observations.weights
+    return loss.tuned(jax.lax.stop_gradient(observations.x), weights is None or weights != 0)
 
 
 def penalty(model: Model, ridge: Scalar | float) -> Scalar:

@@ -1,10 +1,12 @@
 """Where the data are, and how to contract with them. Nothing else reads the data or a mask."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
@@ -33,6 +35,8 @@ class Observations(eqx.Module):
     """
 
     mesh: Mesh | None = eqx.field(static=True, default=None, kw_only=True)
+    # Whether `total` is a difference of sums as large as the model's square, with their rounding.
+    by_difference: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -69,6 +73,10 @@ class Observations(eqx.Module):
         """NumPy models, each moved by the `symmetries` to a form in which they can be compared."""
         return models
 
+    def gains_by_batches(self, is_squares: bool) -> bool:
+        """Whether several starts at once are swept faster than one after another."""
+        return True
+
     @abc.abstractmethod
     def total(self, loss: Loss, model: Model) -> Scalar:
         """Σ weight × loss(x, the model's value)."""
@@ -80,6 +88,13 @@ class Observations(eqx.Module):
     @abc.abstractmethod
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         """A convex quadratic that stands for each of the `slice_totals` near `model`."""
+
+    def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
+        """For a loss that is linear at x = 0, the gradient of `total` in one mode, as a difference.
+
+        The first part is the gradient that data of zeros would give.
+        """
+        raise NotImplementedError
 
     @abc.abstractmethod
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
@@ -100,3 +115,9 @@ class Observations(eqx.Module):
     @abc.abstractmethod
     def first_memo(self, rank: int) -> Any:
         """What a sweep hands the first mode."""
+
+
+def entry_derivatives(losses: Callable[[Array], Array], m: Array) -> tuple[Array, Array]:
+    """The entries do not interact, so one product gives the slopes and the whole Hessian."""
+    slopes = jax.grad(lambda m: jnp.sum(losses(m)))
+    return jax.jvp(slopes, (m,), (jnp.ones_like(m),))

@@ -13,6 +13,7 @@ from jaxfit.cp._problem._contract import slice_sums
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._kernel import Kernel
 from jaxfit.cp._problem._losses import Loss, Squares
+from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import objective, penalty
 from jaxfit.cp._problem._observations import Observations
@@ -59,11 +60,18 @@ class Problem:
     def is_squares(self) -> bool:
         return isinstance(self.loss, Squares)
 
+    @property
+    def is_multiplicative(self) -> bool:
+        """Whether the model is a mean of counts, which a sweep updates by ratios."""
+        return unscaled(self.loss).nonnegative
+
     def rounding(self, model: Model, value: Scalar) -> Scalar:
         """About how much of `value` is rounding error. It grows as the terms cancel."""
         xp, each = namespace(value), ROUNDINGS * np.finfo(value.dtype).eps
         entry = each * (model.sizes.sum() / self.norm + 1) * xp.sqrt(self.energy)
         of_model = entry * (xp.sqrt(xp.abs(value)) + entry)
+        if self.observations.by_difference:
+            of_model += entry * entry / each
         return of_model if self.is_squares else of_model + each * (xp.abs(value) + self.subtracted)
 
     def likeness(self, one: Model, others: Model) -> np.ndarray:

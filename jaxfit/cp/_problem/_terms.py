@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model
 
 
@@ -14,6 +15,13 @@ def unit_columns(factors: Iterable[Any]) -> list[np.ndarray]:
     arrays = [np.asarray(factor) for factor in factors]
     lengths = [np.linalg.norm(factor, axis=-2, keepdims=True) for factor in arrays]
     return [a / np.where(n == 0, 1, n) for a, n in zip(arrays, lengths, strict=True)]
+
+
+def full_tensor(factors: Iterable[Any]) -> np.ndarray:
+    """The sum of the terms."""
+    *leading, last = map(np.asarray, factors)
+    shape = (*map(len, leading), len(last))
+    return (khatri_rao([factor.T for factor in leading]).T @ last.T).reshape(shape)
 
 
 def congruence(one: Iterable[Any], other: Iterable[Any]) -> np.ndarray:

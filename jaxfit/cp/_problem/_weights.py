@@ -7,11 +7,14 @@ import jax.core
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._sparse import is_sparse
 from jaxfit.cp._arrays import Array
 
 
 def unmasked(x: Any) -> Array:
     """`x` as an array, with NaN for the hidden entries of a NumPy masked array."""
+    if is_sparse(x):
+        raise InputError("This takes a full array. Give a sparse tensor to cp.fit instead.")
     if isinstance(x, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(x), np.nan, x.data)
     return x if isinstance(x, jax.Array) else np.asarray(x)

@@ -20,8 +20,9 @@ from jaxfit.cp._problem._contract import slice_sums
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._kernel import padded_shape
 from jaxfit.cp._problem._losses import Loss, Squares, as_loss
-from jaxfit.cp._problem._losses._deviance import Deviance, saturate
-from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._problem._losses._deviance import as_deviance
+from jaxfit.cp._problem._losses._refusals import check_entries, check_noise
+from jaxfit.cp._problem._observations import LARGE, Observations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._weights import check_weights
 from jaxfit.cp._search._options import Options
@@ -72,6 +73,8 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
     """
     values, loss = tensor.values, as_loss(loss)
     check_weights(values, None, noise)
+    check_noise(loss, noise)
+    check_entries(loss, values, tensor.modes)
     observed, counts = None, [np.full(n, values.size // n) for n in values.shape]
     peak = max(values.max(), -values.min())
     if np.isnan(peak):
@@ -84,7 +87,9 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
     # Where data and loadings are both zero, as in padding and missing slices, squares add nothing.
     whole = observed is None or not (fixed or _has_gaps(counts))
     weights, subtracted = None, 0.0
-    if not (isinstance(loss, Squares) and whole and noise is None):
+    # Any other loss needs weights to hide the padding, of which large data have none.
+    plain = whole if isinstance(loss, Squares) else observed is None and values.size > LARGE
+    if not plain or noise is not None:
         weights = _weights(values.shape, observed, noise)
     if isinstance(loss, Squares):
         x /= (
@@ -95,8 +100,10 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
         x /= length or 1
         norm = checked_norm(float(peak), length)
     else:
-        assert weights is not None
-        loss, norm, subtracted = _as_deviance(loss, x, weights)
+        seen = np.s_[:] if weights is None else weights.ravel() > 0
+        entries = x.ravel()[seen]
+        own = np.ones_like(entries) if weights is None else weights.ravel()[seen]
+        loss, norm, subtracted = as_deviance(loss.tuned(entries, True), entries, own)
     binary = weights is not None and noise is None and isinstance(loss, Squares)
     observations = Dense(*jax.device_put((x, weights), may_alias=True), binary=binary)
     return Data(observations, norm, counts, tensor.modes, tensor.notices, loss, subtracted)
@@ -125,7 +132,8 @@ def relative_weights(shape: tuple[int, ...], observed: Any, noise: Any) -> Cells
 
 
 def _has_gaps(counts: list[np.ndarray]) -> bool:
-    return bool(counts[0].sum() < math.prod(np.count_nonzero(c) for c in counts))
+    cells = math.prod(int(np.count_nonzero(c)) for c in counts)
+    return bool(counts[0].sum() < cells * (1 - 1e-13))  # A sparse tensor's counts are floats.
 
 
 def _weights(shape: tuple[int, ...], observed: Any, noise: Any) -> Cells:
@@ -139,22 +147,3 @@ def _padded(shape: tuple[int, ...]) -> tuple[Cells, Cells]:
     array = aligned_empty(padded_shape(shape))
     array[...] = 0
     return array, array[tuple(map(slice, shape))]
-
-
-def _as_deviance(loss: Loss, x: Cells, weights: Cells) -> tuple[Loss, float, float]:
-    """Divides `weights` by the null deviance. Returns the loss, its unit and what it subtracts."""
-    seen = weights > 0
-    entries, own = x[seen], weights[seen]
-    best = saturate(loss, entries, float(np.average(entries, weights=own)))
-    null = float(own @ (best.null - best.least))
-    if null <= 0 and not best.m.any():
-        return loss, 0.0, 0.0
-    if not 0 < null < math.inf:
-        raise InputError(
-            "loss is no higher for a constant model than for a perfect one, or its sum is not "
-            "finite, so it cannot measure a fit. Check that it depends on m, and the data's units."
-        )
-    unit = math.sqrt(own @ best.m**2) or math.sqrt(len(entries))
-    least = np.average(best.least, weights=own)
-    weights /= null
-    return Deviance(loss, np.float64(unit), least), unit, float(own @ np.abs(best.least)) / null

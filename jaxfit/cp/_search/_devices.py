@@ -26,7 +26,11 @@ def distribute(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool) ->
     """Of a memory-mapped array, each process reads only the slices that its devices hold."""
     if not (is_distributed(x) or isinstance(x, np.memmap)):
         data = prepare(as_tensor(x), noise, loss, fixed)
-        spread: Any = jax.tree.map(lambda a: _divide(np.asarray(a), mesh), data.observations)
+        observations: Any = data.observations
+        if observations.weights is None and not isinstance(data.loss, Squares):
+            # The division pads the data, and only under squares do zeros add nothing.
+            data = replace(data, observations=replace(observations, weights=np.ones(data.shape)))
+        spread: Any = jax.tree.map(lambda a: divide(np.asarray(a), mesh), data.observations)
         return replace(data, observations=replace(spread, mesh=spread.x.sharding.mesh))
     if noise is not None or not isinstance(as_loss(loss), Squares):
         raise InputError(
@@ -35,7 +39,7 @@ def distribute(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool) ->
     if x.dtype.kind not in "biuf":
         raise InputError(f"The data hold {x.dtype} entries. Give real numbers.")
     check_shape(x.shape)
-    spread = _adopt(x, mesh) if is_distributed(x) else _divide(np.asarray(x), mesh)
+    spread = _adopt(x, mesh) if is_distributed(x) else divide(np.asarray(x), mesh)
     sharding: Any = spread.sharding
     scaled, summary = _normalise(spread, x.shape, sharding)
     peak, length, counts = jax.device_get(summary)
@@ -60,19 +64,25 @@ def _adopt(x: Any, mesh: Mesh | None) -> Array:
     return jax.make_array_from_single_device_arrays(x.shape, sharding, parts)
 
 
-def _divide(x: np.ndarray, mesh: Any) -> Array:
+def check_mesh(mesh: Any) -> Mesh:
     if not isinstance(mesh, Mesh) or not set(mesh.axis_names) <= {"starts", "levels"}:
         raise InputError(
             'mesh must be a jax.sharding.Mesh whose axes are "starts", "levels" or both, such as '
             'jax.make_mesh((jax.device_count(),), ("levels",)).'
         )
-    longest, parts = int(np.argmax(x.shape)), mesh.shape.get("levels", 1)
+    return mesh
+
+
+def divide(x: np.ndarray, mesh: Any, axis: int | None = None, dtype: Any = float) -> Array:
+    """Along this `axis`, or else the longest, which is padded with zeros to divide evenly."""
+    longest = int(np.argmax(x.shape)) if axis is None else axis
+    parts = check_mesh(mesh).shape.get("levels", 1)
     shape = tuple(n + -n % parts * (mode == longest) for mode, n in enumerate(x.shape))
     spec = PartitionSpec(*[None] * longest, "levels" if "levels" in mesh.axis_names else None)
     sharding = NamedSharding(_automatic(mesh), spec)
 
     def part(index: Any) -> np.ndarray:
-        own, block = x[index], np.zeros(sharding.shard_shape(shape))
+        own, block = x[index], np.zeros(sharding.shard_shape(shape), dtype)
         block[tuple(map(slice, own.shape))] = own
         return block
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp._problem._constraints import Constraints
+from jaxfit.cp._problem._losses import Loss, as_loss
 
 # What a loaded result has in place of a user's own loss.
 UNSAVED_LOSS = "function"
@@ -26,10 +27,15 @@ class Options:
     fixed: tuple[int, ...] = ()
     loss: str | Callable[[Any, Any], Any] = "squares"
     noise: np.ndarray | None = field(default=None, compare=False, repr=False)
+    delta: float | None = None
 
     @property
     def loss_name(self) -> str:
         return self.loss if isinstance(self.loss, str) else UNSAVED_LOSS
+
+    @property
+    def loss_function(self) -> Loss:
+        return as_loss(self.loss, self.delta)
 
     @property
     def constraints(self) -> Constraints:

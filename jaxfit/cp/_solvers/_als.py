@@ -18,6 +18,7 @@ class ALS(Solver):
 
     Constrained modes are updated a column at a time, or by Procrustes if orthogonal. Under a loss
     other than squares, each level takes one Newton step, shortened until its slice's loss falls.
+    Under "poisson" the updates are the multiplicative ones.
 
     Attributes:
         accelerate: Start each sweep from a point extrapolated along the last one, take it back
@@ -59,7 +60,9 @@ def at_rest(point: Packed) -> Motion:
 def accelerated(problem: Problem, motion: Motion) -> Motion:
     point, value, previous, momentum, _ = motion
     ahead = point + momentum * (point - previous)
-    if not problem.is_squares:  # The loss may not be defined outside the constraints.
+    if problem.is_multiplicative:  # A ratio cannot lift a loading that has been set to zero.
+        ahead = jnp.maximum(ahead, point / 4)
+    elif not problem.is_squares:  # The loss may not be defined outside the constraints.
         ahead = project(problem, ahead)
     swept, reached = sweep(problem, ahead)
     squares = jnp.sum(swept**2, axis=2)

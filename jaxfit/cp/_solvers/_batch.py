@@ -55,6 +55,8 @@ def batch_width(problem: Problem, rank: int) -> int:
         each = max(each, observations.size)
     fits = max(1, max(1 << 23, observations.size // 24) // each)  # Partial results stay small.
     devices = 1 if observations.mesh is None else observations.mesh.shape.get("starts", 1)
+    if not observations.gains_by_batches(problem.is_squares):
+        return devices
     # In between, narrow batches shrink in number as starts drop out.
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
 

@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit.cp._problem._constraints import Constraints, check_modes
-from jaxfit.cp._problem._losses import Loss, as_loss
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._losses._refusals import constrained
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._objective import observe
+from jaxfit.cp._problem._objective import checked_loss, observe, tuned
 from jaxfit.cp._problem._problem import pose
 from jaxfit.cp._problem._weights import check_weights, unmasked
 from jaxfit.cp._solvers._driver import Solution, Solver, Status, Stop, iterate
@@ -31,12 +32,14 @@ def solve(
     max_steps: Any = 1000,
     noise: ArrayLike | None = None,
     loss: Any = "squares",
+    delta: ArrayLike | None = None,
 ) -> Solution:
     """Minimise `objective` from `model`, with these same arguments. Works under `jit` and `vmap`.
 
     Nothing is rescaled: `ridge` and a bound are in the units of `x`. NaN means missing. Whether
     traced data have any cannot be seen, so under a transform pass `mask=~jnp.isnan(x)`; without
-    it such a run ends as `Status.NOT_FINITE`.
+    it such a run ends as `Status.NOT_FINITE`. Under "poisson" every mode is non-negative, and the
+    start is the absolute value of `model`.
 
     >>> x = jnp.arange(8.0).reshape(2, 2, 2)
     >>> start = Model.random(jax.random.key(0), x.shape, rank=1)
@@ -57,7 +60,9 @@ def solve(
     if mask is None and not isinstance(x, jax.core.Tracer) and np.isnan(x).any():
         mask = ~np.isnan(x)
     check_modes(constraints, model.shape, model.rank)
-    traced = jax.tree.map(_traced, (solver, as_loss(loss), ridge, constraints, stop, max_steps))
+    loss = checked_loss(loss, delta, x, mask, noise)
+    constraints = constrained(loss, constraints, x.ndim)
+    traced = jax.tree.map(_traced, (solver, loss, ridge, constraints, stop, max_steps))
     mask, noise = (None if part is None else unmasked(part) for part in (mask, noise))
     return _solve(x, model, mask, noise, *traced)
 
@@ -84,7 +89,15 @@ def _solve(
     x, model, ridge, constraints = jax.tree.map(
         lambda leaf: jnp.asarray(leaf, dtype), (x, model, ridge, constraints)
     )
-    problem = pose(observe(x, mask, noise), loss, ridge, constraints)
+    observations = observe(x, mask, noise)
+    problem = pose(
+        observations,
+        tuned(jax.tree.map(lambda a: a.astype(dtype), loss), observations),
+        ridge,
+        constraints,
+    )
+    if loss.nonnegative:  # Setting negative loadings to zero would give some counts a mean of zero.
+        model = Model(f if n in constraints.fixed else abs(f) for n, f in enumerate(model.factors))
     solution = iterate(problem, problem.project(model), solver, stop, max_steps)
     status = jnp.where(jnp.isfinite(problem.energy), solution.status, Status.NOT_FINITE.value)
     return Solution(solution.model, solution.value, solution.steps, status)

@@ -12,6 +12,7 @@ from jaxfit.cp._arrays import Array, Scalar, nonzero, on_host
 from jaxfit.cp._problem._contract import Rows
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._multiplicative import multiplied
 from jaxfit.cp._solvers._updates import identity_like, times, update
 
 # The transposed factors, padded with zeros to the longest. A loop can then run over the modes, and
@@ -39,18 +40,25 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
     shape, modes = observations.shape, np.arange(len(packed))[:, None]
 
     def update_mode(n: Array, carry: tuple[Packed, Any, Scalar]) -> tuple[Packed, Any, Scalar]:
-        packed, memo, _ = carry
+        packed, memo, quadratic = carry
+        radius = None
+        if constraints.bound is not None:
+            others = jnp.prod(jnp.where(modes == n, 1, jnp.sum(packed**2, axis=2)), axis=0)
+            radius = constraints.bound / nonzero(jnp.sqrt(others))
+        if problem.is_multiplicative:
+            push, pull = observations.split_slopes(problem.loss, unpack(packed, shape), n)
+            old = packed[n][:, : pull.shape[1]]
+            new = multiplied(old, push, pull, problem.ridge, radius)
+            new = jnp.where(constraints.each("movable")[n], new, old)
+            return _with_rows(packed, n, new), memo, quadratic
         if problem.is_squares:
             rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
             (gram, rhs), memo = observations.normal_equations(rows, n, memo)
         else:
             gram, rhs = observations.row_quadratics(problem.loss, unpack(packed, shape), n)
-        old, radius = packed[n][:, : rhs.shape[1]], None
-        if constraints.bound is not None:
-            others = jnp.prod(jnp.where(modes == n, 1, jnp.sum(packed**2, axis=2)), axis=0)
-            radius = constraints.bound / nonzero(jnp.sqrt(others))
+        old = packed[n][:, : rhs.shape[1]]
         new = update(constraints, n, old, gram + problem.ridge * identity_like(gram), rhs, radius)
-        if not problem.is_squares:
+        if not (problem.is_squares or problem.loss.has_majorant):
             new = _backtrack(problem, packed, n, old, new - old)
         return _with_rows(packed, n, new), memo, jnp.sum(new * (times(gram, new) - 2 * rhs))
 

@@ -120,7 +120,7 @@ def _drawn_data(fit: Fitted, n: int, draw: Draw) -> Data:
     if noise is not None:
         noise = taken(np.broadcast_to(noise, values.shape), draw, n, np.nan)
     tensor = Tensor(taken(values, draw, n, np.nan), fit.tensor.modes)
-    return prepare(tensor, noise, options.loss, bool(options.fixed))
+    return prepare(tensor, noise, options.loss_function, bool(options.fixed))
 
 
 def _case(

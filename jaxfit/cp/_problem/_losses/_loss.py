@@ -1,15 +1,49 @@
 """What a loss must say about itself."""
 
 import abc
+import math
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array
 
+Entries = Float[np.ndarray, " entries"]
+
+
+class Saturated(NamedTuple):
+    """For each entry alone: the best `m`, which may be infinite, and the `least` loss."""
+
+    m: Entries
+    least: Entries
+
+
+class Support(NamedTuple):
+    """The entries that a loss takes, and the `rule` that says so, with its `remedy`."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    rule: str = ""
+    remedy: str = ""
+
 
 class Loss(eqx.Module):
-    """The cost of the model's value m at an entry x. All its derivatives come from autodiff."""
+    """The cost of the model's value m at an entry x. All its derivatives come from autodiff.
+
+    Attributes:
+        support: The entries that it takes.
+        nonnegative: Whether m may not be negative, so that no factor may be.
+        sparse: Whether its value at x = 0 is a quadratic in m. Its sum over all the zeros of a
+            tensor then follows from the factors alone.
+        poisson: Whether it takes each entry's variance to equal its mean.
+    """
+
+    support: ClassVar[Support] = Support()
+    nonnegative: ClassVar[bool] = False
+    sparse: ClassVar[bool] = False
+    poisson: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __call__(
@@ -24,3 +58,26 @@ class Loss(eqx.Module):
     def mean(self, m: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
         """The expected entry, where the model's value is m."""
         return m
+
+    def saturated(self, x: Entries) -> Saturated | None:
+        """In closed form, or None to have it found by Newton's method."""
+        return None
+
+    def null_values(self, mean: float) -> tuple[float, ...]:
+        """Constant models, for data of this mean. The first with a deviance is the null model."""
+        return 0.0, mean
+
+    def tuned(self, x: Array, seen: Array) -> "Loss":
+        """With any setting that was left open taken from the entries that are `seen`."""
+        return self
+
+    @property
+    def has_majorant(self) -> bool:
+        return type(self).majorant is not Loss.majorant
+
+    def majorant(self, x: Array, m: Array) -> Array:
+        """The curvature of a quadratic that touches the loss at m and is never below it.
+
+        A sweep that minimises these quadratics cannot go uphill, and so needs no line search.
+        """
+        raise NotImplementedError
