@@ -17,6 +17,8 @@ from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._exact._closed_forms import ClosedForm, closed_form, hyperdeterminant
 from jaxfit.cp._fit import fit
+from jaxfit.cp._parafac2 import parafac2
+from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._constraints import Constraints
@@ -42,6 +44,7 @@ __all__ = [
     "Model",
     "Newton",
     "Optax",
+    "Parafac2Result",
     "Problem",
     "RankChoice",
     "Remedies",
@@ -71,6 +74,7 @@ __all__ = [
     "fit",
     "hyperdeterminant",
     "objective",
+    "parafac2",
     "remedies",
     "resample",
     "score",

@@ -99,7 +99,7 @@ def fit(
         return zero_result(data, options, given)
     first = draw_starts(data, options)
     if warm is not None:
-        _place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]))
+        place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]))
     for n, factor in given.items():
         first.factors[n][:] = unit_columns([factor])[0]
     if isinstance(asked_loss, Squares):
@@ -122,7 +122,7 @@ def fit_from(first: Model, data: Data, options: Options, given: Fixed, progress:
     """The rest of `fit`, once its arguments are checked and its `first` models are drawn."""
     problem = data.problem(options)
     bar = Progress(progress, f"rank {options.rank}")
-    found = _with_fewest_terms(problem, search(problem, first, bar), first, bar)
+    found = with_fewest_terms(problem, search(problem, first, bar), first, bar)
     shown = found.best
     if shown.verdict == Verdict.NO_OPTIMUM:
         shown = bounded_stand_in(problem, found)
@@ -130,7 +130,7 @@ def fit_from(first: Model, data: Data, options: Options, given: Fixed, progress:
     return assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
 
 
-def _place(starts: Model, given: Model) -> None:
+def place(starts: Model, given: Model) -> None:
     """Make these the first starts. A dead term keeps its random columns, at a small size."""
     count = min(len(starts.factors[0]), len(given.factors[0]))
     live = (given.sizes != 0)[:count, None]
@@ -139,9 +139,7 @@ def _place(starts: Model, given: Model) -> None:
         batch[:count] = np.where(live, factor[:count] * present, 0.01 * batch[:count])
 
 
-def _with_fewest_terms(
-    problem: Problem, found: Search, starts: Model, progress: Progress
-) -> Search:
+def with_fewest_terms(problem: Problem, found: Search, starts: Model, progress: Progress) -> Search:
     """An exact fit that is not unique may have spare terms. Drop them while it stays exact."""
     while found.best.is_exact and found.best.status != Status.CONVERGED:
         live = np.arange(starts.rank) < np.count_nonzero(found.best.model.sizes) - 1

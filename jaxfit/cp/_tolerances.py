@@ -38,6 +38,15 @@ PROOF_RESIDUAL = 1e-7
 # A term this near the bound, as a fraction of its columns' lengths, is at it.
 AT_BOUND = 1e-9
 
+# PARAFAC2
+
+# A slice is clear of a kink if its model must change by more than this share to reach one, which
+# is further than the step of a proof can go.
+KINK = SHORT_STEP
+# With missing entries, a slice's projection is solved when PᵀP is this near the identity. One more
+# Newton step follows, and squares it.
+ORTHONORMAL = 1e-8
+
 # A flat minimum
 
 # Damping this low shows that no curvature is negative, and still keeps rounding from wandering.

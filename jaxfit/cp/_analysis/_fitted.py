@@ -9,7 +9,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._tensor import Tensor, as_tensor
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._terms import as_terms
+from jaxfit.cp._present._terms import as_terms, refuse_parafac2
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
@@ -82,7 +82,10 @@ def _error(fit: Fitted) -> float:
     return math.sqrt(max(fit.problem.unpenalised().value(model), 0))
 
 
-def check_result(result: Any) -> None:
+def check_result(result: Any, parafac2: bool = False) -> None:
+    """`parafac2` says whether the caller takes that model too."""
+    if not parafac2:
+        refuse_parafac2(result)
     if not isinstance(result, Result):
         raise InputError(
             f"This needs a result of cp.fit, not a {type(result).__name__}. To get one for a model "

@@ -25,6 +25,7 @@ def as_terms(model: Any) -> Terms:
     >>> as_terms([[[3.0], [4.0]], [[2.0]], [[-1.0]]]).weights
     array([10.])
     """
+    refuse_parafac2(model)
     weights, factors = _checked(*_parts(model))
     for n, factor in enumerate(factors):
         lengths = column_lengths(factor)
@@ -32,6 +33,15 @@ def as_terms(model: Any) -> Terms:
         weights = weights * lengths
     factors[0] *= np.where(weights < 0, -1, 1)
     return Terms(np.abs(weights), tuple(factors))
+
+
+def refuse_parafac2(model: Any) -> None:
+    """Ours and TensorLy's have weights and three factors, and would pass for CP models."""
+    if hasattr(model, "projections"):
+        raise InputError(
+            "This is a PARAFAC2 model, and only a CP model will do here. See docs/parafac2.md for "
+            "what can be done with it."
+        )
 
 
 def column_lengths(factor: np.ndarray) -> np.ndarray:

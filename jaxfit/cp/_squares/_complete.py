@@ -22,10 +22,10 @@ def applies(problem: Problem) -> bool:
 
 def expand_complete(problem: Problem, model: Model) -> Expansion:
     gradient, slopes = _by_residual(problem.observations, problem.loss, problem.ridge, model)
-    return Expansion(crop(gradient, model), _Complete(model, problem.ridge, slopes))
+    return Expansion(crop(gradient, model), Complete(model, problem.ridge, slopes))
 
 
-class _Complete(Contracted):
+class Complete(Contracted):
     def __init__(self, model: Model, ridge: Scalar, slopes: Pairs) -> None:
         super().__init__(model, ridge, slopes)
         self.grams = [factor.T @ factor for factor in self.factors]
