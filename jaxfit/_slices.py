@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Labels, Mode, as_labels, as_tensor, is_a, real_numbers
+from jaxfit._tensor import Labels, Mode, Tensor, as_labels, as_tensor, is_a, real_numbers
 
 _NAMES = ("slices", "rows", "columns")
 
@@ -26,6 +26,14 @@ class Slices:
     def name(self, k: int) -> str:
         """Slice k, as a message calls it."""
         return _name(self.modes[0], k)
+
+    def tensor(self) -> Tensor:
+        """With missing rows below the shorter slices."""
+        shape = len(self.matrices), max(map(len, self.matrices)), self.matrices[0].shape[1]
+        values = np.full(shape, np.nan)
+        for padded, matrix in zip(values, self.matrices, strict=True):
+            padded[: len(matrix)] = matrix
+        return Tensor(values, self.modes, self.notices)
 
     def take(self, levels: Sequence[int]) -> "Slices":
         modes = (self.modes[0].take(levels), *self.modes[1:])

@@ -5,7 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _amounts, _noise, _options, _output, _resample, _source
+from jaxfit.cli import _amounts, _model, _noise, _options, _output, _resample, _source
 
 if TYPE_CHECKING:
     from jaxfit.cp import Remedies, Result, StandardErrors
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_parser(subparsers: Any) -> None:
-    summary = "fit a CP (PARAFAC) model, and say whether a best fit exists"
+    summary = "fit a CP (PARAFAC) or PARAFAC2 model, and say whether a best fit exists"
     parser = _options.command(subparsers, "fit", summary, run)
     parser.add_argument("--rank", type=int, required=True, metavar="R", help="the number of terms")
     _options.add_saved_arguments(_options.add_arguments(parser))
@@ -36,6 +36,7 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
 
+    _model.check(args)
     _output.check_folder(args)
     _output.check_file(args, args.fill, "--fill", [".csv", ".npy"])
     _output.check_file(args, args.openfluor, "--openfluor", [".txt"])
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     keywords |= _noise.keywords(args, prepared)
-    result = cp.fit(x, args.rank, **keywords, progress=_output.progress())
+    result = _model.fit(args, x, **keywords, progress=_output.progress())
     _output.say_result(args, result)
     remedies = _remedies(args, x, result)
     errors, refusal = _standard_errors(args, x, result)
@@ -55,7 +56,8 @@ def run(args: argparse.Namespace) -> None:
     fields |= _resample.fields(resampling)
     parts: dict[str, Any] = {"remedies": remedies, "errors": errors, "resampling": resampling}
     # Unasked, amounts go only into the report of an optimum, where each term means something.
-    if args.amounts or known is not None or (args.out and result.verdict == "optimum"):
+    unasked = args.out and result.verdict == "optimum" and not _model.is_parafac2(args)
+    if args.amounts or known is not None or unasked:
         amounts = cp.amounts(result, prepared, args.samples)
         calibration = None if known is None else cp.calibrate(amounts, known)
         fields |= _amounts.say(args, amounts, calibration)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _source
+from jaxfit.cli import _model, _source
 
 if TYPE_CHECKING:
     from jaxfit.data import Tensor
@@ -27,6 +27,7 @@ def command(
 def add_arguments(parser: argparse.ArgumentParser) -> Any:
     """Add the constraints and the search's settings, and return their group."""
     group = parser.add_argument_group("the model")
+    _model.add_argument(group)
     add = group.add_argument
     add(
         "--nonnegative",

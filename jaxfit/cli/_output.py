@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _source
+from jaxfit.cli import _model, _source
 
 if TYPE_CHECKING:
     from jaxfit.cp import Result
@@ -43,7 +43,11 @@ def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
 
 def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
     """Refuse --samples and --color-by now, if the report would refuse them after the work."""
-    samples_mode(args, prepared)
+    n = samples_mode(args, prepared)
+    if _model.is_parafac2(args):
+        from jaxfit.cp._analysis._ragged._fitted import require_slices
+
+        require_slices(prepared.tensor.modes, n)
     if args.color_by is None:
         return
     if args.out is None:
@@ -132,7 +136,8 @@ def write_report(
     x = prepared.tensor
     if result.sizes.any():
         parts["curve"] = cp.size_curve(x, result, progress=progress())
-    parts["diagnosis"] = cp.diagnose(x, result)
+    if not _model.is_parafac2(args):
+        parts["diagnosis"] = cp.diagnose(x, result)
     parts |= {"samples": args.samples, "color_by": args.color_by}
     title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
     content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)

@@ -5,7 +5,7 @@ import dataclasses
 import re
 from typing import Any
 
-from jaxfit.cli import _noise, _options, _output, _source
+from jaxfit.cli import _model, _noise, _options, _output, _source
 
 _MOST_RANKS = 1000
 
@@ -26,13 +26,14 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
 
+    _model.check(args)
     _output.check_folder(args)
     prepared = _source.load(args)
     _output.check_report(args, prepared)
     keywords = _options.keywords(args) | _noise.keywords(args, prepared)
     # With --samples at its default, `choose_rank` may pass over a first mode that is too short.
     keywords["split"] = (args.samples or None) if args.split is None else args.split
-    keywords |= {"splits": args.splits, "progress": _output.progress()}
+    keywords |= {"model": args.model, "splits": args.splits, "progress": _output.progress()}
     choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
     result = choice.results[choice.suggested or min(choice.results)]
     _output.say(args, choice, "")

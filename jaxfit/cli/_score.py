@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from jaxfit.cli import _amounts, _fluorescence, _options, _output, _source
+from jaxfit.cli import _amounts, _fluorescence, _model, _options, _output, _source
 
 
 def add_parser(subparsers: Any) -> None:
@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> None:
 
     _output.check_file(args, args.out, "--out", [".csv"])
     saved, known = data.load(args.saved), _amounts.read_known(args)
+    args.model = "parafac2" if isinstance(saved.result, cp.Parafac2Result) else "cp"
+    _model.check(args)
     (result, preprocessing), new = saved, _source.read(args)
     n = mode_index("mode", args.mode, result.modes)
     preprocessing = preprocessing.using(**_fluorescence.sources(args))

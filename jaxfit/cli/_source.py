@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from jaxfit.cli import _choosing, _fluorescence
+from jaxfit.cli import _choosing, _fluorescence, _model
 
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
@@ -39,7 +39,7 @@ def load(args: argparse.Namespace) -> "Preprocessed":
     tensor = read(args)
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
     keywords |= _choosing.keywords(args, tensor.modes) | _fluorescence.sources(args)
-    return data.preprocess(tensor, **keywords)
+    return data.preprocess(tensor, **keywords, ragged=_model.is_parafac2(args))
 
 
 def read(args: argparse.Namespace) -> "Tensor":
@@ -47,7 +47,8 @@ def read(args: argparse.Namespace) -> "Tensor":
     from jaxfit import data
 
     labels = {mode(name): given for name, given in args.labels or ()}
-    return data.read(args.source, **{name: getattr(args, name) for name in _READING}, labels=labels)
+    keywords = {name: getattr(args, name) for name in _READING}
+    return data.read(args.source, **keywords, labels=labels, ragged=_model.is_parafac2(args))
 
 
 def mode(text: str) -> int | str:

@@ -1,6 +1,7 @@
 """`parafac2`: from slices whose rows do not correspond to a model and a verdict."""
 
 from collections.abc import Iterable
+from inspect import signature
 from typing import Any
 
 from jaxfit._errors import InputError
@@ -71,6 +72,16 @@ def parafac2(
         given = data.narrowed(given_starts(_inner_terms(init), data.shape, options.rank))
         place(first, Model([given.factors[0] / (data.norm or 1), *given.factors[1:]]))
     return parafac2_from(first, data, options, progress)
+
+
+def parafac2_with(slices: Any, **keywords: Any) -> Parafac2Result:
+    """`parafac2`, from the keywords of `fit`. One that it lacks is refused, unless it is idle."""
+    own = signature(parafac2).parameters
+    for name, value in keywords.items():
+        idle = value is None or (isinstance(value, str | dict) and value in ("squares", {}))
+        if name not in own and not idle:
+            raise InputError(f"PARAFAC2 does not take {name}. Leave it out.")
+    return parafac2(slices, **{name: value for name, value in keywords.items() if name in own})
 
 
 def parafac2_options(slices: Slices, asked: dict[str, Any]) -> Options:

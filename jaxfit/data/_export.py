@@ -39,6 +39,7 @@ def export(
     """
     from jaxfit.cp._analysis._fitted import check_result
     from jaxfit.cp._analysis._score import check_preprocessing
+    from jaxfit.cp._present._parafac2 import cp_part
     from jaxfit.data._tables import table_csv
 
     if format == "openfluor":
@@ -49,8 +50,8 @@ def export(
         raise InputError("format must be 'csv' or 'openfluor', and only that takes preprocessing.")
     if content := table_csv(result):
         return write_file(path, content, overwrite)
-    check_result(result)
-    return write_file(path, loadings_csv(result.modes, result), overwrite)
+    check_result(result, parafac2=True)
+    return write_file(path, loadings_csv(cp_part(result).modes, result), overwrite)
 
 
 def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors | Terms") -> bytes:

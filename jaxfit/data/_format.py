@@ -29,7 +29,7 @@ _CORRECTIONS = Record(
 PREPROCESSING = Record(
     Preprocessed,
     {
-        **plain("center", "scale", "wavelengths"),
+        **plain("center", "scale", "wavelengths", "ragged"),
         "offsets": Each(Array("offset")),
         "scales": Each(Array("scale")),
         "mask": Array("mask"),
@@ -58,6 +58,7 @@ def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
     from jaxfit.cp._divergence._finding import Block, Limit, Verdict
+    from jaxfit.cp._present._parafac2 import Parafac2Result
     from jaxfit.cp._present._result import Result
     from jaxfit.cp._search._options import UNSAVED_LOSS, Options
 
@@ -85,7 +86,8 @@ def models() -> dict[str, Record]:
         "options": Record(Options, options),
         "modes": MODES,
     }
-    return {"cp": Record(Result, result)}
+    parafac2 = Record(Parafac2Result, result | {"projections": Each(Array("projection"))})
+    return {"parafac2": parafac2, "cp": Record(Result, result)}  # A subclass comes first.
 
 
 def calibration() -> Record:

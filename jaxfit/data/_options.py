@@ -27,6 +27,7 @@ class Options:
     missing: tuple[str, ...] = ()
     missing_numbers: tuple[float, ...] = ()
     sort: bool = False
+    ragged: bool = False
 
     def __post_init__(self) -> None:
         choices = {"decimal": (".", ","), "layout": LAYOUTS, "absent": ("missing", "zero")}
@@ -47,7 +48,7 @@ class Options:
     def allow(self, form: str, *usable: str) -> None:
         """Refuse a choice that would be ignored, since the user expects it to do something."""
         for name, value in vars(self).items():
-            if value and name not in (*usable, "missing_numbers", "sort"):
+            if value and name not in (*usable, "missing_numbers", "sort", "ragged"):
                 what = f"Text as {option(name)}" if name == "missing" else option(name)
                 raise InputError(f"{what} does not apply to {form}. Leave it out.")
 

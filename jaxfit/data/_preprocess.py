@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from jaxfit._errors import InputError
+from jaxfit._slices import as_slices
 from jaxfit._sparse import as_sparse, is_sparse
 from jaxfit._tensor import Mode, as_tensor, mode_index
 from jaxfit.data._fluorescence import _corrections
@@ -38,6 +39,7 @@ def preprocess(
     absorbance: Any = None,
     path_length: float | None = None,
     raman_units: bool = False,
+    ragged: bool = False,
 ) -> Preprocessed:
     """Choose levels, correct fluorescence, mask, transform, drop rare levels, centre and scale.
 
@@ -68,6 +70,8 @@ def preprocess(
             a table or an array with a column of wavelengths and then a column a sample.
         path_length: That of the absorbance cell, in cm. The default is 1.
         raman_units: Divide each sample by the area of its blank's Raman peak.
+        ragged: `x` holds slices for `cp.parafac2`, and may be a list. Centring across the slices
+            then subtracts each column's mean over all their rows.
 
     >>> import numpy as np
     >>> x = np.arange(8.0).reshape(2, 2, 2)
@@ -77,12 +81,18 @@ def preprocess(
     >>> np.allclose(prepared.undo(prepared.tensor), x)
     True
     """
+    x = as_slices(x).tensor() if ragged else x
     tensor: Any = as_sparse(x) if is_sparse(x) else as_tensor(x)
     center, scale = _indices("center", center, tensor.modes), _indices("scale", scale, tensor.modes)
+    if ragged and 1 in scale:
+        raise InputError(
+            f"scale: the levels of {tensor.modes[1].name} do not correspond between slices, so "
+            "they have no scales. Scale within the slices or the columns."
+        )
     function = transform_named(transform, clr_mode, pseudocount, tensor.modes)
     corrects = _corrections.asked_for(blank, absorbance, path_length, raman_units)
     masks = rayleigh is not None or raman is not None or below_excitation
-    steps = Preprocessed(tensor, center, scale=scale, transform=function)
+    steps = Preprocessed(tensor, center, scale=scale, transform=function, ragged=bool(ragged))
     refuse_if_sparse(tensor, steps._filling_steps() | {"A fluorescence step": corrects or masks})
     if corrects or masks:
         steps = replace(
@@ -106,7 +116,7 @@ def preprocess(
     if masks or center or scale:
         steps = replace(steps, tensor=masked_copy(steps.tensor, steps.mask))
     steps = _transformed_without_rare(steps, prevalence)
-    tensor, offsets, scales = standardised(steps.tensor, center, scale)
+    tensor, offsets, scales = standardised(steps.tensor, center, scale, steps.ragged)
     return replace(steps, tensor=tensor, offsets=offsets, scales=scales)
 
 

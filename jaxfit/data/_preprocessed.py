@@ -1,5 +1,6 @@
 """What was done to the data, so that it can be undone, and repeated on new samples."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from jaxfit._align import lined_up, with_axes_of
 from jaxfit._errors import InputError, finite_number
+from jaxfit._slices import as_slices
 from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Tensor, as_tensor, mode_index
 from jaxfit.data._fluorescence._corrections import Corrections
@@ -32,6 +34,7 @@ class Preprocessed:
         prevalent: The levels that `prevalence` then kept, or `None` if it dropped none.
         wavelengths: The modes of emission and excitation, if a step needed them.
         corrections: Those for fluorescence, or `None`.
+        ragged: Whether the data are slices whose rows do not correspond.
     """
 
     tensor: Any
@@ -45,6 +48,7 @@ class Preprocessed:
     prevalent: Selection | None = None
     wavelengths: tuple[int, int] | None = None
     corrections: Corrections | None = None
+    ragged: bool = False
 
     def undo(self, values: Any) -> np.ndarray:
         """`values`, such as a fitted model's, in the units of the original data.
@@ -52,7 +56,7 @@ class Preprocessed:
         An entry is NaN if its mean is unknown, because all that it averages was missing.
         Dropped levels do not come back.
         """
-        restored = np.array(values, dtype=np.float64)
+        restored = np.array(as_slices(values).tensor() if self.ragged else values, dtype=np.float64)
         if restored.shape != self.tensor.shape:
             raise InputError(
                 f"undo needs values of the tensor's shape {self.tensor.shape}, "
@@ -79,6 +83,8 @@ class Preprocessed:
         """
         along = mode_index("mode", mode, self.tensor.modes)
         self._check_takes_new_levels(along)
+        if self.ragged and isinstance(new_samples, list | tuple | Mapping):
+            new_samples = as_slices(new_samples).tensor()
         new = with_axes_of(new_samples, self.tensor.modes, along)
         refuse_if_sparse(new, self._filling_steps())
         new = masked_copy(self._corrected(new, along), self.mask)
@@ -154,7 +160,15 @@ class Preprocessed:
         grid = self.prevalent or self.tensor
         new = with_axes_of(new_samples, grid.modes, along)
         new = new if self.selection is None else self.selection.narrow(new, along)
-        return lined_up(new, grid.modes, grid.shape, along)
+        modes, shape = list(grid.modes), list(grid.shape)
+        if self._leaves_rows_free() and len(new.shape) == 3:
+            modes[1], shape[1] = new.modes[1], new.shape[1]
+        return lined_up(new, modes, shape, along)
+
+    def _leaves_rows_free(self) -> bool:
+        """Whether new slices may have rows of their own, since no step went by the old ones."""
+        chosen = any(1 in step.narrowed for step in (self.selection, self.prevalent) if step)
+        return self.ragged and not (chosen or self.wavelengths)
 
 
 def masked_copy(tensor: Any, mask: np.ndarray | None) -> Any:

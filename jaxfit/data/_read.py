@@ -53,6 +53,7 @@ def read(
     sparse: bool | None = None,
     labels: Mapping[Any, Any] | None = None,
     sort: bool = False,
+    ragged: bool = False,
 ) -> Any:
     """Read a tensor, with the names and labels of its modes. NaN marks what is missing.
 
@@ -76,6 +77,8 @@ def read(
         sparse: Whether data that omit their zeros stay sparse. By default, large ones do.
         labels: For a mode, a label for each level.
         sort: Put the levels of every numeric axis in rising order.
+        ragged: Read slices for `cp.parafac2`, which must share their columns and need not share
+            their rows. The shorter ones end in missing rows.
 
     Raises:
         InputError: The source cannot be read, or could be read in more than one way.
@@ -88,7 +91,7 @@ def read(
     words, numbers = missing_codes(missing)
     options = Options(
         *(variable, modes, sheet, decimal, encoding, included_only),
-        *(layout, absent, sparse, words, numbers, sort),
+        *(layout, absent, sparse, words, numbers, sort, ragged),
     )
     reader = None
     if isinstance(source, str | os.PathLike) and not _is_example(source):

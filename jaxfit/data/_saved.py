@@ -56,7 +56,7 @@ def save(
     """
     from jaxfit.cp._analysis._fitted import check_result
 
-    check_result(result)
+    check_result(result, parafac2=True)
     return write_file(path, saved_bytes(result, preprocessing, calibration, resampling), overwrite)
 
 
@@ -133,12 +133,13 @@ def _checked_header(arrays: Any, path: Path) -> dict[str, Any]:
 
 
 def _check_shapes(result: "Result") -> None:
-    terms = {result.weights.shape, result.sizes.shape, *(f.shape[1:] for f in result.factors)}
+    matrices = (*result.factors, *getattr(result, "projections", ()))
+    terms = {result.weights.shape, result.sizes.shape, *(f.shape[1:] for f in matrices)}
     levels = zip(result.modes, result.shape, strict=True)
     is_labelled = all(len(v) == n for m, n in levels for v in (m.labels, *m.metadata.values()) if v)
     if terms != {(result.options.rank,)} or not is_labelled:
         raise ValueError("the shapes of its parts disagree")
-    if not all(np.isfinite(array).all() for array in (result.weights, *result.factors)):
+    if not all(np.isfinite(array).all() for array in (result.weights, *matrices)):
         raise ValueError("its model holds numbers that are not finite")
 
 

@@ -17,11 +17,11 @@ _Arrays = tuple[np.ndarray, ...]
 
 
 def standardised(
-    tensor: Any, center: Sequence[int], scale: Sequence[int]
+    tensor: Any, center: Sequence[int], scale: Sequence[int], ragged: bool = False
 ) -> tuple[Any, _Arrays, _Arrays]:
     """The tensor centred and then scaled, the means, and the divisors."""
     noise = [_ROUNDING * _rms(tensor, n) if center else 0.0 for n in scale]
-    offsets = tuple(_center(tensor.values, n, tensor.modes[n]) for n in center)
+    offsets = tuple(_center(tensor.values, n, tensor.modes[n], ragged) for n in center)
     for n, floor in zip(scale, noise, strict=True):
         tensor = replace(tensor, notices=(*tensor.notices, *_clear_flat_slices(tensor, n, floor)))
     return tensor, offsets, tuple(divide(tensor, n) for n in scale)
@@ -42,13 +42,18 @@ def _rms(tensor: Tensor | SparseTensor, n: int) -> np.ndarray:
     return rms_within(tensor.values, n)
 
 
-def _center(values: np.ndarray, n: int, mode: Mode) -> np.ndarray:
-    if values.shape[n] == 1:
+def _center(values: np.ndarray, n: int, mode: Mode, ragged: bool) -> np.ndarray:
+    pooled = ragged and n == 0  # Rows that do not correspond have no means of their own.
+    if values.shape[n] == 1 and not pooled:
         raise InputError(
             f"center: mode {n} ({mode.name}) has one level, so centring across it would leave "
             "only zeros. Centre across another mode."
         )
-    offset = mean_across(values, n)
+    offset = (
+        mean_across(values.reshape(1, -1, values.shape[-1]), 1)
+        if pooled
+        else mean_across(values, n)
+    )
     values -= offset
     return offset
 

@@ -15,6 +15,7 @@ from jaxfit.cp import (
     Amounts,
     Calibration,
     Diagnosis,
+    Parafac2Result,
     RankChoice,
     Remedies,
     Resampling,
@@ -26,10 +27,12 @@ from jaxfit.cp._analysis._calibrate import Concentrations
 from jaxfit.cp._analysis._fitted import check_result
 from jaxfit.cp._analysis._limit_parts import limit_parts
 from jaxfit.cp._analysis._score import check_preprocessing
+from jaxfit.cp._present._parafac2 import cp_part
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import loadings_csv, slices_csv
 from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
 from jaxfit.data._intervals import intervals_csv, refits_csv
+from jaxfit.data._profiles import profiles_csv
 from jaxfit.data._saved import RESULT_FILE, saved_bytes
 from jaxfit.data._writing import PathLike, check_folder, write_folder
 from jaxfit.report import _words
@@ -41,6 +44,7 @@ from jaxfit.report._halves import half_panels
 from jaxfit.report._levels import loading_panels, slice_panels
 from jaxfit.report._maps import map_modes, term_map_panel, worst_panels
 from jaxfit.report._panels import Panel, figure_of, png
+from jaxfit.report._ragged import with_profiles
 from jaxfit.report._ranks import rank_panels
 from jaxfit.report._size import size_panels
 
@@ -59,7 +63,7 @@ _FIGURES = (
 )
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
-    *("amounts", "calibration", "concentrations", "intervals", "refits"),
+    *("amounts", "calibration", "concentrations", "intervals", "refits", "profiles"),
 )
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (
@@ -76,7 +80,7 @@ class Report:
     """A result, and whatever else is known about it. Each part that is given adds a section.
 
     Attributes:
-        result: From `cp.fit`.
+        result: From `cp.fit` or `cp.parafac2`.
         curve: From `cp.size_curve`.
         diagnosis: From `cp.diagnose`.
         remedies: From `cp.remedies`.
@@ -111,7 +115,7 @@ class Report:
     command: str | None = None
 
     def __post_init__(self) -> None:
-        check_result(self.result)
+        check_result(self.result, parafac2=True)
         if self.diagnosis and tuple(map(len, self.diagnosis.leverage)) != self.result.shape:
             raise InputError("diagnosis is of another fit. Give cp.diagnose(x, result).")
         shapes = [factor.shape for factor in self.result.factors]
@@ -124,7 +128,7 @@ class Report:
         if self.resampling:
             self.resampling._check_model(self.result)
         check_preprocessing(self.preprocessing, self.result)
-        check_color_by(self.color_by, self.result.modes)
+        check_color_by(self.color_by, cp_part(self.result).modes)
         mode_index("samples", self.samples, self.result.modes)
 
     def figures(self) -> dict[str, Figure]:
@@ -143,7 +147,7 @@ class Report:
             summary=str(self.result).splitlines(),
             about=_words.about(self.result, self.preprocessing),
             terms=_words.terms_table(self.result),
-            numbers=_words.loading_tables(self.result),
+            numbers=_words.loading_tables(cp_part(self.result)),
             limit=limit_parts(self.result),
             concentrations=self._concentrations(),
             exclusion=self._exclusion(),
@@ -159,51 +163,58 @@ class Report:
         `overwrite` replaces the earlier results in `folder`, and leaves its other files alone.
         """
         check_folder(folder, FILES, overwrite)
+        ragged = isinstance(self.result, Parafac2Result)
         files = {
             RESULT_FILE: saved_bytes(
                 self.result, self.preprocessing, self.calibration, self.resampling
             ),
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{f"{name}.png": png(figure) for name, figure in self.figures().items()},
-            **openfluor_file(self.result, self.preprocessing),
+            **({} if ragged else openfluor_file(self.result, self.preprocessing)),
             PAGE_FILE: self.html().encode(errors="replace"),
         }
         return write_folder(folder, files, overwrite) / PAGE_FILE
 
     def _panels(self) -> dict[str, list[Panel]]:
+        result = cp_part(self.result)
         panels = {
-            "limit": block_panels(self.result, self.resampling),
-            "loadings": loading_panels(self.result, self.errors, self.resampling),
-            "groups": group_panels(self.result, self.color_by),
+            "limit": block_panels(result, self.resampling),
+            "loadings": loading_panels(result, self.errors, self.resampling),
+            "groups": group_panels(result, self.color_by),
         }
-        if pair := map_modes(self.result, self._samples()):
-            panels["maps"] = [term_map_panel(self.result, pair)]
+        if result is self.result and (pair := map_modes(result, self._samples())):
+            panels["maps"] = [term_map_panel(result, pair)]
             # A preprocessing that was loaded has no data.
             if self.preprocessing and not np.isnan(x := self.preprocessing.tensor.values).all():
-                panels["worst"] = worst_panels(self.result, pair, x)
+                panels["worst"] = worst_panels(result, pair, x)
         if self.calibration:
             panels["calibration"] = calibration_panels(self.calibration)
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
-            panels["halves"] = half_panels(self.result, self.ranks)
+            panels["halves"] = half_panels(result, self.ranks)
         if self.curve:
-            panels["size"] = size_panels(self.result, self.curve)
+            panels["size"] = size_panels(result, self.curve)
         if self.diagnosis:
-            panels["slices"] = slice_panels(self.result, self.diagnosis)
+            panels["slices"] = slice_panels(result, self.diagnosis)
+        if isinstance(self.result, Parafac2Result):
+            panels = with_profiles(self.result, panels)
         return {name: group for name, group in panels.items() if group}
 
     def _tables(self) -> dict[str, bytes]:
-        modes = self.result.modes
-        tables = {"loadings": loadings_csv(modes, self.result)}
+        result = cp_part(self.result)
+        modes = result.modes
+        tables = {"loadings": loadings_csv(modes, result)}
+        if isinstance(self.result, Parafac2Result):
+            tables["profiles"] = profiles_csv(self.result)
         if self.errors:
             tables["standard-errors"] = loadings_csv(modes, self.errors)
         if self.diagnosis:
             tables["slices"] = slices_csv(modes, self.diagnosis)
-        if parts := limit_parts(self.result):
-            tables["limit"] = _tables.limit_csv(self.result)
-            tables["limit-parts"] = _tables.limit_parts_csv(self.result, parts)
+        if parts := limit_parts(result):
+            tables["limit"] = _tables.limit_csv(result)
+            tables["limit-parts"] = _tables.limit_parts_csv(result, parts)
         if self.resampling:
-            tables["intervals"] = intervals_csv(self.result, self.resampling)
+            tables["intervals"] = intervals_csv(result, self.resampling)
             tables["refits"] = refits_csv(self.resampling)
         if self.amounts:
             tables["amounts"] = _tables.samples_csv(self.amounts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jaxfit._table import Table
-from jaxfit.cp import Result
+from jaxfit.cp import Parafac2Result, Result
 from jaxfit.cp._analysis._tabular import metadata_cell, plain_metadata
 from jaxfit.data import Preprocessed
 from jaxfit.report._levels import term_labels
@@ -28,6 +28,8 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
     ]
+    if isinstance(result, Parafac2Result):
+        sentences.insert(1, f"PARAFAC2: each slice has its own profiles over {names[1]}")
     return ". ".join(sentences) + "."
 
 
@@ -40,7 +42,8 @@ def python_call(result: Result) -> str:
         keywords["noise"] = "noise"
     if result.options.fixed:
         keywords["fixed"] = "{" + ", ".join(f"{n}: factor_{n}" for n in result.options.fixed) + "}"
-    return f"cp.fit(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
+    call = "parafac2" if isinstance(result, Parafac2Result) else "fit"
+    return f"cp.{call}(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
 
 
 def terms_table(result: Result) -> Table:

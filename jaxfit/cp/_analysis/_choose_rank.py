@@ -9,19 +9,30 @@ import numpy as np
 
 from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
+from jaxfit._slices import Slices, as_slices
 from jaxfit._table import Table
-from jaxfit._tensor import as_tensor, mode_index
+from jaxfit._tensor import Tensor, as_tensor, mode_index
 from jaxfit.cp._analysis._compare import compare
 from jaxfit.cp._analysis._core import core_consistency
-from jaxfit.cp._analysis._fitted import fitted
+from jaxfit.cp._analysis._fitted import balanced_model, fitted
+from jaxfit.cp._analysis._ragged._fitted import require_slices
+from jaxfit.cp._analysis._ragged._validation import (
+    SliceParts,
+    columns_only,
+    draw_slice_parts,
+    projected_consistency,
+)
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
 from jaxfit.cp._fit import fit, fit_from, load
+from jaxfit.cp._parafac2 import parafac2_with
+from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._ragged import prepare_slices
 from jaxfit.cp._search._starts import draw_starts
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
@@ -77,6 +88,7 @@ def choose_rank(
     *,
     split: int | str | None = None,
     splits: int | None = None,
+    model: str = "cp",
     **fit_options: Any,
 ) -> RankChoice:
     """Fit each rank, test it, and suggest one.
@@ -91,9 +103,14 @@ def choose_rank(
         split: The mode of the samples, to cut in halves. By default it is the first, unless that
             is a numeric axis or too short.
         splits: How many times to cut it: 10, or 4 for large data. Each takes two fits a rank.
+        model: "cp", or "parafac2", for which `x` and `fit_options` are as for `parafac2`.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """
     require_float64("cp.choose_rank")
+    if model not in ("cp", "parafac2"):
+        raise InputError(f"model must be 'cp' or 'parafac2', not {model!r}.")
+    if model == "parafac2":
+        return _among_slices(as_slices(x), _checked_ranks(ranks), split, splits, fit_options)
     tensor, ranks = as_tensor(x), _checked_ranks(ranks)
     data = prepare(tensor)
     _check(data, fit_options)
@@ -108,26 +125,52 @@ def choose_rank(
         results[rank] = fit_from(draw_starts(spread, options), spread, options, {}, progress)
     results[highest.rank] = highest
     parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed), splits)
+    return _choice(tensor, results, parts, progress)
+
+
+def _among_slices(
+    slices: Slices, ranks: list[int], split: Any, splits: Any, fit_options: Mapping[str, Any]
+) -> RankChoice:
+    data = prepare_slices(slices, ranks[-1], turn_columns=False)
+    _check(data, fit_options)
+    require_slices(slices.modes, _split_mode(0 if split is None else split, data, ranks[-1]))
+    splits = _checked_splits(splits, data.observations.size)
+    results = {rank: parafac2_with(slices, **{**fit_options, "rank": rank}) for rank in ranks}
+    rng = np.random.default_rng(results[ranks[0]].options.seed)
+    parts = draw_slice_parts(slices, data.norm, rng, splits)
+    return _choice(slices, results, parts, bool(fit_options.get("progress")))
+
+
+def _choice(
+    x: Tensor | Slices, results: Mapping[int, Result], parts: Parts | SliceParts, progress: bool
+) -> RankChoice:
     rows, misses, halves = [], {}, {}
     for rank, result in results.items():
-        row, misses[rank], halves[rank] = _examine(tensor, result, parts, progress)
+        row, misses[rank], halves[rank] = _examine(x, result, parts, progress)
         rows.append(row)
-    return RankChoice(tuple(rows), *suggest(rows, misses), tensor.modes[mode].name, results, halves)
+    return RankChoice(
+        tuple(rows), *suggest(rows, misses), x.modes[parts.split].name, results, halves
+    )
 
 
 def _examine(
-    x: Any, result: Result, parts: Parts, progress: bool
+    x: Any, result: Result, parts: Parts | SliceParts, progress: bool
 ) -> tuple[RankRow, np.ndarray, tuple[Terms, ...]]:
     bar = Progress(progress, f"rank {result.rank}, on part of the data")
     misses = parts.squared_misses(result.options, bar)
     pairs = parts.fitted_halves(result.options, bar)
     similarities = tuple(parts.similarity(*pair) for pair in pairs)
+    if isinstance(result, Parafac2Result):
+        core = projected_consistency(x, result)
+        whole = columns_only(balanced_model(result), result.shape[parts.split])
+    else:
+        core, whole = core_consistency(fitted(x, result)), result
     row = RankRow(
         rank=result.rank,
         verdict=result.verdict.value,
         error=result.error,
         explained=100 * (1 - result.error**2),
-        core_consistency=core_consistency(fitted(x, result)),
+        core_consistency=core,
         agreeing=result.agreeing,
         starts=result.options.starts,
         split_half=float(np.median(similarities)),
@@ -135,7 +178,7 @@ def _examine(
         dead_terms=int(np.sum(result.sizes == 0)),
         splits=similarities,
     )
-    aligned = (compare(result, half, ignore=parts.split).aligned for pair in pairs for half in pair)
+    aligned = (compare(whole, half, ignore=parts.split).aligned for pair in pairs for half in pair)
     own = np.s_[..., : result.rank]  # Without the terms that have no partner.
     return row, misses, tuple(Terms(w[own], tuple(f[own] for f in fs)) for w, fs in aligned)
 

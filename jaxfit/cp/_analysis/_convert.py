@@ -4,13 +4,18 @@ from typing import Any
 
 from jaxfit._errors import InputError, import_extra
 from jaxfit.cp._analysis._fitted import check_result
+from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import as_terms
 
 
 def to_tensorly(model: Any) -> Any:
-    """A TensorLy `CPTensor`, on TensorLy's present backend."""
-    tensorly, (weights, factors) = import_extra("tensorly", "peers"), as_terms(model)
+    """A TensorLy `CPTensor`, or for PARAFAC2 a `Parafac2Tensor`, on its present backend."""
+    tensorly = import_extra("tensorly", "peers")
+    if isinstance(model, Parafac2Result):
+        parts = (list(map(tensorly.tensor, part)) for part in (model.factors, model.projections))
+        return tensorly.parafac2_tensor.Parafac2Tensor((tensorly.tensor(model.weights), *parts))
+    weights, factors = as_terms(model)
     return tensorly.cp_tensor.CPTensor(
         (tensorly.tensor(weights), [tensorly.tensor(factor) for factor in factors])
     )

@@ -60,13 +60,16 @@ def fitted(x: Any, result: Result) -> Fitted:
         residual = (tensor.values - result.predict()) / (data.norm or 1)
         residual[np.isnan(tensor.values)] = 0
         fit = Fitted(tensor, data, result, balanced_model(result), residual)
-        error = _error(fit)
+        check_error(_error(fit), result)
+    return fit
+
+
+def check_error(error: float, result: Result) -> None:
     if not math.isclose(error, result.error, abs_tol=_SAME_ERROR):
         raise InputError(
             f"These are not the data that were fitted: the model's error on them is {error:.6g}, "
-            f"not {result.error:.6g}. Give the data as cp.fit had them, after any preprocessing."
+            f"not {result.error:.6g}. Give the data as the fit had them, after any preprocessing."
         )
-    return fit
 
 
 def require_squares(result: Result, call: str) -> None:

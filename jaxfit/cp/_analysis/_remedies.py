@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._fitted import Fitted, fitted
+from jaxfit.cp._analysis._fitted import Fitted
+from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._fit import fit
+from jaxfit.cp._parafac2 import parafac2_with
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 
@@ -83,11 +86,15 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
     that cannot combine with them is left out.
     """
     require_float64("cp.remedies")
-    original, rows = fitted(x, result), []
+    original, rows = fitted_either(x, result), []
+    if isinstance(original, FittedSlices):
+        refit = partial(parafac2_with, original.data.slices)
+    else:
+        refit = partial(fit, original.tensor)
     for change in _changes(original):
         keywords = _keywords(result) | {change.option: change.value}
         try:
-            changed = fit(original.tensor, **keywords, progress=progress)
+            changed = refit(**keywords, progress=progress)
         except InputError:  # `fit` knows which options combine, and refuses before it compiles.
             continue
         rows.append(_priced(change, changed, result))
@@ -103,7 +110,7 @@ def _keywords(result: Result) -> dict[str, Any]:
     }
 
 
-def _changes(original: Fitted) -> Iterator[_Change]:
+def _changes(original: Fitted | FittedSlices) -> Iterator[_Change]:
     result, options = original.result, original.result.options
     for bound in _BOUNDS:
         if result.limit or bound < result.sizes.max() * (1 - 1e-6):
@@ -111,7 +118,9 @@ def _changes(original: Fitted) -> Iterator[_Change]:
     if options.orthogonal is None and result.rank > 1:
         for n, mode in enumerate(result.modes):
             yield _Change(f"orthogonal in {mode.name}", "orthogonal", n)
-    yield from _nonnegativity(original)
+    yield from (
+        _of_slices(original) if isinstance(original, FittedSlices) else _nonnegativity(original)
+    )
     for rank in (result.rank - 1, result.rank + 1):
         yield _Change(f"rank {rank}", "rank", rank)
 
@@ -126,6 +135,17 @@ def _nonnegativity(original: Fitted) -> Iterator[_Change]:
     if negative <= _MOST_NEGATIVE and not free <= set(options.nonnegative):
         modes = sorted({*free, *options.nonnegative})
         yield _Change("non-negative", "nonnegative", True if len(modes) == count else modes)
+
+
+def _of_slices(original: FittedSlices) -> Iterator[_Change]:
+    """Non-negative scores suit any data, and loadings those that have little below zero."""
+    data, (slices, _, columns) = original.data, original.result.modes
+    below = sum(np.nansum(np.minimum(x / (data.norm or 1), 0) ** 2) for x in data.slices.matrices)
+    own = original.result.options.nonnegative
+    if below <= _MOST_NEGATIVE and own != (0, 2):
+        yield _Change(f"non-negative in {slices.name} and {columns.name}", "nonnegative", [0, 2])
+    elif 0 not in own:
+        yield _Change(f"non-negative in {slices.name}", "nonnegative", [0, *own])
 
 
 def _priced(change: _Change, changed: Result, result: Result) -> Remedy:

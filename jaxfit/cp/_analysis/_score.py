@@ -12,6 +12,8 @@ from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit._tensor import mode_index
 from jaxfit.cp._analysis._fitted import balanced_model, check_result, require_squares
+from jaxfit.cp._analysis._ragged._fitted import require_slices
+from jaxfit.cp._analysis._ragged._score import new_slices, slice_scores
 from jaxfit.cp._analysis._sample_noise import entry_precisions
 from jaxfit.cp._analysis._tabular import (
     Metadata,
@@ -23,11 +25,13 @@ from jaxfit.cp._analysis._tabular import (
     sample_table,
     term_names,
 )
+from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import column_lengths
 from jaxfit.cp._problem._contract import khatri_rao
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
+_SCALED_SLICES = "Each slice was scaled by its own size, so its scores do not show that size."
 _SCALED = (
     "Each sample was scaled by its own size, so a sample and ten times that sample get the same "
     "scores. For how much there is of each term, use cp.amounts (--amounts)."
@@ -64,18 +68,20 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
 
     Args:
         new: Samples with the fitted data's other modes, which are lined up by name and label.
-        result: From `fit`.
+        result: From `fit`, or from `parafac2`, whose new slices may have any number of rows.
         mode: The mode of the samples.
         preprocessing: That of the fitted data, to apply to `new`. Without it, `new` must already
             be preprocessed as they were.
     """
-    check_result(result)
+    check_result(result, parafac2=True)
     require_squares(result, "cp.score")
     n = mode_index("mode", mode, result.modes)
     options, live = result.options, result.sizes > 0
     if not live.any():
         raise InputError("Every term of this model is zero, so there is nothing to score on.")
     check_preprocessing(preprocessing, result)
+    if isinstance(result, Parafac2Result):
+        return _score_slices(new, result, n, preprocessing)
     new = new if preprocessing is None else preprocessing.apply(new, n)
     tensor = aligned(new, result.modes, result.shape, free=n)
     balanced = [np.asarray(factor)[:, live] for factor in balanced_model(result).factors]
@@ -95,6 +101,21 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
         errors=plain(error for _, error in solved),
         notes=tuple(_notes(result, n, scores, is_scaled)),
         metadata=plain_metadata(tensor.modes[n]),
+    )
+
+
+def _score_slices(new: Any, result: Parafac2Result, n: int, preprocessing: Any) -> Scores:
+    require_slices(result.modes, n)
+    slices = new_slices(new, result, preprocessing)
+    scores, errors = slice_scores(slices, result)
+    is_scaled = preprocessing is not None and n in preprocessing.scale
+    return Scores(
+        mode=result.modes[n].name,
+        labels=tuple(map(slices.modes[n].label, range(len(scores)))),
+        rows=tuple(map(plain, scores)),
+        errors=plain(errors),
+        notes=(*[_SCALED_SLICES] * is_scaled, *_notes(result, n, scores, is_scaled=False)),
+        metadata=plain_metadata(slices.modes[n]),
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit.cp._analysis._fitted import Fitted, fitted, require_squares
+from jaxfit.cp._analysis._ragged._fitted import FittedSlices
 from jaxfit.cp._arrays import namespace
 from jaxfit.cp._divergence._finding import Verdict
 from jaxfit.cp._divergence._verdict import polish
@@ -42,7 +43,7 @@ def unit_terms(model: Model) -> Terms:
     return Terms(model.sizes, tuple(f / norm(f, axis=0, keepdims=True) for f in model.factors))
 
 
-def weight_units(fit: Fitted) -> np.ndarray:
+def weight_units(fit: Fitted | FittedSlices) -> np.ndarray:
     """Each term's weight over its size. Fixed factors keep their given lengths."""
     units = np.full(fit.result.rank, fit.data.norm)
     for n in fit.result.options.fixed:

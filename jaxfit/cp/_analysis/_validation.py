@@ -76,12 +76,12 @@ def draw_parts(
     count = max(1, round(HELD_OUT * observed.sum()))
     held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
     levels = np.indices(tensor.shape, sparse=True)[split]
-    chosen = _distinct_halves(np.flatnonzero(data.counts[split]).tolist(), splits, rng)
+    chosen = distinct_halves(np.flatnonzero(data.counts[split]).tolist(), splits, rng)
     halves = tuple(np.isin(levels, half) for half in chosen)
     return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, halves, split)
 
 
-def _distinct_halves(levels: list[int], splits: int, rng: np.random.Generator) -> list[list[int]]:
+def distinct_halves(levels: list[int], splits: int, rng: np.random.Generator) -> list[list[int]]:
     """One half from each of so many different splits, or from all that there are."""
     size = (len(levels) + 1) // 2
     possible = math.comb(len(levels), size) // (2 if 2 * size == len(levels) else 1)

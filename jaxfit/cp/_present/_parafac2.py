@@ -46,11 +46,19 @@ class Parafac2Result(Result):
         pairs = zip(self.profiles, scores * self.weights, strict=True)
         return [profile * amounts @ loadings.T for profile, amounts in pairs]
 
+    def predict(self) -> list[np.ndarray]:  # type: ignore
+        return self.reconstruct()
+
     def _inner(self) -> Result:
         """The inner CP model, for the tables and figures that PARAFAC2 shares with CP."""
         slices, rows, columns = self.modes
         own = {each.name: getattr(self, each.name) for each in fields(Result)}
         return replace(Result(**own), modes=(slices, Mode(f"{rows.name} (F)"), columns))
+
+
+def cp_part(result: Result) -> Result:
+    """The result itself, or the inner model of a PARAFAC2 result."""
+    return result._inner() if isinstance(result, Parafac2Result) else result
 
 
 def as_parafac2(inner: Result, data: RaggedData, problem: Problem, best: Finding) -> Parafac2Result:

@@ -1,5 +1,6 @@
 """What PARAFAC2 adds to the search: its starts, and a way out of its commonest local minimum."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,12 +36,12 @@ def draw_ragged_starts(data: RaggedData, options: Options) -> Model:
         loadings = np.abs(loadings)
     scores = rng.uniform(0.5, 1.5, (count, data.shape[SLICES], rank))
     if SLICES not in options.nonnegative:
-        scores[2::3] *= _signs_seen(data, loadings[2::3])
+        scores[2::3] *= signs_seen(data, loadings[2::3])
     scores, loadings = unit_columns([scores, loadings])
     return Model([scores, np.tile(np.eye(rank), (count, 1, 1)), loadings])
 
 
-def _signs_seen(data: RaggedData, loadings: np.ndarray) -> np.ndarray:
+def signs_seen(data: RaggedData, loadings: np.ndarray) -> np.ndarray:
     """In each slice, the sign of the product of each term's profile with the first term's."""
     x = np.asarray(data.observations.x)[: data.shape[SLICES], :, : loadings.shape[1]]
     profiles = x @ np.linalg.pinv(loadings).mT[:, None]
@@ -72,15 +73,21 @@ def search_with_signs(problem: Problem, starts: Model, progress: Progress) -> Se
     return found
 
 
-def with_best_signs(problem: Problem, model: Model, least_gain: float = 0.0) -> np.ndarray:
+def with_best_signs(problem: Problem, model: Model, least_gain: float) -> np.ndarray:
     """The scores, with one sign changed and the rest refitted in each slice that gains by it."""
-    scores, *others = model.factors
     flips = 1 - 2 * np.eye(model.rank)[: 1 if model.rank == 2 else None]  # −(a, −b) is (−a, b).
-    tried = sweep_batch(
-        scores_only(problem), batched([Model([scores * s, *others]) for s in flips]), _SWEEPS
-    )[0]
-    rivals = [model, *(pick(tried, n) for n in range(len(flips)))]
-    costs = np.array([slice_costs(problem, rival) for rival in rivals])
+    return best_scores(problem, model, [model.factors[SLICES] * flip for flip in flips], least_gain)
+
+
+def best_scores(
+    problem: Problem, model: Model, starts: Sequence[np.ndarray], least_gain: float = 0.0
+) -> np.ndarray:
+    """For each slice, the best of the model's scores and those that ALS reaches from `starts`."""
+    scores, *others = model.factors
+    first = batched([Model([start, *others]) for start in starts])
+    swept = sweep_batch(scores_only(problem), first, _SWEEPS)[0]
+    rivals = [model, *(pick(swept, n) for n in range(len(starts)))]
+    costs = np.array([_slice_costs(problem, rival) for rival in rivals])
     costs[0] -= least_gain
     best = np.argmin(np.nan_to_num(costs, nan=np.inf), axis=0)
     return np.stack([rival.factors[SLICES] for rival in rivals])[best, np.arange(len(scores))]
@@ -93,7 +100,7 @@ def scores_only(problem: Problem) -> Problem:
     return replace(problem, constraints=FeasibleSet.of(held, 3))
 
 
-def slice_costs(problem: Problem, model: Model) -> np.ndarray:
+def _slice_costs(problem: Problem, model: Model) -> np.ndarray:
     scores = model.factors[SLICES]
     return surveyed(problem, model).misfits[: len(scores)] + problem.ridge * np.sum(
         scores**2, axis=1

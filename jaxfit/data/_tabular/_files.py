@@ -44,7 +44,8 @@ def read_matrices(path: Path, options: Options) -> Tensor:
 def _stacked(sheets: Sequence[Sheet], path: Path, options: Options) -> Tensor:
     samples = samples_among([m for s in sheets if (m := sample_matrix(s, options))], str(path))
     used = {sample.body.name for sample in samples}
-    return left_out(stack(samples, str(path)), [s.name for s in sheets if s.name not in used])
+    tensor = stack(samples, str(path), options.ragged)
+    return left_out(tensor, [s.name for s in sheets if s.name not in used])
 
 
 def _workbook_tensor(

@@ -63,7 +63,7 @@ def read_folder(source: Path, options: Options) -> Tensor:
     _refuse_two_kinds(used, source)
     root = Path(os.path.commonpath([path.absolute().parent for path in used]))
     placed = [replace(m, folder=_folder_name(path, root)) for path, m in used.items()]
-    return left_out(stack(placed, str(source)), _unused(entries, list(used)))
+    return left_out(stack(placed, str(source), options.ragged), _unused(entries, list(used)))
 
 
 def _matches(pattern: Path) -> list[str]:

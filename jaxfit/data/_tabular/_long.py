@@ -15,6 +15,7 @@ from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._columns import Column, ascending, coverage, distinct_rows
+from jaxfit.data._tabular._ragged import check_three_modes, long_slices, packed
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _MOST_TO_COMBINE = 12  # columns, whose every subset is tried as a grid
@@ -46,7 +47,9 @@ def as_long(table: Table, options: Options) -> Long:
     values = values or _roles.inferred_values(free, chosen, where, options.omits_zeros)
     rest = [c for c in free if c is not values]
     keys = chosen or _roles.mode_columns(rest)
-    if not options.omits_zeros:
+    if options.ragged:
+        check_three_modes([key.name for key in keys], where)
+    if not (options.omits_zeros or (options.ragged and chosen)):
         _require_a_grid(keys, [] if chosen else rest, table, inferred)
     return Long(keys, values, inferred)
 
@@ -64,6 +67,10 @@ def long_tensor(table: Table, roles: Long, options: Options) -> Tensor | SparseT
     if not options.modes:
         named = [c.name for c in _roles.without_row_names(table.columns) if c in others]
         notices += other_column_notices(named, modes)
+    if options.ragged:
+        levels, modes = packed(levels, modes, shape[-1], table.where)
+        array = long_slices(levels, numbers, options, table.where)
+        return Tensor(array, modes, (*notices, *label_notices(modes, options.sort)))
     if absent := math.prod(shape) - len(numbers):
         meaning = "zero." if options.omits_zeros else "missing."
         hint = "" if options.absent else f" If they are zeros, set {option('absent')} to zero."

@@ -20,6 +20,7 @@ from jaxfit.data._tabular._cells import (
     similar_labels,
 )
 from jaxfit.data._tabular._matrix import Matrix
+from jaxfit.data._tabular._ragged import stacked_rows
 
 _Any = TypeVar("_Any", bound=Tensor | SparseTensor)
 
@@ -48,7 +49,7 @@ def left_out(tensor: _Any, unused: Sequence[str]) -> _Any:
     return replace(tensor, notices=(notice, *tensor.notices)) if unused else tensor
 
 
-def stack(matrices: Sequence[Matrix], where: str) -> Tensor:
+def stack(matrices: Sequence[Matrix], where: str, ragged: bool = False) -> Tensor:
     """A tensor of samples, rows and columns, with the samples in natural order."""
     from natsort import natsorted, ns
 
@@ -59,7 +60,9 @@ def stack(matrices: Sequence[Matrix], where: str) -> Tensor:
         "sample", _sample_names(matrices), {"folder": folders} if len(set(folders)) > 1 else {}
     )
     blocks = [matrix.values() for matrix in matrices]
-    rows, row_places = _union(_axis_name(0, matrices), 0, [m.rows for m in matrices], matrices)
+    name = _axis_name(0, matrices)
+    own = stacked_rows(name, samples, matrices) if ragged else None
+    rows, row_places = own or _union(name, 0, [m.rows for m in matrices], matrices)
     columns, column_places = _union(
         _axis_name(1, matrices), 1, [m.columns for m in matrices], matrices
     )
@@ -69,7 +72,7 @@ def stack(matrices: Sequence[Matrix], where: str) -> Tensor:
     for n, block in enumerate(blocks):
         values[n][np.ix_(row_places[n], column_places[n])] = block
     notices = list(dict.fromkeys(notice for matrix in matrices for notice in matrix.notices))
-    notices += _grid_notices(matrices, (rows, columns), shape[1:])
+    notices += _grid_notices(matrices, (rows, columns), None if ragged else shape[1:])
     return Tensor(values, (samples, rows, columns), tuple(notices))
 
 
@@ -146,16 +149,16 @@ def _common_size(axis: int, grids: list, matrices: Sequence[Matrix]) -> int:
 
 
 def _grid_notices(
-    matrices: Sequence[Matrix], modes: Sequence[Mode], shape: tuple[int, ...]
+    matrices: Sequence[Matrix], modes: Sequence[Mode], shape: tuple[int, ...] | None
 ) -> list[str]:
     notices = []
-    if partial := [m.body.name for m in matrices if m.body.cells.shape != shape]:
+    if shape and (partial := [m.body.name for m in matrices if m.body.cells.shape != shape]):
         notices.append(
             f"The matrices are on different grids. Their union, {shape[0]} x {shape[1]}, is used, "
             f"and what was not measured in {listed(partial)} counts as missing."
         )
     for kind, mode in zip(("row", "column"), modes, strict=True):
-        if mode.labels is None and mode.name == kind:
+        if mode.labels is None and not mode.metadata and mode.name == kind:
             notices.append(f"The matrices have no {kind} labels, so every {kind} was read as data.")
         notices += similar_labels(mode.name, mode.labels or ())
         notices += mixed_labels(mode.name, mode.labels or ())

@@ -14,6 +14,7 @@ from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._cells import is_missing, is_number, says_total
 from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
+from jaxfit.data._tabular._ragged import check_three_modes, packed
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _BY_CHANCE = 1e-4  # how often a column of small counts may pass for metadata
@@ -52,17 +53,20 @@ def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
     if says_total(variables[-1].name) and _sums_the_rest(numbers):
         variables, numbers = variables[:-1], numbers[:, :-1]
     levels = table.levels(keys)
-    shape = (*(key.size for key in levels), len(variables))
-    require_room(shape, f"The tensor in {table.where}", f"Check {option('modes')}.")
-    array = np.full(shape, np.nan)
-    array[tuple(key.codes for key in levels)] = numbers
     used = {*keys, *variables}
     others = [c for c in _roles.without_row_names(table.columns) if c not in used]
     modes = table.modes(levels, others)
     modes += (_variable_mode(table, variables, [mode.name for mode in modes]),)
+    if options.ragged:
+        check_three_modes([mode.name for mode in modes], table.where)
+        levels, modes = packed(levels, modes, len(variables), table.where)
+    shape = (*(key.size for key in levels), len(variables))
+    require_room(shape, f"The tensor in {table.where}", f"Check {option('modes')}.")
+    array = np.full(shape, np.nan)
+    array[tuple(key.codes for key in levels)] = numbers
     notices = [
         *table.notices,
-        *_layout_notices(Wide(levels, variables)),
+        *_layout_notices(Wide(levels, variables), options.ragged),
         *other_column_notices([c.name for c in others], modes),
         *label_notices(modes[:-1], options.sort),
     ]
@@ -124,13 +128,13 @@ def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[st
     return Mode("column" if "variable" in taken else "variable", tuple(labels))
 
 
-def _layout_notices(roles: Wide) -> Iterator[str]:
+def _layout_notices(roles: Wide, ragged: bool) -> Iterator[str]:
     keys, variables = roles
     yield (
         f"Read as a wide table: {listed(key.name for key in keys)} name each row, and the columns "
         f"from {variables[0].name!r} to {variables[-1].name!r} are the levels of the last mode."
     )
-    if (share := coverage(keys)) < 1:
+    if (share := coverage(keys)) < 1 and not ragged:
         rows = len(keys[0].codes)
         yield f"{round(rows / share) - rows:,} samples have no row, and count as missing."
     # A rare taxon is zero nearly everywhere, and says nothing by being so throughout a level.

@@ -11,8 +11,10 @@ import numpy as np
 from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
 from jaxfit._tensor import Mode, Tensor, mode_index
-from jaxfit.cp._analysis._fitted import Fitted, fitted
+from jaxfit.cp._analysis._fitted import Fitted
 from jaxfit.cp._analysis._limit_parts import blocks_of
+from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either, require_slices
+from jaxfit.cp._analysis._ragged._refits import slice_refits
 from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partner_terms
 from jaxfit.cp._analysis._resampling._draws import METHODS, Draw, Spread, draws, spread, taken
 from jaxfit.cp._analysis._resampling._refits import Case, findings
@@ -54,7 +56,7 @@ def resample(
 
     Args:
         x: The data as `fit` had them.
-        result: From `fit`.
+        result: From `fit` or `parafac2`.
         mode: The mode of the samples.
         method: "bootstrap" draws with replacement, and "jackknife" leaves out each slice in turn.
         count: The number of bootstrap refits.
@@ -62,7 +64,9 @@ def resample(
         progress: Show a progress bar on standard error.
     """
     require_float64("cp.resample")
-    fit = fitted(x, result)
+    fit = fitted_either(x, result)
+    if isinstance(fit, FittedSlices):
+        require_slices(result.modes, mode_index("mode", mode, result.modes))
     n, observed = check_resampling(result.modes, fit.data.counts, result.rank, mode, method, count)
     if not result.sizes.any():
         raise InputError("Every term of this model is zero, so there is nothing to resample.")
@@ -100,8 +104,13 @@ def check_resampling(
     return n, observed
 
 
-def _refits(fit: Fitted, n: int, drawn: np.ndarray, rng: np.random.Generator) -> Iterator[Refit]:
+def _refits(
+    fit: Fitted | FittedSlices, n: int, drawn: np.ndarray, rng: np.random.Generator
+) -> Iterator[Refit]:
     random = min(math.ceil(_RANDOM_STARTS / len(drawn)), max(fit.result.options.starts - 1, 1))
+    if isinstance(fit, FittedSlices):
+        yield from slice_refits(fit, drawn, random, rng)
+        return
     each, again = tee((draw, _drawn_data(fit, n, draw)) for draw in drawn)
     found = findings(_case(fit, n, draw, data, random, rng) for draw, data in again if data.norm)
     nothing = Model(np.zeros_like(factor) for factor in fit.model.factors)
@@ -141,7 +150,9 @@ def _case(
     return data.problem(options), [Model(warm), *(pick(fresh, s + 1) for s in range(random))]
 
 
-def _summary(fit: Fitted, refits: Sequence[Refit], method: str, seed: int) -> Resampling:
+def _summary(
+    fit: Fitted | FittedSlices, refits: Sequence[Refit], method: str, seed: int
+) -> Resampling:
     result, n = fit.result, refits[0].mode
     samples, units = int(np.count_nonzero(fit.data.counts[n])), unit_columns(result.factors)
     diverging = np.isin(range(result.rank), result.limit.terms if result.limit else ())

@@ -34,10 +34,10 @@ def standard_form(models: Model) -> Model:
     3. F is upper triangular with a positive diagonal, with the terms in order of size.
     """
     scores, f, loadings = models.factors
-    units = unit_columns([scores])[0]
-    axis = np.linalg.eigh(units.mT @ units).eigenvectors[..., -1:]
     positive = (scores >= 0).all(axis=(-2, -1), keepdims=True)
-    scores = scores * np.where(positive, 1, _sign(units @ axis))
+    scores = scores * np.where(
+        positive, 1, _sign(unit_columns([scores])[0] @ principal_axis(scores))
+    )
     largest = np.argmax(np.abs(unit_columns([loadings])[0]).round(9), axis=-2, keepdims=True)
     of_scores = _sign(scores.sum(axis=-2, keepdims=True))
     of_loadings = _sign(np.take_along_axis(loadings, largest, axis=-2))
@@ -46,6 +46,12 @@ def standard_form(models: Model) -> Model:
     upper = upper * _sign(np.diagonal(upper, axis1=-2, axis2=-1))[..., None]
     f = np.take_along_axis(upper, np.argsort(order, axis=-1), axis=-1)
     return Model([scores * of_scores, f, loadings * of_loadings])
+
+
+def principal_axis(scores: np.ndarray) -> Float[np.ndarray, "*batch rank 1"]:
+    """That of the scores with unit columns, which the slices' signs do not change."""
+    units = unit_columns([scores])[0]
+    return np.linalg.eigh(units.mT @ units).eigenvectors[..., -1:]
 
 
 def alignment(

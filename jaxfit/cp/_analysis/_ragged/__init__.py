@@ -1,0 +1,1 @@
+"""What the analysis does differently for PARAFAC2."""
