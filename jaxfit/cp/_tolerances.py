@@ -76,3 +76,25 @@ SLOPE_NOISE, SLOPE_ROUNDING = 1e-7, 1e-14
 EXACT_SPREAD = 1e-5
 # It counts if the other parameters leave this share of the change, and this many times EXACT.
 UNABSORBED, CLEAR_OF_EXACT = 1e-4, 100
+
+# Growth where data are missing
+
+# A level takes part in a term if it has this share of the term's observed norm. An eigenvector is
+# known to about 1e-16, so the level's own part of it is then known to half the digits.
+LIVE_LEVEL = 1e-7
+# Rescaling a term's levels is free if it disturbs less than this share of the squares of the term's
+# observed entries. An eigenvalue of a matrix with a unit diagonal rounds by a hundredth of that.
+FREE_SCALING = 1e-13
+# Entries have vanished below this share of the term's observed norm, which is rounding.
+VANISHED = 1e-15
+# Powers of t are ratios of small whole numbers, so those that are this close are the same.
+SAME_POWER = 1e-3
+# Entries with no slope are brought back to this share to measure their cost: small enough for the
+# second order to rule, and large enough for its square to stand far above rounding.
+OPENING = 1e-4
+
+# Loadings that are free to change
+
+# A direction that disturbs the observed entries by more than this, on FREE_SCALING's scale, is not
+# a symmetry. Between the two, the number of symmetries is not known and nothing is concluded.
+NOT_FREE = 1e-9

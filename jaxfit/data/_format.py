@@ -57,13 +57,14 @@ class _Named(Plain):
 def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
-    from jaxfit.cp._divergence._finding import Block, Limit, Verdict
+    from jaxfit.cp._divergence._finding import Block, Growth, Limit, Verdict
     from jaxfit.cp._present._parafac2 import Parafac2Result
     from jaxfit.cp._present._result import Result
     from jaxfit.cp._search._options import UNSAVED_LOSS, Options
 
     limit = {
         **plain("distance", "constant", "exponent", "terms", "kind"),
+        "regions": Each(Record(Growth, plain("term", "levels", "labels"))),
         "blocks": Each(
             Record(Block, {**plain("terms"), "bases": Each(Array("basis")), "core": Array("core")})
         ),

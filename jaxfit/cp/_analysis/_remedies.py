@@ -19,6 +19,7 @@ from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 
 _BOUNDS = (RETURNED_SIZE, 1.0)
+_RIDGES = (1e-5, 1e-3)
 _MOST_NEGATIVE = 0.05  # Of the sum of squares. Noise about zero gives a little; centring, half.
 
 
@@ -83,7 +84,8 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
     """What each way out costs in error: a bound, orthogonality, non-negativity or another rank.
 
     Each row is a full `fit` with one option changed and the result's other options kept. A change
-    that cannot combine with them is left out.
+    that cannot combine with them is left out. For growth where data are missing, the ways out are
+    a bound, a ridge and a lower rank.
     """
     require_float64("cp.remedies")
     original, rows = fitted_either(x, result), []
@@ -115,6 +117,10 @@ def _changes(original: Fitted | FittedSlices) -> Iterator[_Change]:
     for bound in _BOUNDS:
         if result.limit or bound < result.sizes.max() * (1 - 1e-6):
             yield _Change(f"terms no larger than {bound:g}", "bound", bound)
+    if result.limit and result.limit.kind == "unobserved":  # Constraints do not stop such growth.
+        yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in _RIDGES)
+        yield _Change(f"rank {result.rank - 1}", "rank", result.rank - 1)
+        return
     if options.orthogonal is None and result.rank > 1:
         for n, mode in enumerate(result.modes):
             yield _Change(f"orthogonal in {mode.name}", "orthogonal", n)

@@ -124,7 +124,8 @@ class Chart(NamedTuple):
 
     def _region(self, point: Model) -> Region:
         layout, modes = self.layout, self.problem.constraints.nonnegative
-        coefficients = self.problem.present & (layout.magnitudes > 0)[None]
+        given = rows_of(self.problem.constraints.fixed, point.shape[:-1])
+        coefficients = self.problem.present & ~given & (layout.magnitudes > 0)[None]
         movable = np.concatenate([coefficients, layout.free_roots[None]])
         nonnegative = rows_of(modes, point.shape) & layout.heads[None] if modes else None
         return Region(stack(point), movable, nonnegative)

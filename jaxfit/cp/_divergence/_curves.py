@@ -1,7 +1,7 @@
 """Moving between a model's terms and the coordinates of `_chart`, in NumPy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -10,17 +10,9 @@ from jaxtyping import Float
 from numpy.polynomial import chebyshev, polynomial
 
 from jaxfit.cp._divergence._chart import Layout
+from jaxfit.cp._divergence._roots import slopes, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._terms import unit_columns
-
-# For k terms no larger than 1, of magnitude 1: the roots that lie closest together.
-# They maximise the least |q′(root)| for a given sum of squares, where q = Π(t − root).
-TIGHTEST_ROOTS = {
-    2: np.array([-0.5, 0.5]),
-    3: np.array([-1.0, 0.0, 1.0]),
-    4: np.array([-math.sqrt(5), -1.0, 1.0, math.sqrt(5)]) / 2,
-}
-MOST_TERMS = max(TIGHTEST_ROOTS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +21,7 @@ class Curve:
 
     `coefficients` has a (levels, terms) matrix for each mode. The `carrier` mode takes up the
     group's scale and signs, and t is a coordinate in the `dial` mode; the rest is symmetry.
+    In a `fixed` mode the curve is constant, and the terms have the columns given there.
     """
 
     terms: tuple[int, ...]
@@ -37,6 +30,7 @@ class Curve:
     scale: float
     carrier: int
     dial: int
+    fixed: Mapping[int, Float[np.ndarray, "levels terms"]]
     at_limit: bool = False
 
     @property
@@ -53,7 +47,7 @@ class Curve:
         k = len(self.terms)
         if k == 1:
             return self
-        roots = TIGHTEST_ROOTS[k] * (self.magnitude / size) ** (1 / (k - 1))
+        roots = tightest_roots(k) * (self.magnitude / size) ** (1 / (k - 1))
         return replace(self, roots=roots, at_limit=False)
 
     def clusters(self, gap: float) -> list[list[int]]:
@@ -69,24 +63,32 @@ class Curve:
             if len(run) > 1:
                 others = np.abs(np.delete(self.roots, run) - roots[run].mean())
                 width = 0.1 * others.min(initial=10 ** (1 - 3 / len(run) - 0.5))
-                roots[run] = roots[run].mean() + max(width, 0.1 * gap) * TIGHTEST_ROOTS[len(run)]
+                roots[run] = roots[run].mean() + max(width, 0.1 * gap) * tightest_roots(len(run))
         return replace(self, roots=roots, at_limit=False)
 
     def columns(self) -> list[np.ndarray]:
         """The terms' columns in each mode. The roots must differ."""
         powers = polynomial.polyvander(self.roots, len(self.roots) - 1).T
         columns = [c @ powers for c in self.coefficients]
-        columns[self.carrier] = columns[self.carrier] * self.scale / _slopes(self.roots)
+        columns[self.carrier] = columns[self.carrier] * self.scale / slopes(self.roots)
+        for n, given in self.fixed.items():
+            columns[self.carrier] *= np.sum(columns[n] * given, axis=0, keepdims=True)
+            columns[n] = given
         return columns
 
 
-def to_curves(model: Model, groups: Sequence[Sequence[int]], signed: Sequence[int]) -> list[Curve]:
-    """A curve for each group, then one for each other term. `signed` modes may be negative."""
+def to_curves(
+    model: Model, groups: Sequence[Sequence[int]], signed: Sequence[int], fixed: Sequence[int] = ()
+) -> list[Curve]:
+    """A curve for each group, then one for each other term.
+
+    `signed` modes may be negative. In the `fixed` modes, each group's columns must be parallel.
+    """
     grouped = {r for group in groups for r in group}
     singles = [[r] for r in range(model.rank) if r not in grouped]
     units, sizes = unit_columns(model.factors), np.asarray(model.sizes)
     return [
-        _curve(tuple(terms), [unit[:, terms] for unit in units], sizes[terms], signed)
+        _curve(tuple(terms), [unit[:, terms] for unit in units], sizes[terms], signed, fixed)
         for terms in (*map(list, groups), *singles)
     ]
 
@@ -152,11 +154,15 @@ def _interpolation(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _curve(
-    terms: tuple[int, ...], units: list[np.ndarray], sizes: np.ndarray, signed: Sequence[int]
+    terms: tuple[int, ...],
+    units: list[np.ndarray],
+    sizes: np.ndarray,
+    signed: Sequence[int],
+    fixed: Sequence[int],
 ) -> Curve:
-    modes = range(len(units))
+    modes, given = [n for n in range(len(units)) if n not in fixed], {n: units[n] for n in fixed}
     if len(terms) == 1:
-        return Curve(terms, tuple(units), np.zeros(1), float(sizes[0]), signed[0], signed[0])
+        return Curve(terms, tuple(units), np.zeros(1), float(sizes[0]), signed[0], signed[0], given)
     # Scale each column onto the plane that touches the group's mean direction.
     means = unit_columns(u @ np.sign(u.T @ u[:, :1]) for u in units)
     heights = [(mean.T @ u)[0] for mean, u in zip(means, units, strict=True)]
@@ -165,12 +171,14 @@ def _curve(
     carrier = min(signed, key=lambda n: scatter[n].S[0])
     dial = max((n for n in modes if n != carrier), key=lambda n: scatter[n].S[0])
     roots = scatter[dial].S[0] * scatter[dial].Vh[0]
-    points[carrier] = points[carrier] * sizes * math.prod(heights) * _slopes(roots)
+    points[carrier] = points[carrier] * sizes * math.prod(heights) * slopes(roots)
     interpolate = np.linalg.pinv(polynomial.polyvander(roots, len(terms) - 1).T, rtol=0)
     coefficients = [p @ interpolate for p in points]
+    for n in fixed:
+        coefficients[n] = means[n] * np.eye(1, len(terms))
     scale = float(np.linalg.norm(coefficients[carrier][:, 0]))
     coefficients[carrier] /= scale or 1
-    return Curve(terms, tuple(coefficients), roots, scale, carrier, dial)
+    return Curve(terms, tuple(coefficients), roots, scale, carrier, dial, given)
 
 
 def _anchors(curve: Curve) -> Float[np.ndarray, "modes rows terms"]:
@@ -184,7 +192,3 @@ def _anchors(curve: Curve) -> Float[np.ndarray, "modes rows terms"]:
         if n == curve.dial and k > 1:  # Changing the variable t. Held roots stop its shift already.
             anchors[curve.carrier, rows, int(curve.at_limit) :] = directions[:, -1:]
     return anchors
-
-
-def _slopes(roots: np.ndarray) -> np.ndarray:
-    return np.prod(roots[:, None] - roots[None] + np.eye(len(roots)), axis=1)

@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import InitVar, dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float
@@ -38,12 +38,25 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """Where a `term` grows for ever: the entries that have one of the `levels` of each mode.
+
+    `labels` has the same levels by name, under the names of the modes.
+    """
+
+    term: int
+    levels: tuple[tuple[int, ...], ...]
+    labels: dict[str, tuple[str | float, ...]] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
 class Limit:
     """The error at term size s is `distance` + `constant` / s ** `exponent`, as `terms` diverge.
 
     `kind` says how they do. Terms that are "cancelling" have one of the `blocks` for each group.
-    Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Where no
-    such law is known, `constant` and `exponent` are NaN.
+    Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Terms
+    that grow on "unobserved" entries have one of the `regions` each. Where no such law is known,
+    `constant` and `exponent` are NaN.
     """
 
     distance: float
@@ -52,6 +65,7 @@ class Limit:
     terms: tuple[int, ...]
     kind: str = "cancelling"
     blocks: InitVar[tuple[Block, ...]] = ()
+    regions: tuple[Growth, ...] = ()
 
     def __post_init__(self, blocks: tuple[Block, ...]) -> None:
         vars(self)["blocks"] = tuple(blocks)
@@ -106,4 +120,6 @@ def restated(limit: Limit, numbers: Mapping[int, int], norm: float = 1.0) -> Lim
 
     blocks = (Block(renumbered(b.terms), b.bases, b.core * norm) for b in blocks_of(limit))
     in_order = tuple(sorted(blocks, key=lambda block: block.terms))
-    return replace(limit, terms=renumbered(limit.terms), blocks=in_order)
+    grown = (replace(region, term=numbers[region.term]) for region in limit.regions)
+    regions = tuple(sorted(grown, key=lambda region: region.term))
+    return replace(limit, terms=renumbered(limit.terms), blocks=in_order, regions=regions)

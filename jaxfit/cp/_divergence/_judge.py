@@ -3,13 +3,14 @@
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._divergence._sensitivity import has_missing_entries, observed_sizes, sensitivity_at
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import independence
 from jaxfit.cp._solvers._driver import Solution, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
-from jaxfit.cp._tolerances import EXACT, LEAST_INDEPENDENCE, MODEST_SIZE
+from jaxfit.cp._tolerances import CLEAR_OF_EXACT, EXACT, LEAST_INDEPENDENCE, MODEST_SIZE
 
 _STEPS = 40
 
@@ -23,15 +24,24 @@ def judge(problem: Problem, solution: Solution) -> Finding:
     """An optimum needs Newton's proof, or else terms of modest size and another reason."""
     model, value, status = solution.model, float(solution.value), Status(int(solution.status))
     proved = status == Status.CONVERGED
-    if (
-        not proved
-        and np.max(model.sizes) < MODEST_SIZE
-        and independence(model) > LEAST_INDEPENDENCE
-    ):
+    if not proved and is_modest(model):
         # An exact fit cannot be bettered, unless the loss only tends to its least value.
-        exact = value <= EXACT**2 and problem.loss.coercive
+        exact = value <= EXACT**2 and problem.loss.coercive and not _may_be_growing(problem, model)
         proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
+
+
+def is_modest(model: Model) -> bool:
+    """Whether the terms are too small and too distinct to be on their way to cancelling."""
+    return bool(np.max(model.sizes) < MODEST_SIZE and independence(model) > LEAST_INDEPENDENCE)
+
+
+def _may_be_growing(problem: Problem, model: Model) -> bool:
+    """A weak term can grow on missing entries until the error is rounding, and still be small."""
+    if not has_missing_entries(problem) or must_have_optimum(problem, model):
+        return False
+    seen = observed_sizes(model, sensitivity_at(problem, model))
+    return bool(np.any((seen > CLEAR_OF_EXACT * EXACT) & (model.sizes > MODEST_SIZE * seen)))
 
 
 def must_have_optimum(problem: Problem, model: Model) -> bool:

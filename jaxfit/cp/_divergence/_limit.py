@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfit.cp._divergence._chart import Chart
-from jaxfit.cp._divergence._curves import TIGHTEST_ROOTS, Curve, moved_to, to_layout, to_point
+from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_point
 from jaxfit.cp._divergence._finding import Block, Limit
+from jaxfit.cp._divergence._roots import half_range, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status
@@ -27,8 +28,6 @@ from jaxfit.cp._tolerances import (
 )
 
 _STEPS = 60
-# For k non-negative terms no larger than 1, of magnitude 1: half the least range of the roots.
-_HALF_RANGE = {2: 0.5, 3: 1.0, 4: math.sqrt(3) / 4 ** (1 / 3)}
 
 
 class Descent(NamedTuple):
@@ -102,7 +101,7 @@ def _group_law(problem: Problem, limit: Descent, n: int, lifted: Model, gradient
     k = len(curve.terms)
     noise = curve.magnitude * (SLOPE_NOISE * distance + SLOPE_ROUNDING)
     if (push := _cost_of_signs(problem, limit.curves, n, gradient)) > noise:
-        reach = _HALF_RANGE[k] * curve.magnitude ** (1 / (k - 1))
+        reach = half_range(k) * curve.magnitude ** (1 / (k - 1))
         return _Law(1 / (k - 1), push * reach / (2 * distance))
     # The spread enters the first factor linearly, so this is ⟨∇f, K⟩: −2⟨E, K⟩ under squares.
     parted = _lifted(problem, limit.curves, _spread_of(n, 1.0, limit.curves))
@@ -134,7 +133,7 @@ def _spread_of(n: int, spread: float, curves: Sequence[Curve]) -> list[float]:
 def _unit_spread(curve: Curve) -> float:
     """Half the sum of the squared roots when the largest term has size 1."""
     k = len(curve.terms)
-    return float(np.sum(TIGHTEST_ROOTS[k] ** 2)) / 2 * curve.magnitude ** (2 / (k - 1))
+    return float(np.sum(tightest_roots(k) ** 2)) / 2 * curve.magnitude ** (2 / (k - 1))
 
 
 def _cost_of_signs(problem: Problem, curves: Sequence[Curve], n: int, gradient: Model) -> float:

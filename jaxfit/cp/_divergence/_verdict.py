@@ -4,17 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxfit.cp._divergence._curves import MOST_TERMS, to_curves, to_model
+from jaxfit.cp._divergence._curves import Curve, to_curves, to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, no_worse
 from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
 from jaxfit.cp._divergence._limit import descend, law_at
+from jaxfit.cp._divergence._roots import MOST_TERMS
+from jaxfit.cp._divergence._rotations import examine_rotations
+from jaxfit.cp._divergence._unobserved._evidence import examine_growth
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, congruence
+from jaxfit.cp._problem._terms import cancelling_groups, congruence, unit_columns
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
-from jaxfit.cp._tolerances import ROOTS_MET, ROOTS_NEAR
+from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
 _THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
@@ -28,7 +31,10 @@ _STEPS, _LIMIT_STEPS = 40, 60
 # Each takes a finding that is undecided, and returns it or one that is no worse. With a limit, the
 # `value` is the limit's and the `model` is a finite one on the way there. A new kind of limit also
 # needs its words, in `_present/_limit_words`.
-FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = ()
+FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = (
+    examine_rotations,
+    examine_growth,
+)
 
 
 def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
@@ -43,8 +49,8 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
 
 def decide(problem: Problem, finding: Finding) -> Finding:
     """Look for cancelling terms, and then for each further kind of evidence in turn."""
-    finding = _alternate(problem, finding)
-    for examine in FURTHER_EVIDENCE:
+    # Growth goes first as well, since Newton's method on the factors would only crawl after it.
+    for examine in (examine_growth, _alternate, *FURTHER_EVIDENCE):
         if finding.verdict == Verdict.UNDECIDED:
             finding = examine(problem, finding)
     return finding
@@ -55,7 +61,7 @@ def decide_from(problem: Problem, model: Model) -> Finding:
 
     With no rivals to compare, terms that already cancel can go straight to their limit model.
     """
-    groups = cancelling_groups(model, _NEARLY_CANCELLED, MOST_TERMS)
+    groups = _groups(problem, model, _NEARLY_CANCELLED)
     if groups and _can_chart(problem, model):
         start = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
         if (finding := _at_limit(problem, start, groups, _SHORTCUT_STEPS)).limit:
@@ -68,7 +74,7 @@ def _alternate(problem: Problem, finding: Finding) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
     tried, charted = [], _can_chart(problem, finding.model)
     for count, threshold in enumerate(_THRESHOLDS * _MOST_CYCLES, start=1):
-        groups = cancelling_groups(finding.model, threshold, MOST_TERMS) if charted else []
+        groups = _groups(problem, finding.model, threshold) if charted else []
         if finding.status in (Status.FLAT, Status.STALLED) and (not groups or groups in tried):
             continue
         tried.append(groups)
@@ -90,7 +96,23 @@ def _can_chart(problem: Problem, model: Model) -> bool:
 
 
 def _signed_modes(problem: Problem) -> list[int]:
-    return [n for n, kind in enumerate(problem.constraints.kinds) if kind.floor < 0]
+    return [
+        n for n, kind in enumerate(problem.constraints.kinds) if kind.movable and kind.floor < 0
+    ]
+
+
+def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]:
+    """Terms can share a curve only if their fixed columns are parallel."""
+    units = unit_columns(model.factors[n] for n in problem.constraints.fixed)
+    return [
+        terms
+        for terms in cancelling_groups(model, threshold, MOST_TERMS)
+        if all(np.linalg.svdvals(unit[:, terms])[1:].sum() < EXACT for unit in units)
+    ]
+
+
+def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Curve]:
+    return to_curves(model, groups, _signed_modes(problem), problem.constraints.fixed)
 
 
 def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Finding:
@@ -103,7 +125,7 @@ def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Fin
 def _at_limit(
     problem: Problem, finding: Finding, groups: list[list[int]], steps: int = _LIMIT_STEPS
 ) -> Finding:
-    curves = to_curves(finding.model, groups, _signed_modes(problem))
+    curves = _curves(problem, finding.model, groups)
     limit = descend(problem, [curve.collapsed() for curve in curves], steps)
     if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
         return finding
@@ -114,9 +136,7 @@ def _at_limit(
 def _follow_roots(
     problem: Problem, finding: Finding, groups: list[list[int]]
 ) -> tuple[Finding, list[list[int]]]:
-    curves, value, status = descend(
-        problem, to_curves(finding.model, groups, _signed_modes(problem)), _STEPS
-    )
+    curves, value, status = descend(problem, _curves(problem, finding.model, groups), _STEPS)
     if not no_worse(value, finding.value):
         return finding, []
     gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR

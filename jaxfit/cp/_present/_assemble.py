@@ -1,10 +1,11 @@
 """Turning the solvers' model into the user's: ordered, signed, and in the data's units."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from jaxfit.cp._divergence._finding import Finding, Verdict, restated
+from jaxfit.cp._divergence._finding import Finding, Growth, Limit, Verdict, blocks_of, restated
 from jaxfit.cp._divergence._scope import global_proof
 from jaxfit.cp._present._explain import PROOFS, notices, reason, thin_slices
 from jaxfit.cp._present._result import Result
@@ -27,6 +28,7 @@ def assemble(
     limit = shown.limit
     if limit is not None:
         limit = restated(limit, {int(r): place for place, r in enumerate(order)}, data.norm)
+        limit = _labelled(limit, data)
     weights, factors = _presented(model, options, fixed)
     proof = global_proof(data.problem(options), found.best)
     return Result(
@@ -65,6 +67,17 @@ def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
         missing_levels=_missing_levels(data),
         scope="global",
     )
+
+
+def _labelled(limit: Limit, data: Data) -> Limit:
+    def labels(region: Growth) -> dict[str, tuple[str | float, ...]]:
+        return {
+            mode.name: tuple(level if mode.labels is None else mode.labels[level] for level in own)
+            for mode, own in zip(data.modes, region.levels, strict=True)
+        }
+
+    regions = tuple(replace(region, labels=labels(region)) for region in limit.regions)
+    return replace(limit, blocks=blocks_of(limit), regions=regions)
 
 
 def _missing_levels(data: Data) -> tuple[tuple[int, ...], ...]:

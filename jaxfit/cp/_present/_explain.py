@@ -1,6 +1,5 @@
 """The reason for a verdict and the notices beside it, in words."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ from jaxfit.cp._divergence._finding import Finding, Limit, Verdict
 from jaxfit.cp._divergence._scope import Proof
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed
-from jaxfit.cp._problem._losses import Squares
+from jaxfit.cp._present._weak_terms import hardly_seen, within_noise
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import congruence, independence
 from jaxfit.cp._search._data import Data
@@ -54,7 +53,7 @@ def notices(
 ) -> Iterator[str]:
     yield from data.notices
     yield from thin_slices(data, options.rank)
-    sizes = np.asarray(model.sizes)
+    problem, sizes = data.problem(options), np.asarray(model.sizes)
     used = int(np.sum(sizes > _NEGLIGIBLE))
     if used < options.rank and error < _NEGLIGIBLE:
         enough = "One term is" if used == 1 else f"{used} terms are"
@@ -62,8 +61,13 @@ def notices(
     elif dead := np.flatnonzero(sizes == 0).tolist():
         cause = "the ridge" if options.ridge else "the constraints"
         yield f"Dead, with weight zero under {cause}: {listed('term', dead)}. Try a lower rank."
-    elif finding.verdict == Verdict.OPTIMUM and (weak := _within_noise(model, error, data)):
+    elif weak := within_noise(problem, model, min(error, finding.error), data):
         yield f"Noise alone could explain {listed('term', weak)}: the rank may be too high."
+    if finding.verdict == Verdict.OPTIMUM and (unseen := hardly_seen(problem, model, data)):
+        yield (
+            f"Nearly all of {listed('term', unseen)} lies where the data are missing, so the "
+            "model's values there are a far extrapolation. A bound or a ridge would hold them down."
+        )
     if finding.verdict == Verdict.OPTIMUM and finding.status != Status.CONVERGED:
         yield "Other loadings may fit equally well, so these are not shown to be unique."
     if options.bound and (held := np.flatnonzero(sizes > options.bound * (1 - 1e-8)).tolist()):
@@ -108,14 +112,3 @@ def _doubt(finding: Finding, model: Model, data: Data) -> str:
         "The error has stopped falling, but some change in the loadings leaves it as it is, so the "
         "data do not determine them. Lower the rank, or add a constraint or a ridge."
     )
-
-
-def _within_noise(model: Model, error: float, data: Data) -> list[int]:
-    """Terms that add no more to the fit than the best rank-one fit to white noise would."""
-    parameters = model.rank * sum(n - 1 for n in model.shape)
-    spare = int(data.counts[0].sum()) - parameters
-    if not isinstance(data.loss, Squares) or spare < parameters or independence(model) < 1e-8:
-        return []
-    own = model.sizes**2 / np.diag(np.linalg.inv(congruence(model.factors, model.factors)))
-    noise = error**2 / spare * sum(math.sqrt(n - 1) for n in model.shape) ** 2
-    return np.flatnonzero(own < noise).tolist()

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxfit.cp._divergence._finding import Limit
+import numpy as np
+
+from jaxfit.cp._divergence._finding import Growth, Limit
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._search._data import Data
 
@@ -30,7 +32,38 @@ def _cancelling_advice(limit: Limit) -> str:
     )
 
 
+def _unobserved_reason(limit: Limit, data: Data) -> str:
+    places = (f"Term {r.term} grows for ever at {_place(r, data)}." for r in limit.regions)
+    return (
+        f"{' '.join(places)} The data are missing there, so nothing holds it back, and the error "
+        "creeps down to a limit that no finite model reaches."
+    )
+
+
+def _place(region: Growth, data: Data) -> str:
+    """Modes in which the region has every level go without saying."""
+    parts = []
+    for mode, levels, counts in zip(data.modes, region.levels, data.counts, strict=True):
+        if len(levels) < np.count_nonzero(counts):
+            labels = [mode.label(level) for level in levels]
+            if len(levels) > 2 and levels[-1] - levels[0] == len(levels) - 1:
+                parts.append(f"levels {labels[0]} to {labels[-1]} of {mode.name}")
+            else:
+                parts.append(f"{listed('level', labels)} of {mode.name}")
+    return ", by ".join(parts)
+
+
+def _unobserved_advice(limit: Limit) -> str:
+    return (
+        f"Do not interpret {listed('term', limit.terms)} (counting from 0), or the model's values "
+        "in that region. Set a bound or a ridge, or give the entries there values if you know "
+        "them, such as zeros below a scatter line. Or drop those levels, or lower the rank. "
+        "Orthogonality and non-negativity do not prevent such growth."
+    )
+
+
 # By `Limit.kind`.
 LIMIT_WORDS = {
     "cancelling": Words(_cancelling_reason, _cancelling_advice),
+    "unobserved": Words(_unobserved_reason, _unobserved_advice),
 }

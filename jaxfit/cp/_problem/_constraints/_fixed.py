@@ -9,7 +9,6 @@ from jaxfit.cp._problem._constraints._kind import Kind, Update
 class Fixed(Kind):
     movable = False
     update = Update.KEEP
-    charted = False
 
     def known_cosines(self, units: Factor) -> np.ndarray:
         return units.T @ units

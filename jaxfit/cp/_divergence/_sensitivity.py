@@ -1,0 +1,33 @@
+"""How the model's observed entries respond to its loadings, whatever the data are."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit.cp._problem._blocks import diagonal
+from jaxfit.cp._problem._hessian import Contracted, Hessian
+from jaxfit.cp._problem._losses import Squares
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._ragged._slices import Ragged
+from jaxfit.cp._solvers._newton._expand import expand
+
+
+def has_missing_entries(problem: Problem) -> bool:
+    """Whether some entries of the CP model go unseen. PARAFAC2's gaps are not entries of it."""
+    return not (problem.fully_observed or isinstance(problem.observations, Ragged))
+
+
+def sensitivity_at(problem: Problem, model: Model) -> Hessian:
+    """2 JᵀWJ, for the Jacobian J of the model's entries and their weights W.
+
+    Unless it is `explicit`, only its `blocks` are that.
+    """
+    hessian = expand(replace(problem.unpenalised(), loss=Squares()), model).hessian
+    return hessian.gauss_newton() if isinstance(hessian, Contracted) else hessian
+
+
+def observed_sizes(model: Model, sensitivity: Hessian) -> Float[np.ndarray, " rank"]:
+    """Each term's norm over the observed entries."""
+    return np.sqrt(np.sum(model.factors[0] ** 2 * diagonal(sensitivity.blocks[0]), axis=0) / 2)

@@ -1,0 +1,185 @@
+"""The verdict on terms that grow where the data are missing.
+
+A limit of this kind can usually be approached with either sign of the vanishing entries. One of
+the signs then fits better than the limit, and a finite optimum lies on that side. So the limit is
+the answer only where the constraints forbid that sign, or where the data ask for exactly zero.
+"""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from jaxfit.cp._divergence._finding import Finding, Growth, Limit, Verdict, error_of, no_worse
+from jaxfit.cp._divergence._judge import must_have_optimum, polish
+from jaxfit.cp._divergence._sensitivity import has_missing_entries
+from jaxfit.cp._divergence._unobserved._descent import (
+    Side,
+    at_limit,
+    gentle_scalings,
+    placed,
+    side_of,
+    tilings,
+    towards_limit,
+)
+from jaxfit.cp._divergence._unobserved._landscape import minimise_across
+from jaxfit.cp._divergence._unobserved._tiles import Tiling
+from jaxfit.cp._problem._model import Model, spans, stack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._tolerances import (
+    CLEAR_OF_EXACT,
+    EXACT,
+    FREE_SCALING,
+    OPENING,
+    SAME_POWER,
+    SLOPE_NOISE,
+    UNABSORBED,
+    VANISHED,
+)
+
+# Scalings that cost less than this are followed to their limit, one threshold a round.
+_THRESHOLDS = (1e-3, 1e-5, 3e-2, 1e-4, 1e-7, 1e-3)
+_STEPS = 40
+_MOST_ROWS = 3000  # Past this, a term's eigenproblem takes longer than a fit should.
+_SHOWN_SIZE = 3
+
+
+def examine_growth(problem: Problem, finding: Finding) -> Finding:
+    """Follow any terms that grow on missing entries, to a limit or to a finite optimum."""
+    model, curved = finding.model, any(kind.curved for kind in problem.constraints.kinds)
+    bounded = not has_missing_entries(problem) or must_have_optimum(problem, model)
+    if bounded or curved or sum(model.shape) > _MOST_ROWS:
+        return finding
+    reopened = False
+    for threshold in _THRESHOLDS:
+        if not reopened:
+            if not (gentle := gentle_scalings(problem, model, threshold)):
+                continue
+            model = towards_limit(problem, model, gentle)
+        model, reopened = at_limit(problem, model), False
+        if not (held := gentle_scalings(problem, model, FREE_SCALING)):
+            polished = polish(problem, model)
+            finding = polished if no_worse(polished.value, finding.value) else finding
+            if finding.verdict != Verdict.UNDECIDED:
+                break
+            model = finding.model
+            continue
+        solution = minimise_across(problem, model, held, _STEPS)
+        proved, model = solution.status == Status.CONVERGED, solution.model
+        if proved:  # Once more, since a slope of zero has to be told from a very small one.
+            solution = minimise_across(problem, model, held, _STEPS)
+        limit = Finding(solution.model, float(solution.value), Status.CONVERGED)
+        if not (tiled := tilings(problem, model := limit.model)):
+            continue
+        sides = [side for tiling in tiled if (side := _way_down(tiling, limit.error))]
+        for side in sides:
+            model, reopened = placed(problem, model, side), True
+        complete = [tiling.scalings.costs.shape for tiling in tiled] == [
+            h.costs.shape for h in held
+        ]
+        if proved and complete and not sides:
+            found = _established(problem, limit, tiled)
+            if found is not None and no_worse(found.value, finding.value):
+                return found
+            model = finding.model
+    return finding
+
+
+def _noise(distance: float) -> float:
+    return SLOPE_NOISE * abs(distance) + EXACT
+
+
+def _way_down(tiling: Tiling, distance: float) -> Side | None:
+    """The side of the limit on which the error falls fastest, if it falls on any."""
+    flips = tiling.flips()
+    falls = np.array([np.where(tiling.leading, -tiling.rises(flip), 0) for flip in flips])
+    falls[falls <= _noise(distance)] = 0
+    best = np.argmax(np.sum(falls**2, axis=1))
+    amplitudes = np.clip(falls[best] / tiling.observed_size, 1e-5, 0.1) * (falls[best] > 0)
+    return side_of(tiling, flips[best], amplitudes) if amplitudes.any() else None
+
+
+def _established(problem: Problem, limit: Finding, tiled: list[Tiling]) -> Finding | None:
+    """The finding, if this minimum of the limit model beats all the finite models near it."""
+    growths, laws = [], []
+    for tiling in tiled:
+        exponents = tiling.logs(np.ones(len(tiling.orders)))
+        if exponents is None or tiling.amplitudes.max() > VANISHED:
+            return None
+        excesses = [_excess(problem, limit, tiled, tiling, flip) for flip in tiling.flips()]
+        if min(excess for excess, _ in excesses) <= 0:
+            return None
+        growths.append(_growth(limit.model, tiling, exponents))
+        laws.append(_law(limit, tiling, exponents, *min(excesses)))
+    constant, exponent = laws[0] if len(laws) == 1 else (math.nan, math.nan)
+    law = Limit(
+        distance=0.0 if limit.is_exact else limit.error,
+        constant=constant,
+        exponent=exponent,
+        terms=tuple(growth.term for growth in growths),
+        kind="unobserved",
+        regions=tuple(growths),
+    )
+    model = limit.model
+    for tiling in tiled:
+        model = _drawn_back(problem, model, tiling)
+    return replace(limit, model=model, verdict=Verdict.NO_OPTIMUM, limit=law)
+
+
+def _excess(
+    problem: Problem, limit: Finding, tiled: list[Tiling], tiling: Tiling, flip: np.ndarray
+) -> tuple[float, int]:
+    """How much higher the objective is at `OPENING` on one side, and as which power of it.
+
+    Zero if it is not shown to be higher.
+    """
+    rises, size = tiling.rises(flip), OPENING * tiling.observed_size
+    uphill, level = rises > _noise(limit.error), np.abs(rises) <= EXACT
+    doubtful = np.flatnonzero(~uphill & ~level).tolist()
+    if not all(tiling.is_outrun(order, uphill) for order in doubtful):
+        return 0.0, 0
+    if uphill[tiling.leading].all():
+        return 2 * size * float(rises[tiling.leading].sum()), 1
+    # With no slope, what counts is the part of those entries that other loadings cannot absorb.
+    opened = placed(problem, limit.model, side_of(tiling, flip, OPENING * ~uphill))
+    refitted = minimise_across(problem, opened, [each.scalings for each in tiled], _STEPS // 2)
+    excess = float(refitted.value) - limit.value
+    rounding = EXACT * (abs(limit.error) + CLEAR_OF_EXACT**2 * EXACT)
+    return (excess, 2) if excess > max((UNABSORBED * size) ** 2, rounding) else (0.0, 0)
+
+
+def _law(
+    limit: Finding, tiling: Tiling, exponents: np.ndarray, excess: float, power: int
+) -> tuple[float, float]:
+    """C and p, where one order leads. With several, each has its own pace and no one law holds."""
+    if tiling.leading.sum() > 1:
+        return math.nan, math.nan
+    paces, column = tiling.tiles @ exponents, stack(limit.model)[:, tiling.scalings.term]
+    pace, fastest = paces.max(), tiling.tiles[paces > paces.max() - SAME_POWER]
+    logs = fastest @ np.log(tiling.bands @ column**2) / 2
+    size = np.hypot.reduce(
+        np.exp(logs + pace * np.log(tiling.amplitudes[tiling.leading] / OPENING))
+    )
+    gap = error_of(excess) if limit.is_exact else excess / (2 * limit.error)
+    exponent = float(Fraction((1 if limit.is_exact else power) / pace).limit_denominator(24))
+    return gap * float(size) ** exponent, int(exponent) if exponent.is_integer() else exponent
+
+
+def _growth(model: Model, tiling: Tiling, exponents: np.ndarray) -> Growth:
+    """The box of entries that grow fastest. None of them is observed."""
+    paces = tiling.tiles @ exponents
+    rows = tiling.tiles[paces > paces.max() - SAME_POWER].any(axis=0) @ tiling.bands
+    levels = tuple(tuple(np.flatnonzero(rows[own]).tolist()) for own in spans(model.shape))
+    return Growth(tiling.scalings.term, levels)
+
+
+def _drawn_back(problem: Problem, model: Model, tiling: Tiling) -> Model:
+    """A model on the way to the limit, with this term about as large as the one to be returned."""
+    unflipped, drawn = np.zeros(len(tiling.bands), bool), model
+    for amplitude in np.geomspace(OPENING, 0.3, 12):
+        drawn = placed(problem, model, side_of(tiling, unflipped, amplitude))
+        if drawn.sizes[tiling.scalings.term] <= _SHOWN_SIZE:
+            break
+    return drawn

@@ -1,0 +1,106 @@
+"""The objective in coordinates where loadings that differ by many orders are all of one size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxfit.cp._arrays import Blocks, Scalar, Stacked
+from jaxfit.cp._divergence._sensitivity import observed_sizes, sensitivity_at
+from jaxfit.cp._divergence._unobserved._scalings import Scalings, exposure
+from jaxfit.cp._problem._blocks import stack_blocks
+from jaxfit.cp._problem._hessian import Coupling, Hessian
+from jaxfit.cp._problem._model import Model, stack, unstack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._driver import Solution
+from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._solvers._newton._landscape import Local, positive_diagonal
+from jaxfit.cp._solvers._newton._region import rows_of
+
+
+def minimise_across(
+    problem: Problem, model: Model, held: Sequence[Scalings], steps: int
+) -> Solution:
+    """Newton's method, with the `held` scalings as symmetries of their terms."""
+    sensitivity, terms = sensitivity_at(problem, model), [found.term for found in held]
+    exposed, point = exposure(sensitivity), stack(model)
+    own = ~rows_of(problem.constraints.fixed, model.shape) & np.isin(range(model.rank), terms)[None]
+    units = 1 / np.where(own & (exposed > 0), exposed, 1)
+    flat = [
+        direction[:, None] * np.eye(model.rank)[None, found.term]
+        for found in held
+        for direction in np.hstack([found.of_columns, found.directions]).T
+    ]
+    shares = observed_sizes(model, sensitivity) / np.where(model.sizes > 0, model.sizes, 1)
+    landscape = _Rescaled(
+        problem, units, own, exposed > 0, np.reshape(flat, (-1, *own.shape)), shares
+    )
+    solution = minimise(landscape, unstack(point / units, model.shape), steps)
+    return replace(solution, model=landscape.lift(solution.model))
+
+
+class _Rescaled(NamedTuple):
+    """A point is a model's factors divided by `units`.
+
+    `flat` replaces the symmetries of the entries in `own`. Entries that multiply nothing that is
+    observed, and so are not `exposed`, stay still. `shares` are the terms' observed parts.
+    """
+
+    problem: Problem
+    units: Stacked
+    own: np.ndarray
+    exposed: np.ndarray
+    flat: np.ndarray
+    shares: np.ndarray
+
+    def lift(self, point: Model) -> Model:
+        return unstack(stack(point) * self.units, point.shape)
+
+    def value(self, model: Model) -> Scalar:
+        return self.problem.value(self.lift(model))
+
+    def retract(self, model: Model) -> Model:
+        return self.problem.project(model)
+
+    def correct(self, model: Model) -> Model:
+        return self.retract(model)
+
+    def local(self, model: Model, value: Scalar) -> Local:
+        lifted, point = self.lift(model), stack(model)
+        plain = Factors(self.problem).local(lifted, value)
+        hessian = _Scaled(plain.hessian, self.units)
+        blocks = stack_blocks(hessian.blocks, model.shape)
+        scale = positive_diagonal(blocks, self.problem.loss)
+        first, *others = lifted.factors
+        return replace(
+            plain,
+            gradient=plain.gradient * self.units,
+            hessian=hessian,
+            symmetries=np.concatenate([plain.symmetries * ~self.own, self.flat * np.sqrt(scale)]),
+            blocks=blocks,
+            scale=scale,
+            unit=np.sum(scale * point**2, axis=0),
+            # Only the observed entries are summed, so only they can round.
+            rounding=self.problem.rounding(Model([first * self.shares[None], *others]), value),
+            region=replace(plain.region, point=point, movable=plain.region.movable & self.exposed),
+        )
+
+
+class _Scaled(Hessian):
+    def __init__(self, plain: Hessian, units: Stacked) -> None:
+        self.shape, self.plain, self.units = plain.shape, plain, units
+        self.by_mode = unstack(units, plain.shape).factors
+
+    @cached_property
+    def blocks(self) -> list[Blocks]:  # type: ignore
+        pairs = zip(self.plain.blocks, self.by_mode, strict=True)
+        return [block * units[:, :, None] * units[:, None] for block, units in pairs]
+
+    def product(self, step: Stacked) -> Stacked:
+        return self.units * self.plain.product(self.units * step)
+
+    def coupling(self, n: int, m: int) -> Coupling:
+        return self.plain.coupling(n, m) * self.by_mode[n][:, :, None, None] * self.by_mode[m].T
