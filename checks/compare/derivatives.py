@@ -1,6 +1,7 @@
 """Implicit derivatives against finite differences, and standard errors against simulation."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -84,16 +85,22 @@ def simulation(case: Case) -> Comparison:
     A spread from n draws is itself uncertain by 1 / √(2n). The tolerance is four times that.
     Options that bind leave signal in the residuals, so there the true size of the noise is used.
     """
-    rng = np.random.default_rng(2)
-    draws = [case.draw(rng) for _ in range(DRAWS)]
-    first = case.fit(draws[0])
-    fits = [case.fit(x, first) for x in draws]
-    spread = np.std([_signed_like(first, fit) for fit in fits], axis=0, ddof=1)
+    draws, fits = _refits(case.name)
+    spread = np.std([_signed_like(fits[0], fit) for fit in fits], axis=0, ddof=1)
     errors = map(cp.standard_errors, draws[:20], fits)
     claimed = np.mean([_flat(e) * (case.noise / e.noise if case.options else 1) for e in errors], 0)
     gap = np.abs(np.log((claimed + 1e-9) / (spread + 1e-9))).max()
     name = f"Standard errors against {DRAWS} refits: {case.name}"
     return Comparison(name, float(gap), 4 / np.sqrt(2 * DRAWS))
+
+
+@cache
+def _refits(name: str) -> tuple[list[np.ndarray], list[cp.Result]]:
+    """Fresh noise for the case of this name, and the fits to it."""
+    case, rng = next(case for case in cases() if case.name == name), np.random.default_rng(2)
+    draws = [case.draw(rng) for _ in range(DRAWS)]
+    first = case.fit(draws[0])
+    return draws, [case.fit(x, first) for x in draws]
 
 
 def _flat(model: Any) -> np.ndarray:

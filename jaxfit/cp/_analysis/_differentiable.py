@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxfit._errors import InputError, finite_number
+from jaxfit.cp._analysis._fitted import Fitted
 from jaxfit.cp._analysis._sensitivity import (
     MOST_LOADINGS,
     isolated_optimum,
@@ -25,6 +27,7 @@ from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status, iterate
 from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._host import minimise
 from jaxfit.cp._solvers._newton._newton import Newton
 
 _STEPS = 200
@@ -51,7 +54,9 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
 
     @jax.custom_jvp
     def optimum(x: Array, ridge: Array) -> Model:
-        return _minimise(posed(x, ridge), kinds, fit.model)
+        if isinstance(x, jax.core.Tracer) or isinstance(ridge, jax.core.Tracer):
+            return _minimise(posed(x, ridge), kinds, fit.model)
+        return _minimise_on_host(fit, np.asarray(x), np.float64(ridge))
 
     @optimum.defjvp
     def _(at: tuple[Array, Array], change: tuple[Array, Array]) -> tuple[Model, Model]:
@@ -85,6 +90,19 @@ def _normalised(data: Array, weights: Array | None, norm: Array) -> tuple[Array,
     ) / norm
     growth = jnp.sqrt(jnp.sum(scaled**2 * (1 if weights is None else weights)))
     return scaled / growth, growth
+
+
+def _minimise_on_host(fit: Fitted, x: np.ndarray, ridge: np.float64) -> Model:
+    """Outside `jit` and `vmap`, the kernels of `fit` serve, and Newton need not be compiled."""
+    observations = fit.data.observations
+    padding = [(0, padded - own) for padded, own in zip(observations.shape, x.shape, strict=True)]
+    observations = replace(observations, x=jax.device_put(np.pad(x, padding)))
+    if np.isfinite(x).all() and ridge >= 0:
+        problem = replace(fit.problem, observations=observations, ridge=ridge)
+        solution = minimise(Factors(problem), fit.model, _STEPS)
+        if solution.status == Status.CONVERGED:
+            return solution.model
+    return Model(np.full_like(factor, np.nan) for factor in fit.model.factors)
 
 
 @partial(jax.jit, static_argnums=1)

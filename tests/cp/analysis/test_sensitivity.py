@@ -65,6 +65,13 @@ def test_forward_mode_agrees_with_reverse_mode(noisy, result):
     assert float(forward) == pytest.approx(np.vdot(reverse, direction))
 
 
+def test_a_compiled_refit_agrees_with_a_plain_one(noisy, result):
+    refit = cp.differentiable(noisy, result)
+    compiled, moved = jax.jit(refit), noisy.values + 0.01
+    assert compiled(moved).factors[1] == pytest.approx(np.asarray(refit(moved).factors[1]))
+    assert np.isnan(compiled(np.ones(result.shape)).weights).all()
+
+
 def test_a_refit_that_proves_nothing_gives_nan(noisy, result):
     refit = cp.differentiable(noisy, result)
     rank_one = np.ones(result.shape)
