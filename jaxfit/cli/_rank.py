@@ -17,7 +17,12 @@ def add_parser(subparsers: Any) -> None:
     )
     add = _options.add_arguments(parser).add_argument
     add("--split", type=_source.mode, metavar="MODE", help="the mode to halve (default: --samples)")
-    add("--splits", type=int, metavar="N", help="how many times to halve it (default: 10)")
+    add(
+        "--splits",
+        type=int,
+        metavar="N",
+        help="how many times to halve it (10, or 5 for large data)",
+    )
     _output.add_arguments(parser)
     _output.add_report_arguments(parser.add_argument_group("the samples"))
     _source.add_arguments(parser)

@@ -36,7 +36,7 @@ from jaxfit.cp._search._ragged import prepare_slices
 from jaxfit.cp._search._starts import draw_starts
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
-_SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 4, 1 << 18
+_SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 5, 1 << 15
 _MOST_SPLITS = 1000
 _ENOUGH_SAMPLES = 8  # For halves that can be compared, whatever the ranks.
 
@@ -102,7 +102,7 @@ def choose_rank(
         ranks: The ranks to try, such as `range(1, 7)`.
         split: The mode of the samples, to cut in halves. By default it is the first, unless that
             is a numeric axis or too short.
-        splits: How many times to cut it: 10, or 4 for large data. Each takes two fits a rank.
+        splits: How many times to cut it: 10, or 5 for large data. Each takes two fits a rank.
         model: "cp", or "parafac2", for which `x` and `fit_options` are as for `parafac2`.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """

@@ -112,6 +112,17 @@ def test_a_draw_of_blanks_alone_loses_every_term():
     assert found.congruences[:, 0] == pytest.approx([0] + [1] * 7)
 
 
+def test_counts_are_resampled_under_their_own_loss():
+    x = np.random.default_rng(0).poisson(20 * np.abs(X) + 5).astype(float)
+    options = {"loss": "poisson", "nonnegative": True, "starts": 2}
+    result = cp.fit(x, 2, **options)
+    found = cp.resample(x, result, method="jackknife")
+    refits = [cp.fit(np.delete(x, i, 0), 2, **options) for i in range(8)]
+    assert found.verdicts == tuple(refit.verdict for refit in refits)
+    expected = np.sqrt(7) * np.std([like(result, refit, 1) for refit in refits], axis=0)
+    np.testing.assert_allclose(found.errors[1], expected, atol=1e-6)
+
+
 def test_the_seed_decides():
     result = cp.fit(X, 2, starts=2)
     one, same, other = (cp.resample(X, result, count=3, seed=s).errors[1] for s in (1, 1, 2))
@@ -127,6 +138,7 @@ def test_an_entry_that_fewer_than_two_refits_give_has_no_interval():
 
 def test_the_intervals_cover_and_narrower_ones_are_caught(monkeypatch):
     case = checks.cases()[0]._replace(method="jackknife")
+    monkeypatch.setattr(_resample, "_RANDOM_STARTS", 1)
     assert checks.coverage(case, studies=3).passed
 
     def narrow(method, samples, estimate, refits):
