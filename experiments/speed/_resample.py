@@ -11,7 +11,7 @@ from experiments.speed._cases import TV
 from experiments.speed._measure import Row, Settings, alone, seconds, typical_seconds
 from jaxfit import cp
 
-_MOST_FITS = 20  # The target for 200 refits.
+_MOST_FITS = 20
 
 
 def resample(settings: Settings) -> Iterator[Row]:
@@ -35,6 +35,6 @@ def _run(x: np.ndarray, options: dict[str, Any], count: int) -> Row:
         "warm fit s": warm_fit,
         "cold s": cold,
         "warm s": warm,
-        "warm fits for 200 refits": warm / warm_fit * 200 / count,
-        "target": _MOST_FITS,
+        "in warm fits": warm / warm_fit,
+        "target for 200 refits": _MOST_FITS,
     }
