@@ -37,6 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes standard output again as it exits, which must not raise a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except MemoryError:
+        print(
+            "jaxfit: error: The memory ran out. Use a part of the data, or a lower rank.",
+            file=sys.stderr,
+        )
+        return _BAD_INPUT
     except (InputError, OSError) as error:
         print(f"jaxfit: error: {_describe(error)}", file=sys.stderr)
         return _BAD_INPUT

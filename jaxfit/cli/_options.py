@@ -43,7 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
     add("--loss", choices=_LOSSES, metavar="NAME", help=f"one of: {', '.join(_LOSSES)}")
     add("--delta", type=float, metavar="D", help="where huber turns linear (default: by the noise)")
-    add("--starts", type=int, metavar="N", help="how many starts to try")
+    add(
+        "--starts",
+        type=int,
+        metavar="N",
+        help="how many starts to try (default: until three agree)",
+    )
+    add("--time-limit", type=float, metavar="SECONDS", help="end each fit with its best so far")
     add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
     return group
 
@@ -51,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as `cp.fit` takes them. It checks them before it does any work."""
     names = ("nonnegative", "orthogonal", "bound", "ridge", "loss", "delta", "starts", "seed")
+    names += ("time_limit",)
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 

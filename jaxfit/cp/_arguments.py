@@ -1,5 +1,6 @@
 """Checking the arguments of `fit`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,7 @@ def checked_options(
     loss = as_loss(asked["loss"])
     if not isinstance(fixed, Mapping):
         raise InputError("fixed must map each mode to its factor, as in fixed={0: matrix}.")
+    limit = asked.get("time_limit")
     options = Options(
         rank=whole_number("rank", asked["rank"], 1),
         starts=whole_number("starts", asked["starts"], 1),
@@ -37,8 +39,10 @@ def checked_options(
         fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
         loss=name_of(loss),
         delta=float(loss.delta) if isinstance(loss, Huber) else None,  # type: ignore
+        time_limit=None if limit is None else finite_number("time_limit", limit),
         noise=None if asked["noise"] is None else np.array(asked["noise"], float),
     )
+    _check_rank(options, shape)
     _check_memory(options, shape)
     if loss.nonnegative:
         constrained(loss, replace(options, nonnegative=()).constraints, len(modes))
@@ -104,6 +108,29 @@ def _array(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite real numbers.")
     return array.astype(float)
+
+
+def excess_parameters(options: Options, counts: Sequence[np.ndarray]) -> tuple[str, ...]:
+    """A notice, if the entries that each slice `counts` are too few to determine the model."""
+    levels = [np.count_nonzero(c) for n, c in enumerate(counts) if n not in options.fixed]
+    parameters, entries = options.rank * (sum(levels) - len(levels) + 1), int(counts[0].sum())
+    if parameters <= entries:
+        return ()
+    return (
+        f"Rank {options.rank} has {parameters} free parameters, and the data have {entries} "
+        "entries, too few to determine them. The fit may be slow. Lower the rank.",
+    )
+
+
+def _check_rank(options: Options, shape: Sequence[int]) -> None:
+    """A term for each fibre along the longest mode gives any tensor exactly."""
+    most = math.prod(shape) // max(shape)
+    # Fixed factors may repeat their columns, and small terms can need more of them.
+    if options.rank > most and not (options.fixed or options.bound or options.ridge):
+        raise InputError(
+            f"rank {options.rank} is more than any tensor of shape {tuple(shape)} can need, which "
+            f"is {most} at the very most. Lower the rank."
+        )
 
 
 def _check_memory(options: Options, shape: Sequence[int]) -> None:

@@ -1,6 +1,10 @@
 """`fit`: from data to a model and a verdict."""
 
-from collections.abc import Callable, Iterable, Mapping
+import logging
+import math
+import time
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +14,16 @@ from jaxfit._errors import whole_number
 from jaxfit._precision import require_float64
 from jaxfit._sparse import SparseTensor, as_sparse, is_sparse
 from jaxfit._tensor import as_tensor
-from jaxfit.cp._arguments import DEFAULT_STARTS, checked_options, fixed_factors, given_starts
+from jaxfit.cp._arguments import (
+    DEFAULT_STARTS,
+    checked_options,
+    excess_parameters,
+    fixed_factors,
+    given_starts,
+)
 from jaxfit.cp._divergence._finding import Verdict, error_of
 from jaxfit.cp._present._assemble import Fixed, assemble, zero_result
+from jaxfit.cp._present._cut_short import cut_short
 from jaxfit.cp._present._misfit import with_misfit
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._constraints import check_modes
@@ -27,9 +38,10 @@ from jaxfit.cp._search._delta import with_delta
 from jaxfit.cp._search._devices import distribute, is_distributed
 from jaxfit.cp._search._nonzeros import prepare_sparse
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._pencil_start import pencil_start
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._search import Search, search
-from jaxfit.cp._search._starts import draw_starts
+from jaxfit.cp._search._search import Search, most_batches, search
+from jaxfit.cp._search._starts import batched, compile_kernels, draw_starts, pick
 from jaxfit.cp._solvers._driver import Status
 
 
@@ -50,6 +62,7 @@ def fit(
     noise: Any = None,
     loss: str | Callable[[Any, Any], Any] = "squares",
     delta: float | None = None,
+    time_limit: float | None = None,
 ) -> Result:
     """Fit a CP model, and say whether the best solution found is an optimum.
 
@@ -58,7 +71,8 @@ def fit(
             missing. Or a sparse tensor: a `data.SparseTensor`, `scipy.sparse.coo_array`,
             `pyttb.sptensor` or `BCOO`. Modes are given below by index, from 0, or by name.
         rank: The number of terms.
-        starts: How many starts to try: 32, or as many as `init` holds.
+        starts: How many starts to try. By default, as many as `init` holds, or else batches of 32
+            until three agree, up to 128 (32 past a million entries times terms).
         seed: The same seed gives the same result.
         ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖.
         bound: The largest norm that a term may have, as a multiple of ‖x‖.
@@ -77,6 +91,8 @@ def fit(
             entry x where the model's value is m. "poisson" makes every mode non-negative.
         delta: Where "huber" turns from quadratic to linear, in the units of `x`. By default it is
             1.345 times a robust estimate of the noise.
+        time_limit: Seconds after which to return the best solution so far. The step under way, or
+            a compilation, is finished first.
 
     >>> x = np.zeros((2, 2, 2))
     >>> x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
@@ -84,6 +100,7 @@ def fit(
     'no_optimum'
     """
     require_float64("cp.fit")
+    began, open_ended = time.monotonic(), starts is None and init is None
     x, asked_loss = as_sparse(x) if is_sparse(x) else x, as_loss(loss, delta)
     data = load(x, mesh, noise, asked_loss, bool(fixed))
     warm = None if init is None else given_starts(init, data.shape, whole_number("rank", rank, 1))
@@ -91,23 +108,27 @@ def fit(
         starts = DEFAULT_STARTS if warm is None else len(warm.factors[0])
     asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
     asked |= {"nonnegative": nonnegative, "orthogonal": orthogonal, "fixed": fixed}
-    asked |= {"noise": noise, "loss": unscaled(data.loss)}
+    asked |= {"noise": noise, "loss": unscaled(data.loss), "time_limit": time_limit}
     options = checked_options(data.modes, data.shape, asked)
     given = fixed_factors(fixed, data.modes, data.shape, options)
     check_modes(options.constraints, data.shape, options.rank)
     if data.norm == 0:
         return zero_result(data, options, given)
-    first = draw_starts(data, options)
+    for notice in (excess := excess_parameters(options, data.counts)):
+        logging.getLogger("jaxfit").warning("Note: %s", notice)  # Now, before the wait.
+    deadline = began + (options.time_limit or math.inf)
+    data = replace(data, notices=(*data.notices, *excess), deadline=deadline)
+    first = _drawn(data, options, given)
     if warm is not None:
-        place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]))
-    for n, factor in given.items():
-        first.factors[n][:] = unit_columns([factor])[0]
-    if isinstance(asked_loss, Squares):
-        return fit_from(first, data, options, given, progress)
-    tensor = x if isinstance(x, SparseTensor) else as_tensor(x)
+        place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]), given)
     if isinstance(asked_loss, Huber) and asked_loss.delta is None:
-        data, options = with_delta(as_tensor(tensor), data, options, first)
-    return with_misfit(fit_from(first, data, options, given, progress), tensor)
+        data, options = with_delta(as_tensor(x), data, options, first)
+    bar = Progress(progress, f"rank {options.rank}")
+    found = _searched(first, data, options, given, bar, warm is None, open_ended)
+    result = _concluded(found, data, replace(options, starts=found.starts), given)
+    if isinstance(asked_loss, Squares):
+        return result
+    return with_misfit(result, x if isinstance(x, SparseTensor) else as_tensor(x))
 
 
 def load(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool = False) -> Data:
@@ -118,25 +139,54 @@ def load(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool = False) 
     return prepare(as_tensor(x), noise, loss, fixed)
 
 
-def fit_from(first: Model, data: Data, options: Options, given: Fixed, progress: bool) -> Result:
-    """The rest of `fit`, once its arguments are checked and its `first` models are drawn."""
+def _drawn(data: Data, options: Options, given: Fixed, batch: int = 0) -> Model:
+    starts = draw_starts(data, options, batch)
+    for n, factor in given.items():
+        starts.factors[n][:] = unit_columns([factor])[0]
+    return starts
+
+
+def _searched(
+    first: Model,
+    data: Data,
+    options: Options,
+    given: Fixed,
+    progress: Progress,
+    explore: bool,
+    open_ended: bool,
+) -> Search:
+    """To `explore` is to use starts that are not random too. If `open_ended`, more are drawn."""
     problem = data.problem(options)
-    bar = Progress(progress, f"rank {options.rank}")
-    found = with_fewest_terms(problem, search(problem, first, bar), first, bar)
+    compile_kernels(problem, first)
+    if explore and options.starts > 1 and (pencil := pencil_start(problem, pick(first, -1))):
+        place(pick(first, slice(-1, None)), batched([pencil]))
+    batches = range(1, most_batches(problem, pick(first, 0)) if open_ended else 1)
+    more = (_drawn(data, options, given, batch) for batch in batches)
+    found = search(problem, first, progress, regrow=explore, more=more)
+    return with_fewest_terms(problem, found, first, progress)
+
+
+def _concluded(found: Search, data: Data, options: Options, given: Fixed) -> Result:
+    problem = data.problem(options)
     shown = found.best
     if shown.verdict == Verdict.NO_OPTIMUM:
         shown = bounded_stand_in(problem, found)
-    value = problem.unpenalised().value(shown.model) if options.ridge else shown.value
-    return assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
+    value = shown.value
+    # An undecided value can be that of a limit which the model only stands near.
+    if options.ridge or shown.verdict == Verdict.UNDECIDED:
+        value = problem.unpenalised().value(shown.model)
+    result = assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
+    return cut_short(result) if problem.is_late else result
 
 
-def place(starts: Model, given: Model) -> None:
+def place(starts: Model, given: Model, fixed: Container[int] = ()) -> None:
     """Make these the first starts. A dead term keeps its random columns, at a small size."""
     count = min(len(starts.factors[0]), len(given.factors[0]))
     live = (given.sizes != 0)[:count, None]
-    for batch, factor in zip(starts.factors, given.factors, strict=True):
+    for n, (batch, factor) in enumerate(zip(starts.factors, given.factors, strict=True)):
         present = batch[0].any(axis=1, keepdims=True)
-        batch[:count] = np.where(live, factor[:count] * present, 0.01 * batch[:count])
+        if n not in fixed:
+            batch[:count] = np.where(live, factor[:count] * present, 0.01 * batch[:count])
 
 
 def with_fewest_terms(problem: Problem, found: Search, starts: Model, progress: Progress) -> Search:
@@ -148,5 +198,5 @@ def with_fewest_terms(problem: Problem, found: Search, starts: Model, progress: 
         fewer = search(problem, Model(f * live for f in starts.factors), progress, settle=False)
         if not (fewer.best.is_exact and fewer.best.verdict == Verdict.OPTIMUM):
             break
-        found = fewer
+        found = replace(fewer, starts=found.starts)
     return found

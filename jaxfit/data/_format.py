@@ -74,6 +74,7 @@ def models() -> dict[str, Record]:
         "loss": _Named(placeholder=UNSAVED_LOSS),
         "noise": Array("noise"),
         **plain("delta"),
+        **plain("time_limit"),
     }
     result = {
         **plain("reason", "agreeing", "notices", "missing_levels", "scope"),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jaxfit._errors import InputError
+from jaxfit._memory import address_space_left
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ASSUMED_MEMORY = 64e9  # where the system does not say
@@ -20,7 +21,7 @@ def memory_limit() -> float:
     for path in _CONTAINER_LIMITS:
         with suppress(ValueError, OSError):
             sizes.append(int(Path(path).read_bytes()))
-    return min(sizes, default=_ASSUMED_MEMORY) / 2
+    return min(min(sizes, default=_ASSUMED_MEMORY), address_space_left()) / 2
 
 
 def require_bytes(needed: float, what: str, remedy: str) -> None:
@@ -29,7 +30,7 @@ def require_bytes(needed: float, what: str, remedy: str) -> None:
     if needed > limit:
         raise InputError(
             f"{what} would need {needed / 1e9:,.1f} GB of memory, and the limit is "
-            f"{limit / 1e9:,.1f} GB (half of what this machine has). {remedy}"
+            f"{limit / 1e9:,.1f} GB (half of what this process may use). {remedy}"
         )
 
 

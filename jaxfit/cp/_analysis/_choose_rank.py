@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from jaxfit.cp._analysis._ragged._validation import (
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
-from jaxfit.cp._fit import fit, fit_from, load
+from jaxfit.cp._fit import fit
 from jaxfit.cp._parafac2 import parafac2_with
 from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
@@ -33,7 +33,6 @@ from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._ragged import prepare_slices
-from jaxfit.cp._search._starts import draw_starts
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
 _SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 5, 1 << 15
@@ -117,13 +116,8 @@ def choose_rank(
     mode = _split_mode(split, data, ranks[-1])
     splits = _checked_splits(splits, math.prod(data.shape))
     # Highest first: if `fit` refuses any of the ranks, it refuses that one.
-    highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
-    spread = load(tensor, fit_options.get("mesh"), highest.options.noise, highest.options.loss)
-    results = {}
-    for rank in ranks[:-1]:
-        options = replace(highest.options, rank=rank)
-        results[rank] = fit_from(draw_starts(spread, options), spread, options, {}, progress)
-    results[highest.rank] = highest
+    results = dict(sorted((rank, fit(tensor, rank, **fit_options)) for rank in reversed(ranks)))
+    highest, progress = results[ranks[-1]], bool(fit_options.get("progress"))
     parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed), splits)
     return _choice(tensor, results, parts, progress)
 

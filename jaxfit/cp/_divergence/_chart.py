@@ -20,11 +20,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar, Stacked, namespace, pytree
-from jaxfit.cp._problem._blocks import stack_blocks
+from jaxfit.cp._problem._blocks import apply, stack_blocks
 from jaxfit.cp._problem._hessian import Coupling, Expansion, Hessian
-from jaxfit.cp._problem._model import Model, stack, unstack
+from jaxfit.cp._problem._model import Model, spans, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._newton._factorise import inverse_root, restricted
 from jaxfit.cp._solvers._newton._landscape import (
     Local,
     block_diagonal,
@@ -91,7 +92,21 @@ class Chart(NamedTuple):
         )
 
     def correct(self, model: Model) -> Model:
-        return self.retract(model)
+        """Past a single pair, the roots move along a curved valley, which a sweep keeps to."""
+        problem = self.problem
+        exact = problem.is_squares and problem.observations.has_exact_quadratics
+        if not exact or self.layout.free_roots.sum() <= 2:
+            return self.retract(model)
+        region, rows = self._region(model), spans(model.shape)
+        for n in np.argsort(model.shape[:-1]):
+            hessian = _PulledBack(self.layout, model, expand(problem, self.lift(model)))
+            free, blocks = region.movable[rows[n]], hessian.blocks[n]
+            shared = len(blocks) == 1
+            blocks = restricted(blocks, free.any(axis=0, keepdims=True) if shared else free)
+            root, definite = inverse_root(blocks)
+            step = apply(root.mT @ root, hessian.gradient[rows[n]] * free) if definite else 0
+            model = Model(f - step if m == n else f for m, f in enumerate(model.factors))
+        return model
 
     def local(self, model: Model, value: Scalar) -> Local:
         layout, shape, point, lifted = self.layout, model.shape, stack(model), self.lift(model)

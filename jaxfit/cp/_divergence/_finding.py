@@ -95,6 +95,11 @@ class Finding:
         return error_of(self.value)
 
     @property
+    def is_open(self) -> bool:
+        """Whether it is undecided, and has not been given up."""
+        return self.verdict == Verdict.UNDECIDED and self.status != Status.ABANDONED
+
+    @property
     def is_exact(self) -> bool:
         return abs(self.value) <= EXACT**2
 

@@ -113,7 +113,7 @@ def _exact_law(problem: Problem, limit: Descent, n: int) -> _Law:
     """With no residual, the error is the part of K that the other parameters cannot absorb."""
     curve = limit.curves[n]
     layout = to_layout(limit.curves, _spread_of(n, EXACT_SPREAD, limit.curves))
-    parted = minimise(Chart(problem, layout), to_point(limit.curves), _STEPS)
+    parted = minimise(Chart(problem.unhurried(), layout), to_point(limit.curves), _STEPS)
     error = math.sqrt(max(parted.value, 0))
     slope = error / EXACT_SPREAD
     resolved = slope > UNABSORBED * curve.magnitude and error > CLEAR_OF_EXACT * EXACT

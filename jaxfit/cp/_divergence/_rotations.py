@@ -97,6 +97,10 @@ class _Held(NamedTuple):
     factors: Factors
     held: Bool[np.ndarray, "rows rank"]
 
+    @property
+    def problem(self) -> Problem:
+        return self.factors.problem
+
     def value(self, model: Model) -> Scalar:
         return self.factors.value(model)
 

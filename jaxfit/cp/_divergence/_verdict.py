@@ -13,20 +13,21 @@ from jaxfit.cp._divergence._rotations import examine_rotations
 from jaxfit.cp._divergence._unobserved._evidence import examine_growth
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, congruence, unit_columns
+from jaxfit.cp._problem._terms import cancelling_groups, congruence, independence, unit_columns
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
 from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
-_THRESHOLDS = (0.9, 0.7, 0.98, 0.8, 0.5, 0.9)
+_THRESHOLDS = (0.6, 0.6, 0.9, 0.4, 0.98, 0.75)
 # Groups can take long to gather, so the rounds go on while each gains this share of the objective.
 _GAIN, _MOST_CYCLES = 1e-7, 3
-_CANCELLED = -0.999  # Past this congruence, the chart is the quicker way on.
+_CANCELLED = 5e-3  # Below this independence, the chart is the quicker way on.
 _NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
 _ALL_BUT_EXACT = 1e-10
 _STEPS, _LIMIT_STEPS = 40, 60
+_FIRST_STEPS, _FIRST_ROUNDS = 15, 2
 
 # Each takes a finding that is undecided, and returns it or one that is no worse. With a limit, the
 # `value` is the limit's and the `model` is a finite one on the way there. A new kind of limit also
@@ -41,7 +42,8 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
     """Newton on the factors, until it proves a minimum or terms have all but cancelled."""
 
     def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
-        return congruence(after.model.factors, after.model.factors).min() < _CANCELLED
+        cosines = congruence(after.model.factors, after.model.factors)
+        return (cosines.min() < -0.9) & (independence(after.model) < _CANCELLED)
 
     stop = None if must_have_optimum(problem, model) else cancelled
     return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
@@ -50,8 +52,8 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
 def decide(problem: Problem, finding: Finding) -> Finding:
     """Look for cancelling terms, and then for each further kind of evidence in turn."""
     # Growth goes first as well, since Newton's method on the factors would only crawl after it.
-    for examine in (examine_growth, _alternate, *FURTHER_EVIDENCE):
-        if finding.verdict == Verdict.UNDECIDED:
+    for examine in (examine_growth, follow_groups, *FURTHER_EVIDENCE):
+        if finding.is_open:
             finding = examine(problem, finding)
     return finding
 
@@ -70,22 +72,24 @@ def decide_from(problem: Problem, model: Model) -> Finding:
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
 
 
-def _alternate(problem: Problem, finding: Finding) -> Finding:
+def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
     tried, charted = [], _can_chart(problem, finding.model)
-    for count, threshold in enumerate(_THRESHOLDS * _MOST_CYCLES, start=1):
+    for count, threshold in enumerate((_THRESHOLDS * _MOST_CYCLES)[:rounds], start=1):
         groups = _groups(problem, finding.model, threshold) if charted else []
         if finding.status in (Status.FLAT, Status.STALLED) and (not groups or groups in tried):
             continue
         tried.append(groups)
-        examined = _examine(problem, finding, groups) if groups else finding
-        if examined.verdict != Verdict.UNDECIDED:
+        # While groups are still gathering, it is quicker to regroup than to go on with the old.
+        steps = _FIRST_STEPS if count <= _FIRST_ROUNDS else _STEPS
+        examined = _examine(problem, finding, groups, steps) if groups else finding
+        if not examined.is_open:
             return examined
-        onward = polish(problem, examined.model)
+        onward = polish(problem, examined.model, steps)
         gaining = onward.value < finding.value * (1 - _GAIN)
         if no_worse(onward.value, finding.value):
             finding = onward
-        if finding.verdict != Verdict.UNDECIDED or (count >= len(_THRESHOLDS) and not gaining):
+        if not finding.is_open or (count >= len(_THRESHOLDS) and not gaining):
             break
     return finding
 
@@ -115,10 +119,10 @@ def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Cur
     return to_curves(model, groups, _signed_modes(problem), problem.constraints.fixed)
 
 
-def _examine(problem: Problem, finding: Finding, groups: list[list[int]]) -> Finding:
+def _examine(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
     """Let the groups' roots move. If some meet, test the limit model of exactly those terms."""
     if not problem.constraints.nonnegative:  # Its signs are not simple bounds on a moving curve.
-        finding, groups = _follow_roots(problem, finding, groups)
+        finding, groups = _follow_roots(problem, finding, groups, steps)
     return _at_limit(problem, finding, groups) if groups else finding
 
 
@@ -126,7 +130,14 @@ def _at_limit(
     problem: Problem, finding: Finding, groups: list[list[int]], steps: int = _LIMIT_STEPS
 ) -> Finding:
     curves = _curves(problem, finding.model, groups)
-    limit = descend(problem, [curve.collapsed() for curve in curves], steps)
+    return settle_limit(problem, finding, [curve.collapsed() for curve in curves], steps)
+
+
+def settle_limit(
+    problem: Problem, finding: Finding, curves: list[Curve], steps: int = _LIMIT_STEPS
+) -> Finding:
+    """The verdict on these collapsed curves if they are no worse than `finding`, or else that."""
+    limit = descend(problem, curves, steps)
     if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
         return finding
     model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
@@ -134,15 +145,15 @@ def _at_limit(
 
 
 def _follow_roots(
-    problem: Problem, finding: Finding, groups: list[list[int]]
+    problem: Problem, finding: Finding, groups: list[list[int]], steps: int
 ) -> tuple[Finding, list[list[int]]]:
-    curves, value, status = descend(problem, _curves(problem, finding.model, groups), _STEPS)
+    curves, value, status = descend(problem, _curves(problem, finding.model, groups), steps)
     if not no_worse(value, finding.value):
         return finding, []
     gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
     met = [[c.terms[i] for i in run] for c in curves for run in c.clusters(gap) if len(run) > 1]
     model = to_model([curve.separated(gap) for curve in curves])
     proved = status == Status.CONVERGED and not met
-    if status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT:
+    if status == Status.ABANDONED or (status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT):
         met = []  # Something else is still moving, so these groups are not the whole story.
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED), met

@@ -54,8 +54,8 @@ def notices(
     yield from data.notices
     yield from thin_slices(data, options.rank)
     problem, sizes = data.problem(options), np.asarray(model.sizes)
-    used = int(np.sum(sizes > _NEGLIGIBLE))
-    if used < options.rank and error < _NEGLIGIBLE:
+    used = int(np.sum(sizes > max(10 * error, 1e-10)))
+    if 0 < used < options.rank and error < _NEGLIGIBLE:
         enough = "One term is" if used == 1 else f"{used} terms are"
         yield f"{enough} enough to fit these data: rank {options.rank} is above their rank."
     elif dead := np.flatnonzero(sizes == 0).tolist():

@@ -6,6 +6,8 @@ from jaxfit.cp._divergence._finding import Limit
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed as listed
 from jaxfit.cp._search._bounded import RETURNED_SIZE
+from jaxfit.cp._search._search import ENOUGH_AGREEING
+from jaxfit.cp._tolerances import EXACT
 
 if TYPE_CHECKING:
     from jaxfit.cp._present._result import Result
@@ -61,6 +63,6 @@ def _fit_line(result: "Result") -> str:
 def _agreement(result: "Result") -> str:
     starts = result.options.starts
     line = f"{result.agreeing} of {starts} starts led to this solution."
-    if result.agreeing < 2:
-        return f"{line} A better one may exist: try more starts."
+    if result.agreeing < ENOUGH_AGREEING and result.error > EXACT:
+        return f"{line} That is too few to trust. A better one may exist: try more starts."
     return line

@@ -1,5 +1,7 @@
 """One minimisation: the observations, the loss, the penalty and the constraints."""
 
+import math
+import time
 from dataclasses import replace
 
 import jax
@@ -43,6 +45,9 @@ class Problem:
     fully_observed: bool = False
     # How much was subtracted from the loss to make its least value zero. Its rounding remains.
     subtracted: Scalar | float = 0.0
+    # When the work must end, by `time.monotonic`, and the value that a run must beat to matter.
+    deadline: float = math.inf
+    cutoff: float = math.inf
 
     def value(self, model: Model) -> Scalar:
         """The objective, which `jax.grad` can differentiate."""
@@ -65,6 +70,10 @@ class Problem:
         """Whether the model is a mean of counts, which a sweep updates by ratios."""
         return unscaled(self.loss).nonnegative
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
+
     def rounding(self, model: Model, value: Scalar) -> Scalar:
         """About how much of `value` is rounding error. It grows as the terms cancel."""
         xp, each = namespace(value), ROUNDINGS * np.finfo(value.dtype).eps
@@ -84,6 +93,10 @@ class Problem:
     def specialised(self, codes: tuple[int, ...]) -> "Problem":
         """Inside `jit`, with the kinds of constraint known again, so that only those compile."""
         return replace(self, constraints=replace(self.constraints, codes=np.array(codes)))
+
+    def unhurried(self) -> "Problem":
+        """For a minimisation whose value means nothing unless it runs to its end."""
+        return replace(self, deadline=math.inf, cutoff=math.inf)
 
     def unpenalised(self) -> "Problem":
         return replace(self, ridge=np.float64(0))

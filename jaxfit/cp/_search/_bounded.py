@@ -7,14 +7,15 @@ import numpy as np
 
 from jaxfit.cp._divergence._curves import to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, restated
-from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence
+from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._search import Search, agree
+from jaxfit.cp._solvers._batch import sweep_one
 
 # With no optimum, the model returned is the best whose terms are no larger than this.
 RETURNED_SIZE = 3.0
-_STEPS = 200
+_STEPS, _SWEEPS, _OPENINGS = 200, 25, 3
 _MOST_RIVALS = 2
 
 
@@ -42,8 +43,13 @@ def bounded_stand_in(problem: Problem, found: Search) -> Finding:
 
 
 def _within_size(bounded: Problem, finding: Finding) -> Finding:
-    opened = [curve.opened(RETURNED_SIZE) for curve in finding.curves]
-    return polish(bounded, to_model(opened) if opened else finding.model, _STEPS)
+    start, size = finding.model, RETURNED_SIZE
+    grouped = [r for curve in finding.curves if len(curve.terms) > 1 for r in curve.terms]
+    # Cutting a term down to the bound would undo its cancelling, so open the groups far enough.
+    for _ in range(_OPENINGS if grouped else 0):
+        start = to_model([curve.opened(size) for curve in finding.curves])
+        size *= RETURNED_SIZE / start.sizes[grouped].max()
+    return finish(bounded, sweep_one(bounded, bounded.project(start), _SWEEPS), _STEPS)
 
 
 def _promise(finding: Finding) -> float:

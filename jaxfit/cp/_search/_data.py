@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 
 from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
+from jaxfit._memory import require_address_space
 from jaxfit._tensor import Mode, Tensor
 from jaxfit.cp._problem._constraints import FeasibleSet
 from jaxfit.cp._problem._contract import slice_sums
@@ -26,6 +27,8 @@ from jaxfit.cp._problem._observations import LARGE, Observations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._weights import check_weights
 from jaxfit.cp._search._options import Options
+
+_COMPILER_BYTES = 3e8
 
 Cells = Float[np.ndarray, "*levels"]
 
@@ -41,6 +44,7 @@ class Data:
     notices: tuple[str, ...]
     loss: Loss = Squares()
     subtracted: float = 0.0
+    deadline: float = math.inf  # By `time.monotonic`.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,6 +65,7 @@ class Data:
             energy=np.float64(1),
             norm=np.float64(1),
             present=np.concatenate(self.counts)[:, None] > 0,
+            deadline=self.deadline,
             fully_observed=not self.has_gaps,
             subtracted=np.float64(self.subtracted),
         )
@@ -82,6 +87,10 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
         peak = np.fmax(np.fmax.reduce(values, None), -np.fmin.reduce(values, None))
         counts = slice_sums(observed)
         checked_norm(float(peak), 1)
+    # Beside its one copy, a fit with weights makes several arrays of the data's size.
+    copies = 1.2 if observed is None and noise is None and isinstance(loss, Squares) else 6
+    jax.devices()  # Starting JAX maps about a gigabyte, which must be counted first.
+    require_address_space(copies * values.nbytes + _COMPILER_BYTES, "This fit")
     x, inner = _padded(values.shape)
     np.copyto(inner, values, where=True if observed is None else observed)
     # Where data and loadings are both zero, as in padding and missing slices, squares add nothing.

@@ -28,6 +28,7 @@ class Options:
     loss: str | Callable[[Any, Any], Any] = "squares"
     noise: np.ndarray | None = field(default=None, compare=False, repr=False)
     delta: float | None = None
+    time_limit: float | None = None
 
     @property
     def loss_name(self) -> str:

@@ -1,63 +1,74 @@
 """From many starts to the best solution that they lead to."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
-from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
-from jaxfit.cp._divergence._verdict import decide, polish_until_cancelled
+from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._divergence._verdict import decide
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import independence
+from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
 from jaxfit.cp._search._starts import pick, screen, work
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._tolerances import EXACT
 
-_SAME = 0.99  # Starts whose terms all match this well share one finish.
+ENOUGH_AGREEING = 3
+# Congruences above which all the terms of two models must match, for one finish to serve both: two
+# starts, and two solutions. Above the last, a start that was not finished counts as agreeing.
+_SAME_START, _SAME_SOLUTION, _NEAR = 0.99, 0.997, 0.95
 _LEAST_FINISHED = 2
 _HANDICAP = {Verdict.OPTIMUM: 0, Verdict.NO_OPTIMUM: 2 * EXACT, Verdict.UNDECIDED: 1e-9}
 
 
 @dataclass(frozen=True)
 class Search:
-    """The `best` finding, all the `findings`, and how many starts led to the best."""
+    """The `best` finding, all the `findings`, and how many of the `starts` led to the best."""
 
     best: Finding
     findings: list[Finding]
     agreeing: int
+    starts: int
 
 
-def search(problem: Problem, starts: Model, progress: Progress, settle: bool = True) -> Search:
-    """Screen the starts, run Newton from the distinct hopeful ones, and settle the contenders."""
-    starts, values, lowest = screen(problem, starts, progress)
-    findings: list[Finding] = []
-    floors: list[float] = []
-    led_to = np.full(len(values), -1)
-    for start in progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
-        least = min((finding.value for finding in findings), default=np.inf)
-        weak = len(findings) >= _LEAST_FINISHED and lowest[start] > least
-        if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
-            continue
-        model = pick(starts, int(start))
-        finding = polish_until_cancelled(problem, model)
-        alike = np.maximum(*(problem.likeness(m, starts) for m in (model, finding.model))) > _SAME
-        led_to[alike & (led_to < 0)] = led_to[start] = len(findings)
-        findings.append(finding)
-        floors.append(_floor(finding, float(values[start])))
-        unbeatable = finding.is_exact and finding.verdict == Verdict.OPTIMUM
-        if unbeatable or len(findings) >= _most_finished(problem, model):
+def search(
+    problem: Problem,
+    starts: Model,
+    progress: Progress,
+    settle: bool = True,
+    regrow: bool = False,
+    more: Iterable[Model] = (),
+) -> Search:
+    """Screen the starts, run Newton from the distinct hopeful ones, and settle the contenders.
+
+    With `regrow`, a spare term of the best solution is tried elsewhere. Batches are taken from
+    `more` until several starts agree.
+    """
+    field = _Field(problem, progress)
+    for batch in chain([starts], more):
+        field.enter(batch, regrow)
+        if settle:
+            field.settle()
+        if regrow:
+            field.regrow()
+        if field.agreeing() >= ENOUGH_AGREEING or _is_unbeatable(field.best) or problem.is_late:
             break
-    if settle:
-        findings = _settle(problem, findings, floors, progress)
-    best = best_of(findings)
-    same = [n for n, finding in enumerate(findings) if agree(finding, best)]
-    near = (led_to < 0) & (problem.likeness(best.model, starts) > 0.95)
-    return Search(best, findings, int(np.sum(np.isin(led_to, same) | near)))
+    count = sum(len(batch.factors[0]) for batch, _ in field.screened)
+    return Search(field.best, [run.finding for run in field.runs], field.agreeing(), count)
 
 
-def best_of(findings: list[Finding]) -> Finding:
+def most_batches(problem: Problem, start: Model) -> int:
+    """The budget of a search that goes on until several starts agree."""
+    return 4 if work(problem, start) <= 1 << 20 else 1
+
+
+def best_of(findings: Iterable[Finding]) -> Finding:
     """The lowest. Among equals, a finite optimum comes first and an undecided solution last."""
 
     def handicapped(finding: Finding) -> float:
@@ -67,43 +78,121 @@ def best_of(findings: list[Finding]) -> Finding:
     return min(findings, key=handicapped)
 
 
-def _settle(
-    problem: Problem, findings: list[Finding], floors: list[float], progress: Progress
-) -> list[Finding]:
-    """Follow each undecided finding that could still come out best."""
-    settled, followed = list(findings), {}
-    order = sorted(range(len(findings)), key=lambda n: findings[n].value)
-    for n in progress.track(order, "testing limits"):
-        finding = findings[n]
-        if finding.verdict != Verdict.UNDECIDED:
-            continue
-        twin = next(
-            (m for m in followed if problem.likeness(finding.model, findings[m].model) > 0.999),
-            None,
-        )
-        if twin is not None:
-            settled[n] = settled[twin]
-            continue
-        leader = best_of(settled)
-        could_win = finding is leader or floors[n] < leader.error
-        if could_win and len(followed) < _most_finished(problem, finding.model) // 2:
-            settled[n] = followed[n] = decide(problem, finding)
-    return settled
-
-
-def _floor(finding: Finding, began: float) -> float:
-    """A generous guess at the error still to be reached, after Newton set out from `began`.
-
-    Terms that have cancelled have little left to gain, and so has a long run that gained little.
-    """
-    error, left = finding.error, 0.1 * independence(finding.model)
-    if finding.status != Status.STOPPED:
-        left = min(left, 10 * abs(error_of(began) - error))
-    return max(0.0, error - left)
-
-
 def agree(finding: Finding, best: Finding) -> bool:
     return math.isclose(finding.error, best.error, rel_tol=1e-7, abs_tol=1e-9)
+
+
+@dataclass
+class _Run:
+    """Where Newton `first` stopped, the latest `finding` from there, and whether that is final."""
+
+    first: Model
+    finding: Finding
+    settled: bool
+
+
+@dataclass
+class _Field:
+    """The `runs` so far, and each `screened` batch with the run that each start shares, or −1."""
+
+    problem: Problem
+    progress: Progress
+    runs: list[_Run] = field(default_factory=list)
+    screened: list[tuple[Model, np.ndarray]] = field(default_factory=list)
+    regrown_from: Finding | None = None
+
+    @property
+    def best(self) -> Finding:
+        return best_of(run.finding for run in self.runs)
+
+    def agreeing(self) -> int:
+        best = self.best
+        same = [n for n, run in enumerate(self.runs) if agree(run.finding, best)]
+        return sum(
+            int(np.sum(np.where(led < 0, self._alike(best.model, s, _NEAR), np.isin(led, same))))
+            for s, led in self.screened
+        )
+
+    def enter(self, batch: Model, regrow: bool) -> None:
+        """Run Newton from each distinct start that could still win."""
+        starts, values, lowest = screen(self.problem, batch, self.progress)
+        led_to, earlier = np.full(len(values), -1), len(self.runs)
+        self.screened.append((starts, led_to))
+        for n, run in enumerate(self.runs):
+            led_to[self._alike(run.first, starts) & (led_to < 0)] = n
+        for start in self.progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
+            least = min((run.finding.value for run in self.runs), default=math.inf)
+            weak = len(self.runs) >= _LEAST_FINISHED and lowest[start] > least
+            if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
+                continue
+            model = pick(starts, int(start))
+            finding = finish(replace(self.problem, cutoff=least), model)
+            alike = self._alike(model, starts) | self._alike(finding.model, starts)
+            led_to[alike & (led_to < 0)] = led_to[start] = len(self.runs)
+            self.runs.append(_Run(finding.model, finding, not finding.is_open))
+            if regrow and finding is self.best and is_crawling(self.problem, finding):
+                self.regrow(settle=False)
+            spent = len(self.runs) - earlier >= _most_finished(self.problem, model)
+            if spent or _is_unbeatable(self.best) or self.problem.is_late:
+                break
+
+    def settle(self) -> None:
+        """Follow each undecided finding for as long as it could still come out best."""
+        waiting = sorted((r for r in self.runs if not r.settled), key=lambda r: r.finding.value)
+        followed = 0
+        for run in self.progress.track(waiting, "testing limits"):
+            if twin := self._twin(run):
+                run.finding = twin.finding
+            elif run.finding is self.best:
+                run.finding, followed = decide(self.problem, run.finding), followed + 1
+            elif followed < _most_finished(self.problem, run.first) // 2:
+                racing = replace(self.problem, cutoff=self.best.value)
+                run.finding, followed = decide(racing, run.finding), followed + 1
+            run.settled = True
+        # A run that gave up behind a leader can still tie with it, and then needs its verdict.
+        best = self.best
+        if best.status == Status.ABANDONED and not self.problem.is_late:
+            self._replace(best, decide(self.problem, replace(best, status=Status.STOPPED)))
+
+    def regrow(self, settle: bool = True) -> None:
+        """Move the best solution's least useful term, for as long as that lowers the error."""
+        problem = self.problem
+        for _ in range(self.best.model.rank):
+            best = self.best
+            if best is self.regrown_from or _is_unbeatable(best) or problem.is_late:
+                return
+            self.regrown_from = best
+            # On large data a move costs as much as the whole search, so it needs a plainer sign.
+            spare = has_spare_term(best, plainly=problem.observations.is_large)
+            if best.verdict != Verdict.UNDECIDED and not spare:
+                return
+            racing = replace(problem, cutoff=best.value)
+            moved = finish(racing, regrown(problem, best.model))
+            moved = decide(racing, moved) if settle and moved.is_open else moved
+            if moved.status != Status.ABANDONED and best_of([best, moved]) is moved:
+                # The starts that led to the old solution lead on to the new one.
+                self._replace(best, moved)
+
+    def _replace(self, old: Finding, new: Finding) -> None:
+        for run in self.runs:
+            if agree(run.finding, old):
+                run.finding, run.settled = new, run.settled or not new.is_open
+
+    def _twin(self, run: _Run) -> _Run | None:
+        """A settled run that went the same way, and got no higher."""
+        for other in self.runs:
+            if other.settled and other.finding.value <= run.finding.value:
+                models = (other.first, other.finding.model)
+                if any(self._alike(run.first, model, _SAME_SOLUTION) for model in models):
+                    return other
+        return None
+
+    def _alike(self, one: Model, others: Model, above: float = _SAME_START) -> np.ndarray:
+        return self.problem.likeness(one, others) > above
+
+
+def _is_unbeatable(finding: Finding) -> bool:
+    return finding.is_exact and finding.verdict == Verdict.OPTIMUM
 
 
 def _most_finished(problem: Problem, model: Model) -> int:

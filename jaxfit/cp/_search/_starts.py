@@ -1,6 +1,7 @@
 """Random starts, and the batched ALS that tells the promising ones from the weak."""
 
 import math
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -20,7 +21,8 @@ from jaxfit.cp._solvers._newton._expand import expand
 _SWEEPS = 25
 _ROUNDS = 6
 _JOINED = 0.999
-_MOST_LEADERS = 8
+_MOST_LEADERS = 4
+_SETTLED = 1e-6  # The gain of a round, as a share of the objective.
 _ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
 
 
@@ -32,9 +34,9 @@ class Screened(NamedTuple):
     lowest: Float[np.ndarray, " starts"]
 
 
-def draw_starts(data: Data, options: Options) -> Model:
+def draw_starts(data: Data, options: Options, batch: int = 0) -> Model:
     """Starts that alternate between positive and signed entries: each kind suits some data."""
-    rng = np.random.default_rng(options.seed)
+    rng = np.random.default_rng([options.seed, batch] if batch else options.seed)
     signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
     for n, counts in enumerate(data.counts):
@@ -45,43 +47,55 @@ def draw_starts(data: Data, options: Options) -> Model:
 
 
 def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
-    """Sweep the starts in rounds.
+    """Sweep the starts in rounds, until Newton's method is the quicker way on.
 
     A start that has joined a better one is swept no further, and ends where that one does.
     """
     count, width = len(starts.factors[0]), batch_width(problem, starts.rank)
     starts = _feasible(problem, starts)
-    values, lowest = np.full(count, np.inf), np.full(count, -np.inf)
+    values, lowest = np.full(count, np.inf), np.full(count, np.inf)
     running, leader = np.arange(count), np.arange(count)
     costly = work(problem, pick(starts, 0)) > COSTLY
-    for turn in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
-        before = values[running]
-        swept, reached = (sweep_batch if turn else _first_sweeps)(
-            problem, pick(starts, running), _SWEEPS
-        )
-        values[running] = np.where(np.isfinite(reached), reached, np.inf)
-        for factor, moved in zip(starts.factors, swept.factors, strict=True):
-            factor[running] = np.where(np.isfinite(reached)[:, None, None], moved, 0)
-        running, before = (a[np.isfinite(reached)] for a in (running, before))
-        if not np.isfinite(values).any():
+    # Half of any time that is left is kept for Newton, without which there is no verdict.
+    halfway = (time.monotonic() + problem.deadline) / 2
+    for _ in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
+        before = values.copy()
+        for batch in np.split(running, range(width, len(running), width)):
+            if np.isfinite(values).any() and time.monotonic() > halfway:
+                break
+            _sweep_in_place(problem, starts, values, batch)
+        if not len(running := running[np.isfinite(values[running])]):
             raise InputError(
                 "loss is not finite at any start. If it is defined only for some values of m, "
                 "such as positive ones, set nonnegative=True or write it in terms of exp(m)."
             )
-        gains = before - values[running]
+        running = running[np.argsort(values[running], kind="stable")]
+        gains = before[running] - values[running]
         lowest[running] = values[running] - _ROUNDS_AHEAD * gains
-        hopeful = lowest[running] <= values.min() + 1e-12
-        if not np.any(hopeful & (gains > 1e-7 * values[running] + 1e-14)):
+        leader = _joined(problem, starts, running)[leader]
+        distinct, hopeful = leader[running] == running, lowest[running] <= values.min() + 1e-12
+        moving = distinct & hopeful & (gains > _SETTLED * values[running] + 1e-14)
+        if not moving[1:].any() and (count > 1 or not moving.any()):
             break
-        if len(running) > width:
-            running = running[np.argsort(values[running], kind="stable")]
-            most = max(width, len(running) // 2) if costly else len(running)
-            leader = _joined(problem, starts, running)[leader]
-            running = running[leader[running] == running][:most]
+        # Starts with no hope go last, and are swept only to fill a batch.
+        most = math.ceil(min(np.sum(distinct & hopeful), len(running) / (1 + costly)) / width)
+        running = np.append(running[distinct & hopeful], running[distinct & ~hopeful])[
+            : most * width
+        ]
     return Screened(pick(starts, leader), values[leader], lowest[leader])
 
 
-def pick(starts: Model, which: int | Sequence[int] | np.ndarray) -> Model:
+def compile_kernels(problem: Problem, starts: Model) -> None:
+    """XLA compiles without holding Python's lock, so Newton's kernels can compile beside ALS."""
+    if not problem.observations.is_large and problem.observations.mesh is None:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(
+                lambda model: (expand(problem, model), problem.value(model)), pick(starts, 0)
+            )
+            sweep_batch(problem, pick(starts, [0]), sweeps=0)
+
+
+def pick(starts: Model, which: int | slice | Sequence[int] | np.ndarray) -> Model:
     return Model(factor[which] for factor in starts.factors)
 
 
@@ -102,13 +116,12 @@ def _feasible(problem: Problem, starts: Model) -> Model:
     return batched([problem.project(pick(starts, n)) for n in range(len(starts.factors[0]))])
 
 
-def _first_sweeps(problem: Problem, starts: Model, sweeps: int) -> tuple[Model, np.ndarray]:
-    """XLA compiles without holding Python's lock, so Newton's kernels compile beside ALS."""
-    if problem.observations.is_large or problem.observations.mesh is not None:
-        return sweep_batch(problem, starts, sweeps)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(lambda model: (expand(problem, model), problem.value(model)), pick(starts, 0))
-        return sweep_batch(problem, starts, sweeps)
+def _sweep_in_place(problem: Problem, starts: Model, values: np.ndarray, batch: np.ndarray) -> None:
+    swept, reached = sweep_batch(problem, pick(starts, batch), _SWEEPS)
+    finite = np.isfinite(reached)
+    values[batch] = np.where(finite, reached, np.inf)
+    for factor, moved in zip(starts.factors, swept.factors, strict=True):
+        factor[batch[finite]] = moved[finite]
 
 
 def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:

@@ -44,6 +44,12 @@ def sweep_batch(
     return unpack(packed[:, :, : starts.rank], starts.shape), values
 
 
+def sweep_one(problem: Problem, model: Model, sweeps: int) -> Model:
+    """`model` itself, if the sweeps leave the objective not finite."""
+    swept, values = sweep_batch(problem, Model(f[None] for f in model.factors), sweeps)
+    return Model(f[0] for f in swept.factors) if np.isfinite(values[0]) else model
+
+
 def batch_width(problem: Problem, rank: int) -> int:
     """How many starts are swept at once. It is fixed, so that their number compiles nothing."""
     observations, rank = problem.observations, padded_rank(rank)

@@ -23,6 +23,7 @@ class Status(enum.IntEnum):
     FLAT = 3
     STALLED = 4
     NOT_FINITE = 5
+    ABANDONED = 6
 
     @property
     def message(self) -> str:
@@ -36,6 +37,7 @@ _MESSAGES = {
     Status.FLAT: "The gradient vanishes, but a direction is flat. Lower the rank, or raise ridge.",
     Status.STALLED: "Rounding error stopped progress short of a proof. Add a ridge or a bound.",
     Status.NOT_FINITE: "The objective is not finite. Pass a mask, rescale, or take smaller steps.",
+    Status.ABANDONED: "cp.fit gave up this run, which was out of time or behind another.",
 }
 
 

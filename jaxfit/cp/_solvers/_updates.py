@@ -15,7 +15,7 @@ from jaxfit.cp._problem._contract import Grams, Rows
 from jaxfit.cp._problem._inverse import small_inverse
 from jaxfit.cp._tolerances import DORMANT
 
-_COLUMN_PASSES = 3
+_COLUMN_PASSES = 2
 
 # The greatest length of each column, if there is a bound.
 Radius: TypeAlias = Float[Array, " rank"] | None

@@ -63,6 +63,10 @@ class FeasibleSet:
         """An attribute of each mode's kind, as an array. The codes may be traced."""
         return namespace(self.codes).asarray(_table(attribute))[self.codes]
 
+    def signed(self) -> "FeasibleSet":
+        """The same set, with its non-negative modes free."""
+        return FeasibleSet(self.codes * (self.each("floor") < 0), self.bound)
+
     def project(self, model: Model) -> Model:
         """A nearby model that satisfies the constraints. A model that does is left as it is."""
         model = Model(self._shaped(model.factors))

@@ -11,7 +11,7 @@ from jaxfit.cp._arrays import Array, Scalar, Stacked, namespace, nonzero, on_hos
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._model import Model, spans, stack
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._solvers._batch import sweep_batch
+from jaxfit.cp._solvers._batch import sweep_one
 from jaxfit.cp._solvers._newton._expand import expand
 from jaxfit.cp._solvers._newton._landscape import (
     Local,
@@ -42,10 +42,7 @@ class Factors(NamedTuple):
             model = self.retract(model)
         if not on_host(model.factors[0]):
             return self.retract(unpack(sweep(self.problem, pack(model))[0], model.shape))
-        swept, values = sweep_batch(self.problem, Model(f[None] for f in model.factors), sweeps=1)
-        # LAPACK raises on NaN, where a compiled step would carry it to the value and be refused.
-        finite = np.isfinite(values[0])
-        return self.retract(Model(f[0] for f in swept.factors)) if finite else model
+        return self.retract(sweep_one(self.problem, model, sweeps=1))
 
     def local(self, model: Model, value: Scalar) -> Local:
         problem, shape, point = self.problem, model.shape, stack(model)

@@ -3,26 +3,45 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from jaxfit.cp._arrays import Flag, Scalar
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._solvers._driver import Solution, Stop, iterate
+from jaxfit.cp._solvers._driver import Solution, State, Status, Stop, iterate
 from jaxfit.cp._solvers._newton._landscape import Landscape, Local
 from jaxfit.cp._solvers._newton._newton import Newton
+from jaxfit.cp._tolerances import EXACT
 
 # A factorisation may hold this many numbers in one matrix: 128 MB.
 _MOST_HELD = 1 << 24
 # Multiplications in a factorisation, past which conjugate gradients are quicker: if they have a
 # compressed tensor to precondition with, and if they have not.
 _DEARER_THAN_COMPRESSED, _DEARER_THAN_PLAIN = 1e9, 1e10
+# A run is abandoned when this many more steps, as good as its best of the last few, would still
+# leave it above the cutoff. Towards a limit the gains fall by a fifth or so a step.
+_STEPS_AHEAD, _LAST_FEW = 25, 3
+_TIE = 1e-6
 
 
 def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None = None) -> Solution:
+    """Ends as `Status.ABANDONED` at the problem's deadline, or with no hope of its cutoff."""
+    problem, gains, hopeless = landscape.problem, [], False
+
+    def ends(landscape: Landscape, before: State, after: State) -> Flag:
+        nonlocal hopeless
+        gains.append(before.value - after.value)
+        reach = after.value - _STEPS_AHEAD * max(gains[-_LAST_FEW:])
+        behind = len(gains) >= _LAST_FEW and reach > problem.cutoff * (1 + _TIE) + EXACT
+        hopeless = behind or problem.is_late
+        return np.bool_(hopeless or (stop is not None and stop(landscape, before, after)))
+
     # The matrices are small, and BLAS threads that spin between calls would starve XLA's.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        solver = _Thrifty(damping=1e-5)  # ALS has been there first.
-        return iterate(_Remembering(landscape), start, solver, stop, steps)
+        solver, hopeless = _Thrifty(damping=1e-5), problem.is_late  # ALS has been there first.
+        solution = iterate(_Remembering(landscape), start, solver, ends, 0 if hopeless else steps)
+    given_up = hopeless and solution.status in (Status.STOPPED, Status.OUT_OF_STEPS)
+    return replace(solution, status=np.int32(Status.ABANDONED)) if given_up else solution
 
 
 class _Thrifty(Newton):
@@ -46,7 +65,7 @@ class _Remembering:
             landscape.retract,
             landscape.correct,
         )
-        self._landscape, self._last = landscape, None
+        self.problem, self._landscape, self._last = landscape.problem, landscape, None
 
     def local(self, model: Model, value: Scalar) -> Local:
         if self._last is None or self._last[0] is not model:

@@ -13,6 +13,7 @@ from jaxfit.cp._problem._blocks import add_diagonal, diagonal
 from jaxfit.cp._problem._hessian import Hessian
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model, spans
+from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._arrow import Arrow
 from jaxfit.cp._solvers._newton._region import Face, Region
 from jaxfit.cp._tolerances import LEAST_DIAGONAL, LEAST_DIAGONAL_IF_LEVELLING
@@ -70,6 +71,9 @@ class Local:
 
 
 class Landscape(Protocol):
+    @property
+    def problem(self) -> Problem: ...
+
     def value(self, model: Model) -> Scalar: ...
 
     def local(self, model: Model, value: Scalar) -> Local: ...

@@ -1,0 +1,103 @@
+"""Crossing a swamp on a large tensor, in a small subspace that follows the model.
+
+A swamp takes hundreds of Newton steps, each of several passes over the tensor. But nearly all of
+their motion mixes the terms with each other. So the tensor is compressed onto the factors and the
+directions in which they are being pulled, the small problem is solved, and that is repeated. This
+only supplies a start: every verdict is reached on the whole tensor.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jaxfit.cp._arrays import Factor
+from jaxfit.cp._divergence._chart import Chart
+from jaxfit.cp._divergence._curves import Curve, to_layout, to_point
+from jaxfit.cp._divergence._finding import Finding
+from jaxfit.cp._divergence._judge import polish
+from jaxfit.cp._divergence._limit import descend
+from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled, settle_limit
+from jaxfit.cp._problem._model import Model, unstack
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._squares._compress import Compressed, can_compress, compress
+
+_FIRST_STEPS = 5  # Enough where there is no swamp, and then nothing more is compiled.
+_MOST_ROUNDS, _STEPS = 40, 8
+# A round's gain as a share of the objective, below which terms are followed to their limit, and
+# below which the whole tensor takes over.
+_SLOW, _SETTLED = 3e-5, 1e-8
+_ROUNDS_AHEAD = 10
+
+
+def finish(problem: Problem, model: Model, steps: int | None = None) -> Finding:
+    """`polish` for these `steps`, or else `polish_until_cancelled`, by the quickest way."""
+    # The subspace holds three sets of columns, and must be far smaller than the tensor.
+    cells = math.prod(min(levels, 3 * model.rank) for levels in model.shape)
+    if can_compress(problem, model.rank) and 8 * cells <= problem.observations.size:
+        first = polish(problem, model, _FIRST_STEPS)
+        if first.status != Status.OUT_OF_STEPS:
+            return first
+        finding, curves = _narrowed(problem, first)
+        if (
+            curves
+            and (finding := settle_limit(problem, finding, _at_minimum(problem, curves))).limit
+        ):
+            return finding
+        model = finding.model
+    return polish(problem, model, steps) if steps else polish_until_cancelled(problem, model)
+
+
+def _narrowed(problem: Problem, finding: Finding) -> tuple[Finding, list[Curve]]:
+    """A better finite model, and the curves of the limit that it seems to tend to, if any."""
+    earlier, slow = finding.model, False
+    for _ in range(_MOST_ROUNDS):
+        model = finding.model
+        small = _subspace(problem, model.factors, expand(problem, model).gradient.factors, earlier)
+        found = polish(small.problem, Model(small.factors), _STEPS)
+        found = follow_groups(small.problem, found, rounds=2) if slow and found.is_open else found
+        if found.curves:
+            return finding, [_mapped(small.bases, curve) for curve in found.curves]
+        moved = Model(basis @ f for basis, f in zip(small.bases, found.model.factors, strict=True))
+        gain = finding.value - (value := float(problem.value(moved)))
+        if gain > 0:
+            earlier, finding = model, Finding(moved, value, Status.OUT_OF_STEPS)
+        hopeless = value - _ROUNDS_AHEAD * gain > problem.cutoff
+        if (slow and not gain > _SETTLED * value) or hopeless or problem.is_late:
+            break
+        slow = slow or gain < _SLOW * value
+    return finding, []
+
+
+def _at_minimum(problem: Problem, curves: list[Curve]) -> list[Curve]:
+    """The same rounds, on the limit model."""
+    earlier, value = to_point(curves), np.float64(math.inf)
+    for _ in range(_MOST_ROUNDS):
+        chart, point = Chart(problem, to_layout(curves)), to_point(curves)
+        gain = value - (value := chart.value(point))
+        if not gain > _SETTLED * value or problem.is_late:
+            break
+        pulls = unstack(chart.local(point, value).gradient, point.shape).factors
+        small = _subspace(problem, point.factors[:-1], pulls, earlier)
+        inside = [_mapped([basis.T for basis in small.bases], curve) for curve in curves]
+        found = descend(small.problem, inside, _STEPS).curves
+        earlier, curves = point, [_mapped(small.bases, curve) for curve in found]
+    return curves
+
+
+def _subspace(
+    problem: Problem, columns: Sequence[Factor], pulls: Sequence[Factor], earlier: Model
+) -> Compressed:
+    """With the last round's columns too, the rounds converge as conjugate gradients do."""
+    wide = [np.hstack(mode) for mode in zip(columns, pulls, earlier.factors, strict=False)]
+    inner, bases, coordinates = compress(problem, wide)
+    inner = replace(inner, cutoff=math.inf)  # Its values lack what the span leaves out.
+    return Compressed(inner, bases, [own[:, : earlier.rank] for own in coordinates])
+
+
+def _mapped(matrices: Sequence[np.ndarray], curve: Curve) -> Curve:
+    pairs = zip(matrices, curve.coefficients, strict=True)
+    return replace(curve, coefficients=tuple(matrix @ c for matrix, c in pairs))
