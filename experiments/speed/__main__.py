@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 
-from experiments.speed import _fits, _large, _optim, _resample, _small, _sweeps
+from experiments.speed import _fits, _large, _optim, _resample, _small, _sweeps, _wait
 from experiments.speed._measure import Row, Settings
 
 
@@ -28,14 +28,17 @@ def machine(_: Settings) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
+    "wait": _wait.wait,
     "command": _fits.command,
     "swampy": _fits.swampy,
     "easy": _fits.easy,
+    "ranks": _fits.ranks,
     "constrained": _fits.constrained,
     "sweeps": _sweeps.sweeps,
     "small": _small.small,
     "resample": _resample.resample,
     "verdict": _large.verdict,
+    "long": _large.long_mode,
     "memory": _large.memory,
     "growth": _large.growth,
     "adagrad": _optim.study,
@@ -48,11 +51,15 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.speed", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
     parser.add_argument("--data", type=Path, default=beside, help="the folder of public data sets")
-    parser.add_argument("--cap", type=float, default=60.0, help="a peer's most seconds on a case")
+    parser.add_argument(
+        "--cap", type=float, default=60.0, help="a peer's most seconds, or 0 for none"
+    )
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier jaxfit, to time too")
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
     args = parser.parse_args(argv)
-    settings = Settings(args.quick, args.data, min(args.cap, 1.0) if args.quick else args.cap)
+    cap = min(args.cap, 1.0) if args.quick else args.cap
+    settings = Settings(args.quick, args.data, cap, args.release)
     for name, part in {"machine": machine, **{name: PARTS[name] for name in args.only}}.items():
         for row in part(settings):
             print(json.dumps({"part": name, **row}) if args.json else _text(name, row), flush=True)

@@ -48,6 +48,16 @@ CONSTRAINED = (
     _KINETIC,
     Case("example:il2", 3, nonnegative=True),
 )
+HIGH_RANKS = (
+    Case("bus.npy", 5),
+    TV._replace(rank=7),
+    TV._replace(rank=10),
+    Case("kojima_boys.npy", 5),
+    Case("girls.npy", 7),
+    Case("elind.npy", 6),
+    Case("dorrit.mat", 6, {"rayleigh": 15}, nonnegative=True),
+    Case("sugar.mat", 6),
+)
 PINES = Case("example:indian-pines", 10)
 
 

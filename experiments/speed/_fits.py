@@ -1,22 +1,25 @@
 """Whole fits to real data, beside peers that race to the best error or stop by their own rule."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from statistics import geometric_mean
+from typing import Any
 
-import jax
 import numpy as np
 
 from experiments.speed import _peers
-from experiments.speed._cases import CONSTRAINED, EASY, SWAMPY, TV, Case
+from experiments.speed._cases import CONSTRAINED, EASY, HIGH_RANKS, SWAMPY, TV, Case
 from experiments.speed._measure import (
     Row,
     Settings,
     alone,
+    compilations,
+    compile_log,
     draw_starts,
     each_start,
     peak_megabytes,
@@ -30,12 +33,13 @@ STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in a
 # Each peer's own default for the most sweeps, and for the change that counts as settled.
 _DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
 _PATIENT = (500, 1e-8)
+_RELEASE_CAP, _LONGEST_COMPILATION = 12, 10  # Times our own warm time, and seconds.
 
 
 def swampy(settings: Settings) -> Iterator[Row]:
     cases = SWAMPY[-1:] if settings.quick else SWAMPY
     rows = [race(case, settings, 16) for case in cases if case.path(settings.data)]
-    means = {k: geometric_mean(row[k] for row in rows) for k in ("warm speed-up", "cold speed-up")}
+    means = {k: geometric_mean(row[k] for row in rows) for k in rows[0] if "speed-up" in k}
     yield from (*rows, {"case": "geometric mean", **means})
 
 
@@ -66,50 +70,100 @@ def command(settings: Settings) -> Iterator[Row]:
     yield race(TV, settings, 32) | {"command, cold s": first, "command, cached s": second}
 
 
-def race(case: Case, settings: Settings, count: int) -> Row:
+def ranks(settings: Settings) -> Iterator[Row]:
+    """At ranks where several groups of terms cancel, each solver from its own 32 starts."""
+    for case in HIGH_RANKS[:1] if settings.quick else HIGH_RANKS:
+        if case.path(settings.data):
+            yield race(case, settings, 32, same_starts=False)
+
+
+def race(case: Case, settings: Settings, count: int, same_starts: bool = True) -> Row:
     x = case.load(settings.data)
     starts = draw_starts(x.shape, case.rank, count)
-    ours = alone(jaxfit_run, x, case.rank, starts, case.nonnegative)
+    job = (x, case.rank, starts if same_starts else count, case.nonnegative)
+    row = {"case": case.name, **alone(jaxfit_run, *job, 5 if same_starts else 1)}
+    row |= _beside_release(job, row, settings, once=not same_starts)
     theirs: list[Row] = []
-    for peer in alone(_peers.rivals, x, each_start(starts)[0], case.nonnegative):
+    for peer in _rivals(case, x, starts, settings):
         cap = min([settings.cap, *(row["peer s"] for row in theirs)])
-        theirs.append(alone(_peer_run, peer, x, starts, ours["error"] + WITHIN, cap))
-    best = min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
-    ratios = {f"{kind} speed-up": best["peer s"] / ours[f"{kind} s"] for kind in ("warm", "cold")}
-    return {"case": case.name, **ours, **best, **ratios}
+        theirs.append(alone(_peer_run, peer, x, starts, row["error"] + WITHIN, cap))
+    if theirs:
+        row |= min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
+        row |= {f"{kind} speed-up": row["peer s"] / row[f"{kind} s"] for kind in ("warm", "cold")}
+    return row
+
+
+def _rivals(
+    case: Case, x: np.ndarray, starts: list[np.ndarray], settings: Settings
+) -> list[_peers.Peer]:
+    return alone(_peers.rivals, x, each_start(starts)[0], case.nonnegative) if settings.cap else []
+
+
+def _beside_release(job: tuple[Any, ...], ours: Row, settings: Settings, once: bool) -> Row:
+    """A fit that is run only `once` is stopped when it has taken long enough to show the gap."""
+    if settings.release is None:
+        return {}
+    run, last = (_run_once, _RELEASE_CAP * ours["warm s"]) if once else (jaxfit_run, 5)
+    theirs = alone(run, *job, last, checkout=settings.release)
+    ratio = {"speed-up on release": theirs["warm s"] / ours["warm s"]}
+    return {f"release's {key}": theirs[key] for key in theirs if key != "MB"} | ratio
 
 
 def beside_bare_fits(
     case: Case, x: np.ndarray, starts: list[np.ndarray], settings: Settings
 ) -> Iterator[Row]:
     """A fit with its verdict, and the peers' fits from the same starts by their stopping rules."""
-    ours = {"case": case.name, **alone(jaxfit_run, x, case.rank, starts, case.nonnegative, 1)}
-    for peer in alone(_peers.rivals, x, each_start(starts)[0], case.nonnegative):
-        for rule in (_DEFAULTS[peer.library], *([] if settings.quick else [_PATIENT])):
+    job, large = (x, case.rank, starts, case.nonnegative), x.size > 1e6
+    yield (ours := {"case": case.name, **alone(jaxfit_run, *job, 1 if large else 5)})
+    if settings.release and not large:
+        yield {"case": case.name} | _beside_release(job, ours, settings, once=False)
+    for peer in _rivals(case, x, starts, settings):
+        for rule in (_DEFAULTS[peer.library], *([] if settings.quick or large else [_PATIENT])):
             theirs = alone(_bare_fits, peer, x, starts, *rule)
-            yield ours | theirs | {"warm speed-up": theirs["peer s"] / ours["warm s"]}
+            yield {"case": case.name, **theirs, "warm speed-up": theirs["peer s"] / ours["warm s"]}
 
 
 def jaxfit_run(
-    x: np.ndarray, rank: int, starts: list[np.ndarray], nonnegative: bool = False, repeats: int = 5
+    x: np.ndarray,
+    rank: int,
+    starts: list[np.ndarray] | int,
+    nonnegative: bool = False,
+    repeats: int = 5,
 ) -> Row:
-    events, results = [], []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, duration_secs, **_: events.append(event)
-    )
+    log, results = compile_log(), []
+    given: Any = {"starts": starts} if isinstance(starts, int) else {"init": cp.Model(starts)}
 
     def fit() -> None:
-        results.append(cp.fit(x, rank, init=cp.Model(starts), nonnegative=nonnegative))
+        results.append(cp.fit(x, rank, nonnegative=nonnegative, **given))
 
-    cold, warm, result = seconds(fit), typical_seconds(fit, repeats), results[0]
-    return {
-        "verdict": str(result.verdict),
-        "error": result.limit.distance if result.limit else result.error,
-        "cold s": cold,
-        "warm s": warm,
-        "compilations": sum(name.endswith("backend_compile_duration") for name in events),
-        "MB": peak_megabytes(),
-    }
+    times = {"cold s": seconds(fit), "warm s": typical_seconds(fit, repeats)}
+    return _answer(results[0]) | times | {"compilations": compilations(log), "MB": peak_megabytes()}
+
+
+def _answer(result: cp.Result) -> Row:
+    error = result.limit.distance if result.limit else result.error
+    return {"verdict": str(result.verdict), "error": error}
+
+
+def _run_once(x: np.ndarray, rank: int, starts: int, nonnegative: bool, cap: float) -> Row:
+    """The warm time is the cold time less JAX's own count of compilation, up to about `cap`."""
+    log, began = compile_log(), time.perf_counter()
+
+    def warm() -> float:
+        return time.perf_counter() - began - sum(spent for _, spent in log)
+
+    def look_at_clock(*_: object) -> None:
+        if warm() > cap:
+            raise TimeoutError
+
+    signal.signal(signal.SIGALRM, look_at_clock)
+    signal.setitimer(signal.ITIMER_REAL, cap + _LONGEST_COMPILATION, 0.5)
+    try:
+        answer = _answer(cp.fit(x, rank, starts=starts, nonnegative=nonnegative))
+    except TimeoutError:
+        answer = {"verdict": "capped"}
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return answer | {"cold s": time.perf_counter() - began, "warm s": warm()}
 
 
 def _peer_run(

@@ -34,6 +34,15 @@ def growth(settings: Settings) -> Iterator[Row]:
     yield {key: rows[1][key] / rows[0][key] for key in rows[0]} | {"verdict": "(ratio)"}
 
 
+def long_mode(settings: Settings) -> Iterator[Row]:
+    """One mode grows tenfold beside two short ones, which leaves Newton's dense part the same."""
+    rows = []
+    for levels in (20, 200) if settings.quick else (2_000, 20_000):
+        x = synthetic((levels, 20, 10), 5)
+        rows.append({"levels": levels, **alone(jaxfit_run, x, 5, 32, False, 3)})
+    yield from (*rows, {"warm ratio": rows[1]["warm s"] / rows[0]["warm s"]})
+
+
 def _peak(shape: tuple[int, ...], starts: int) -> Row:
     """The whole process, with the caller's own copy of the tensor."""
     x, results = synthetic(shape, 5), []

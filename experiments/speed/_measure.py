@@ -17,22 +17,45 @@ Row = dict[str, Any]
 
 
 class Settings(NamedTuple):
-    """`quick` shrinks everything. `data` holds the public files. `cap` limits a peer's seconds."""
+    """`quick` shrinks everything. `data` holds the public files. `cap` limits a peer's seconds.
+
+    `release` is a checkout of an earlier jaxfit, to be timed on the same fits.
+    """
 
     quick: bool
     data: Path | None
     cap: float
+    release: Path | None = None
 
 
-def alone(job: Callable[..., Any], *arguments: Any) -> Any:
+def alone(job: Callable[..., Any], *arguments: Any, checkout: Path | None = None) -> Any:
     """Run a job in its own process, so that its compile time, threads and memory are its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _configure) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), _configure, (checkout,)
+    ) as pool:
         return pool.submit(job, *arguments).result()
 
 
-def _configure() -> None:
+def _configure(checkout: Path | None) -> None:
+    if checkout is not None:  # The job is unpickled after this, and so imports that jaxfit.
+        sys.path.insert(0, str(checkout))
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_enable_compilation_cache", False)
+
+
+def compile_log() -> list[tuple[str, float]]:
+    """A list that grows by each stage of compilation that JAX reports, with its seconds."""
+    log: list[tuple[str, float]] = []
+
+    def note(event: str, duration_secs: float, **_: Any) -> None:
+        log.append((event.rpartition("/")[2], duration_secs))
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    return log
+
+
+def compilations(log: list[tuple[str, float]]) -> int:
+    return sum(stage == "backend_compile_duration" for stage, _ in log)
 
 
 def seconds(call: Callable[[], Any]) -> float:

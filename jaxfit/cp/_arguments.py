@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
@@ -42,6 +43,10 @@ def checked_options(
         time_limit=None if limit is None else finite_number("time_limit", limit),
         noise=None if asked["noise"] is None else np.array(asked["noise"], float),
     )
+    if options.time_limit and jax.process_count() > 1:
+        raise InputError(
+            "time_limit would stop each process at a different step. Set starts instead."
+        )
     _check_rank(options, shape)
     _check_memory(options, shape)
     if loss.nonnegative:
