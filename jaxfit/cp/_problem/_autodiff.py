@@ -71,4 +71,5 @@ def _by_rows(
 def _product(
     observations: Observations, loss: Loss, ridge: Scalar, model: Model, move: Model
 ) -> Model:
-    return jax.jvp(lambda m: gradient_of(observations, loss, ridge, m), (model,), (move,))[1]
+    image = observations.hessian_product(loss, model, move)
+    return jax.tree.map(lambda own, step: own + 2 * ridge * step, image, move)

@@ -89,6 +89,10 @@ class Observations(eqx.Module):
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         """A convex quadratic that stands for each of the `slice_totals` near `model`."""
 
+    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
+        """The change in the gradient of `total` along `move`."""
+        return jax.jvp(jax.grad(lambda m: self.total(loss, m)), (model,), (move,))[1]
+
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         """For a loss that is linear at x = 0, the gradient of `total` in one mode, as a difference.
 

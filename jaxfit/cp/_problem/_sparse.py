@@ -41,14 +41,15 @@ class _Chunk(NamedTuple):
     indices: tuple[Int[Array, " entries"], ...]
     x: Float[Array, " entries"]
 
+    def rows(self, factor: Factor, mode: int) -> Float[Array, "entries rank"]:
+        return factor.at[self.indices[mode]].get(mode=_TRUSTED)
+
     def products(self, factors: Sequence[Factor], *but: int) -> Float[Array, "entries rank"]:
         """For each entry and term, the product of the loadings in all the modes `but` these."""
-        modes = (n for n in range(len(factors)) if n not in but)
-        return math.prod(factors[n].at[self.indices[n]].get(mode=_TRUSTED) for n in modes)
+        return math.prod(self.rows(f, n) for n, f in enumerate(factors) if n not in but)
 
     def values(self, factors: Sequence[Factor]) -> Float[Array, " entries"]:
-        products = self.products(factors)
-        return products @ jnp.ones_like(products[0])  # XLA sums a short last axis far more slowly.
+        return _row_sums(self.products(factors))
 
     def add(self, sums: Array, parts: Array, *modes: int) -> Array:
         """Add each entry's part to the sum for its levels in these modes."""
@@ -104,12 +105,34 @@ class Sparse(Observations):
         def chunk_total(factors: list[Factor], chunk: _Chunk) -> Scalar:
             return jnp.sum(_excess(loss, chunk.x, chunk.values(factors)))
 
-        zeros = jnp.sum(self._zero_totals(loss, factors, int(np.argmin(self.shape))))
+        zeros = self._zero_total(loss, factors)
         total = zeros + self._fold(lambda t, c: t + chunk_total(factors, c), jnp.zeros_like(zeros))
         # The difference rounds to zero or less long before a fit is exact, and must not pass for
         # one. Its derivatives are left as they are.
         fixed, least = lax.stop_gradient(total), jnp.finfo(total.dtype).eps
         return (total - fixed) + jnp.maximum(fixed, least)
+
+    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
+        """Three times faster than through `total`: one look-up serves a row and its move."""
+        factors, moves, rank = _on_device(model.factors), _on_device(move.factors), model.rank
+        both = [jnp.hstack(pair) for pair in zip(factors, moves, strict=True)]
+
+        def add(images: list[Factor], chunk: _Chunk) -> list[Factor]:
+            found = lax.optimization_barrier([chunk.rows(f, n) for n, f in enumerate(both)])
+            rows, steps = [a[:, :rank] for a in found], [a[:, rank:] for a in found]
+            products = jax.jvp(math.prod, (rows,), (steps,))
+            m, change = (_row_sums(part) for part in products)
+            slope, curvature = _excess_derivatives(loss, chunk.x, m)
+            slope, change = lax.optimization_barrier((slope, curvature * change))
+
+            def image(n: int) -> Array:
+                others, moved = jax.jvp(lambda r: product_except(r, n), (rows,), (steps,))
+                return chunk.add(images[n], change[:, None] * others + slope[:, None] * moved, n)
+
+            return [image(n) for n in range(len(images))]
+
+        of_zeros = jax.grad(lambda f: self._zero_total(loss, f))
+        return Model(self._fold(add, jax.jvp(of_zeros, (factors,), (moves,))[1]))
 
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
         factors = _on_device(model.factors)
@@ -212,6 +235,9 @@ class Sparse(Observations):
         zero = jnp.zeros((), self.x.dtype)
         return loss(zero, zero), *entry_derivatives(lambda m: loss(zero, m), zero)
 
+    def _zero_total(self, loss: Loss, factors: list[Factor]) -> Scalar:
+        return jnp.sum(self._zero_totals(loss, factors, int(np.argmin(self.shape))))
+
     def _zero_totals(self, loss: Loss, factors: list[Factor], n: int) -> Float[Array, " levels"]:
         """The `slice_totals` of a tensor of zeros."""
         value, slope, curvature = self._at_zero(loss)
@@ -225,6 +251,10 @@ class Sparse(Observations):
 
 def _on_device(factors: Sequence[Factor]) -> list[Factor]:
     return [jnp.asarray(factor) for factor in factors]
+
+
+def _row_sums(parts: Float[Array, "entries rank"]) -> Float[Array, " entries"]:
+    return parts @ jnp.ones_like(parts[0])  # XLA's own sum over a short last axis is far slower.
 
 
 def _excess(loss: Loss, x: Array, m: Array) -> Array:

@@ -61,7 +61,9 @@ def accelerated(problem: Problem, motion: Motion) -> Motion:
     point, value, previous, momentum, _ = motion
     ahead = point + momentum * (point - previous)
     if problem.is_multiplicative:  # A ratio cannot lift a loading that has been set to zero.
-        ahead = jnp.maximum(ahead, point / 4)
+        trace = jnp.finfo(point.dtype).eps ** 2 * jnp.max(point, axis=2, keepdims=True)
+        floor = jnp.maximum(point / 4, trace * problem.constraints.each("movable")[:, None, None])
+        ahead = jnp.maximum(ahead, floor)
     elif not problem.is_squares:  # The loss may not be defined outside the constraints.
         ahead = project(problem, ahead)
     swept, reached = sweep(problem, ahead)

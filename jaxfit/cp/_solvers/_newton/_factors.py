@@ -62,7 +62,7 @@ class Factors(NamedTuple):
             scale=scale,
             unit=unit,
             rounding=problem.rounding(model, value),
-            region=self._region(model, point, movable),
+            region=self._region(model, point, movable, scale),
             longest=longest_of(movable, hessian),
             compressed=partial(self._compressed, model, value) if compressible else None,
         )
@@ -72,7 +72,7 @@ class Factors(NamedTuple):
         local = Factors(small.problem).local(Model(small.factors), value)
         return block_diagonal(small.bases), local
 
-    def _region(self, model: Model, point: Stacked, movable: list[int]) -> Region:
+    def _region(self, model: Model, point: Stacked, movable: list[int], scale: Stacked) -> Region:
         constraints, shape, sizes = self.problem.constraints, model.shape, model.sizes
         headroom = nonnegative = None
         if constraints.bound is not None:
@@ -86,7 +86,8 @@ class Factors(NamedTuple):
             if kind.curved
         ]
         entries = rows_of(movable, shape) & (sizes > 0)[None] & self.problem.present
-        return Region(point, entries, nonnegative, headroom, curved)
+        near = scale if self.problem.is_multiplicative else None
+        return Region(point, entries, nonnegative, headroom, curved, near)
 
 
 def _imbalances(

@@ -31,6 +31,8 @@ class Region:
         nonnegative: The entries that may not fall below zero.
         headroom: By what fraction each term's movable columns may grow before it meets the bound.
         curved: The rows of each mode whose constraint is a set of equations, with its kind.
+        scale: The Hessian's diagonal, where sweeps bring entries near zero but never to it. Those
+            that a step of their own would take there then count as at their limit.
     """
 
     point: Stacked
@@ -38,12 +40,14 @@ class Region:
     nonnegative: Bool[Array, "rows rank_or_1"] | None = None
     headroom: Float[Array, " rank"] | None = None
     curved: Sequence[tuple[slice, Kind]] = ()
+    scale: Stacked | None = None
 
     def first_face(self, gradient: Stacked) -> Face:
         """A guess: whatever is at its limit, less the entries that the gradient lifts off it."""
         pinned = capped = None
         if self.nonnegative is not None:
-            pinned = self.nonnegative & self.movable & (self.point <= 0) & (gradient > 0)
+            low = self.point <= 0 if self.scale is None else self.point * self.scale <= gradient
+            pinned = self.nonnegative & self.movable & low & (gradient > 0)
         if self.headroom is not None:
             capped = self.headroom < AT_BOUND
         return Face(pinned, capped)
