@@ -35,6 +35,9 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
+    from jaxfit._sparse import is_sparse
+    from jaxfit._tensor import NEVER_DENSE
+    from jaxfit.cp._analysis._amounts import check_additive, is_additive
 
     _model.check(args)
     _output.check_folder(args)
@@ -44,6 +47,10 @@ def run(args: argparse.Namespace) -> None:
     _output.check_report(args, prepared)
     _resample.check(args, prepared)
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
+    if args.amounts or known is not None:
+        check_additive(args.loss)
+    if is_sparse(x) and (args.fill or args.standard_errors or args.resample):
+        raise InputError(f"--fill, --standard-errors and --resample: {NEVER_DENSE}")
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     keywords |= _noise.keywords(args, prepared)
     result = _model.fit(args, x, **keywords, progress=_output.progress())
@@ -57,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     parts: dict[str, Any] = {"remedies": remedies, "errors": errors, "resampling": resampling}
     # Unasked, amounts go only into the report of an optimum, where each term means something.
     unasked = args.out and result.verdict == "optimum" and not _model.is_parafac2(args)
-    if args.amounts or known is not None or unasked:
+    if args.amounts or known is not None or (unasked and is_additive(args.loss)):
         amounts = cp.amounts(result, prepared, args.samples)
         calibration = None if known is None else cp.calibrate(amounts, known)
         fields |= _amounts.say(args, amounts, calibration)

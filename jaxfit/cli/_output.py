@@ -132,9 +132,11 @@ def write_report(
 ) -> dict[str, Any]:
     """Write the folder for --out, with `parts` beside those that every report has."""
     from jaxfit import cp, report
+    from jaxfit._sparse import is_sparse
 
     x = prepared.tensor
-    if result.sizes.any():
+    # Ten more fits of sparse data take long, and add nothing to an optimum.
+    if result.sizes.any() and not (is_sparse(x) and result.verdict == "optimum"):
         parts["curve"] = cp.size_curve(x, result, progress=progress())
     if not _model.is_parafac2(args):
         parts["diagnosis"] = cp.diagnose(x, result)

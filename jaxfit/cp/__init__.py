@@ -11,6 +11,7 @@ from jaxfit.cp._analysis._fill import fill
 from jaxfit.cp._analysis._remedies import Remedies, remedies
 from jaxfit.cp._analysis._resampling._resample import resample
 from jaxfit.cp._analysis._resampling._resampling import Resampling
+from jaxfit.cp._analysis._residuals import residuals
 from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
@@ -77,6 +78,7 @@ __all__ = [
     "parafac2",
     "remedies",
     "resample",
+    "residuals",
     "score",
     "size_curve",
     "solve",

@@ -98,3 +98,14 @@ OPENING = 1e-4
 # A direction that disturbs the observed entries by more than this, on FREE_SCALING's scale, is not
 # a symmetry. Between the two, the number of symmetries is not known and nothing is concluded.
 NOT_FREE = 1e-9
+
+# Separation
+
+# A direction leaves entries as they are if it moves them by less than this share of the most.
+UNMOVED = 1e-12
+# It moves an entry if it does so by this much, which is clear of a linear program's own 1e-7.
+SEPARATION_MARGIN = 1e-6
+# An entry has run off at this m, where e⁻ᵐ and any loss that levels off like it have underflowed.
+RUN_OFF = 1e3
+# The objective out there must be that of the other entries' minimum, to the rounding of its sums.
+SAME_LIMIT = 1e-11

@@ -68,6 +68,12 @@ def slices_csv(modes: Sequence[Mode], diagnosis: "Diagnosis") -> bytes:
     return _csv([["mode", "label", "residual", "leverage", *_metadata_names(modes)], *rows])
 
 
+def entries_csv(modes: Sequence[Mode], indices: np.ndarray) -> bytes:
+    """A row for each of these entries, with its label in each mode."""
+    rows = ([mode.label(i) for mode, i in zip(modes, at, strict=True)] for at in indices.tolist())
+    return _csv([[mode.name for mode in modes], *rows])
+
+
 def scores_csv(scores: "Scores") -> bytes:
     header = [scores.mode, *_term_names(len(scores.rows[0])), "error", *scores.metadata]
     samples = zip(scores.labels, scores.rows, scores.errors, *scores.metadata.values(), strict=True)

@@ -83,6 +83,7 @@ def models() -> dict[str, Record]:
         "weights": Array("weights"),
         "sizes": Array("sizes"),
         "outliers": Array("outliers"),
+        **plain("null_deviance"),
         "factors": Each(Array("factor")),
         "limit": Record(Limit, limit),
         "options": Record(Options, options),

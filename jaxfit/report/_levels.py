@@ -41,10 +41,9 @@ def interval(
 
 def slice_panels(result: Result, diagnosis: Diagnosis) -> list[Panel]:
     """One panel a mode, with the slices that stand out in red."""
+    title = "Residuals and leverage" if result.options.loss == "squares" else "Deviance residuals"
     return [
-        profile(
-            f"Residuals and leverage: {mode.name}", mode, _measures(diagnosis, n), one_scale=False
-        )
+        profile(f"{title}: {mode.name}", mode, _measures(diagnosis, n), one_scale=False)
         for n, mode in enumerate(result.modes)
     ]
 
@@ -72,4 +71,5 @@ def _measures(diagnosis: Diagnosis, n: int) -> list[Series]:
     return [
         Series(name, values, GREY, flagged=[o.level for o in outliers if name in o.reason])
         for name, values in measures.items()
+        if not np.isnan(values).all()
     ]

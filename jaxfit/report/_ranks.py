@@ -48,7 +48,8 @@ def _by_rank(place: FigureBase, choice: RankChoice, lines: dict[str, list[float]
     for (name, values), colour, style in zip(
         lines.items(), (BLUE, RED), ("o-", "s--"), strict=True
     ):
-        axes.plot(ranks, values, style, color=colour, label=name)
+        if not np.isnan(values).all():
+            axes.plot(ranks, values, style, color=colour, label=name)
     if choice.suggested is not None:
         axes.axvline(choice.suggested, color=GREY, ls=":", label="suggested")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit._tensor import mode_index
+from jaxfit._tensor import Tensor, mode_index
 from jaxfit.cp import (
     Amounts,
     Calibration,
@@ -29,7 +29,7 @@ from jaxfit.cp._analysis._limit_parts import limit_parts
 from jaxfit.cp._analysis._score import check_preprocessing
 from jaxfit.cp._present._parafac2 import cp_part
 from jaxfit.data import Preprocessed, _tables
-from jaxfit.data._export import loadings_csv, slices_csv
+from jaxfit.data._export import entries_csv, loadings_csv, slices_csv
 from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
 from jaxfit.data._intervals import intervals_csv, refits_csv
 from jaxfit.data._profiles import profiles_csv
@@ -64,6 +64,7 @@ _FIGURES = (
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
     *("amounts", "calibration", "concentrations", "intervals", "refits", "profiles"),
+    "outliers",
 )
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (
@@ -185,8 +186,10 @@ class Report:
         if result is self.result and (pair := map_modes(result, self._samples())):
             panels["maps"] = [term_map_panel(result, pair)]
             # A preprocessing that was loaded has no data.
-            if self.preprocessing and not np.isnan(x := self.preprocessing.tensor.values).all():
-                panels["worst"] = worst_panels(result, pair, x)
+            x = self.preprocessing.tensor if self.preprocessing else None
+            is_squares = result.options.loss == "squares"
+            if is_squares and isinstance(x, Tensor) and not np.isnan(x.values).all():
+                panels["worst"] = worst_panels(result, pair, x.values)
         if self.calibration:
             panels["calibration"] = calibration_panels(self.calibration)
         if self.ranks:
@@ -210,6 +213,8 @@ class Report:
             tables["standard-errors"] = loadings_csv(modes, self.errors)
         if self.diagnosis:
             tables["slices"] = slices_csv(modes, self.diagnosis)
+        if result.outliers is not None:
+            tables["outliers"] = entries_csv(modes, result.outliers)
         if parts := limit_parts(result):
             tables["limit"] = _tables.limit_csv(result)
             tables["limit-parts"] = _tables.limit_parts_csv(result, parts)

@@ -21,10 +21,15 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
         "Orthogonal in": () if options.orthogonal is None else (options.orthogonal,),
         "Fixed in": options.fixed,
     }
-    amounts = {"Ridge": options.ridge, "Term sizes bounded at": options.bound}
+    amounts = {
+        "Delta": options.delta,
+        "Ridge": options.ridge,
+        "Term sizes bounded at": options.bound,
+    }
     sentences = [
         " × ".join(f"{name} ({n})" for name, n in zip(names, result.shape, strict=True)),
         *(f"{step} {', '.join(names[n] for n in modes)}" for step, modes in steps.items() if modes),
+        *([] if options.loss == "squares" else [f"Loss: {options.loss_name}"]),
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
     ]

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._align import aligned
+from jaxfit._errors import InputError
+from jaxfit._sparse import is_sparse
 from jaxfit._table import Table
 from jaxfit._tensor import mode_index
 from jaxfit.cp._analysis._fitted import check_result
@@ -24,6 +26,7 @@ from jaxfit.cp._analysis._tabular import (
 )
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._summary import listed
+from jaxfit.cp._problem._losses import LOSSES
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ def amounts(
     """
     check_result(result)
     check_preprocessing(preprocessing, result)
+    check_additive(result.options.loss_name)
     n = mode_index("mode", mode, result.modes)
     divisors = _divisors(preprocessing, result)
     loadings = [f * d[:, None] for f, d in zip(result.factors, divisors, strict=True)]
@@ -79,7 +83,8 @@ def amounts(
         unmeasured, notes = _unmeasured(result, n, labels)
         scores = np.where(unmeasured[:, None], np.nan, loadings[n])
         metadata = plain_metadata(samples)
-        x = None if preprocessing is None else preprocessing.tensor.values
+        tensor = None if preprocessing is None else preprocessing.tensor
+        x = None if tensor is None or is_sparse(tensor) else tensor.values
         notes += [] if result.verdict == "optimum" else [NOT_AN_OPTIMUM]
     else:
         # Scores are proportional to their sample, so one that is never scaled needs no undoing.
@@ -96,6 +101,19 @@ def amounts(
         weights=plain(result.weights),
         notes=(*_meaning(result, preprocessing, n), *notes, *_unseen(x, n, tops, result, labels)),
     )
+
+
+def is_additive(loss: str | None) -> bool:
+    """Whether the terms add up to the data's own values, under the loss of this name."""
+    return not (loss in LOSSES and LOSSES[loss].linked)
+
+
+def check_additive(loss: str | None) -> None:
+    if not is_additive(loss):
+        raise InputError(
+            f"Under the loss {loss} the terms add up to logarithms or log-odds, so none has an "
+            "amount in the measured units. Read the scores, or for counts use the loss poisson."
+        )
 
 
 def _divisors(preprocessing: Any, result: Result) -> list[np.ndarray]:

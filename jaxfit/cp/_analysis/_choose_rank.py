@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,17 @@ class RankChoice(Tabular):
         splits = len(self.rows[0].splits)
         spread = f": its median and range over {splits} splits" if splits > 1 else ""
         key = (
-            f"Core is core consistency. Split-half is the similarity of the least alike term in "
+            f"Split-half is the similarity of the least alike term in "
             f"two halves of {self.split}{spread}. Held-out is the error on {HELD_OUT:.0%} of the "
             "entries, hidden from a fit."
         )
-        return Table(header, [_cells(row) for row in self.rows], (*self.reasons, key))
+        rows = [_cells(row) for row in self.rows]
+        if any(result.options.loss != "squares" for result in self.results.values()):
+            header, *rows = (row[:3] + row[4:] for row in (header, *rows))
+            key += " An error is the root of the share of the null deviance that is left."
+        else:
+            key = f"Core is core consistency. {key}"
+        return Table(header, rows, (*self.reasons, key))
 
 
 def choose_rank(
@@ -94,7 +100,8 @@ def choose_rank(
 
     A rank is sound if it has an optimum, uses all its terms, has a core consistency of 50 or more,
     and finds each term in both halves of the median split. The suggestion is the lowest sound rank
-    that the best sound rank does not clearly beat on held-out entries.
+    that the best sound rank does not clearly beat on held-out entries. Under a loss other than
+    squares those are measured by their deviance, and there is no core consistency.
 
     Args:
         x: The data, as for `fit`.
@@ -116,8 +123,12 @@ def choose_rank(
     mode = _split_mode(split, data, ranks[-1])
     splits = _checked_splits(splits, math.prod(data.shape))
     # Highest first: if `fit` refuses any of the ranks, it refuses that one.
-    results = dict(sorted((rank, fit(tensor, rank, **fit_options)) for rank in reversed(ranks)))
-    highest, progress = results[ranks[-1]], bool(fit_options.get("progress"))
+    highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
+    fit_options["delta"] = highest.options.delta  # One for all, so that ranks can be compared.
+    results = {rank: fit(tensor, rank, **fit_options) for rank in ranks[:-1]}
+    results[highest.rank] = highest
+    if highest.options.loss != "squares":  # Only least squares allows the data to be rescaled.
+        data = replace(data, norm=1.0)
     parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed), splits)
     return _choice(tensor, results, parts, progress)
 
@@ -153,12 +164,13 @@ def _examine(
     bar = Progress(progress, f"rank {result.rank}, on part of the data")
     misses = parts.squared_misses(result.options, bar)
     pairs = parts.fitted_halves(result.options, bar)
+    is_squares = result.options.loss == "squares"
     similarities = tuple(parts.similarity(*pair) for pair in pairs)
     if isinstance(result, Parafac2Result):
         core = projected_consistency(x, result)
         whole = columns_only(balanced_model(result), result.shape[parts.split])
     else:
-        core, whole = core_consistency(fitted(x, result)), result
+        core, whole = core_consistency(fitted(x, result)) if is_squares else None, result
     row = RankRow(
         rank=result.rank,
         verdict=result.verdict.value,
@@ -196,8 +208,6 @@ def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
     for name in ("rank", "fixed", "init"):
         if fit_options.get(name) is not None:
             raise InputError(f"{name} belongs to one rank, and this tries several. Leave it out.")
-    if fit_options.get("loss", "squares") != "squares":
-        raise InputError("cp.choose_rank compares ranks by least squares. Leave out loss.")
     if data.norm == 0:
         raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
 

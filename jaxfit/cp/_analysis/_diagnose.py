@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxfit._sparse import SparseTensor
 from jaxfit._table import Table
 from jaxfit._tensor import Mode
-from jaxfit.cp._analysis._fitted import fitted, require_squares
+from jaxfit.cp._analysis._deviances import slice_deviances
+from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import slice_sums
@@ -70,6 +72,12 @@ class Diagnosis(Tabular):
             rows += [(mode.name, *_cells(outlier)) for outlier in own[:_MOST_SHOWN]]
             if len(own) > _MOST_SHOWN:
                 notes.append(f"In {mode.name}, {len(own)} stand out. The worst are shown.")
+        if np.isnan(self.leverage[0]).all():
+            notes.append(
+                "A slice stands out if its root mean square deviance residual is above "
+                f"{_RESIDUAL_RATIO} times the median. Leverage belongs to least squares."
+            )
+            return Table(header[:3] + header[5:7], [row[:3] + row[5:7] for row in rows], notes)
         notes.append(
             f"A slice stands out if its leverage is above both {_LEAST_LEVERAGE:g} and "
             f"{_LEVERAGE_RATIO} times its mode's mean, or if its root mean square residual is "
@@ -86,19 +94,24 @@ def diagnose(x: Any, result: Result) -> Diagnosis:
     Leverage is the diagonal of A (AᵀA)⁺ Aᵀ, for a mode's factor A. A slice with a high residual is
     unlike the model. One with high leverage has shaped the model, and so may hide its residual.
     Under `noise`, residuals and the rows of A are divided by their noise, relative to the typical.
+    Under a loss other than squares the residuals are deviance residuals, and leverage is NaN.
     """
-    fit, modes, outliers = fitted(x, result), [], []
-    require_squares(result, "cp.diagnose")
-    squares = slice_sums(fit.weights * fit.residual**2)
-    # A noisy slice pulls less on the model, in proportion to its mean weight.
-    totals = slice_sums(fit.weights * 1.0)
+    fit, modes, outliers = fitted(x, result, sparse=True), [], []
+    is_squares = result.options.loss == "squares"
+    if isinstance(fit.tensor, SparseTensor):
+        squares = [d / (fit.data.norm or 1) ** 2 for d in slice_deviances(fit.tensor, result)]
+        totals = fit.data.counts
+    else:
+        squares = slice_sums(fit.weights * fit.residual**2)
+        # A noisy slice pulls less on the model, in proportion to its mean weight.
+        totals = slice_sums(fit.weights * 1.0)
     for n, (mode, counts) in enumerate(zip(result.modes, fit.data.counts, strict=True)):
         seen = np.where(counts > 0, 1, np.nan)
         live = (
             result.factors[n][:, result.sizes > 0]
             * np.sqrt(totals[n] / np.maximum(counts, 1))[:, None]
         )
-        leverage = seen * _leverage(live)
+        leverage = seen * (_leverage(live) if is_squares else np.nan)
         residuals = np.sqrt(squares[n] / (seen * counts)) * fit.data.norm
         modes.append(Slices(mode.name, plain(leverage), plain(residuals)))
         found = _outliers(n, mode, leverage, residuals, exact=result.error < _ROUNDING)
@@ -114,9 +127,10 @@ def _outliers(
     n: int, mode: Mode, leverage: np.ndarray, residuals: np.ndarray, exact: bool
 ) -> Iterator[Outlier]:
     typical = max(np.nanmedian(residuals), _ROUNDING * np.nanmax(residuals))
-    pull, misfit = leverage / (np.nanmean(leverage) or 1), residuals / (typical or 1)
+    mean = np.nan if np.isnan(leverage).all() else float(np.nanmean(leverage))
+    pull, misfit = leverage / (mean or 1), residuals / (typical or 1)
     tests = {
-        "leverage": leverage > _high_leverage(float(np.nanmean(leverage))),
+        "leverage": leverage > _high_leverage(mean),
         "residual": (misfit > _RESIDUAL_RATIO) & (not exact),
     }
     for i in np.flatnonzero(tests["leverage"] | tests["residual"]).tolist():
@@ -136,7 +150,9 @@ def _high_leverage(mean: float) -> float:
 
 
 def _severity(outlier: Outlier) -> float:
-    return max(outlier.leverage_ratio / _LEVERAGE_RATIO, outlier.residual_ratio / _RESIDUAL_RATIO)
+    return np.fmax(
+        outlier.leverage_ratio / _LEVERAGE_RATIO, outlier.residual_ratio / _RESIDUAL_RATIO
+    )
 
 
 def _cells(outlier: Outlier) -> tuple[str, ...]:

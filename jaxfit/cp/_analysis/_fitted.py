@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._sparse import as_sparse, is_sparse
 from jaxfit._tensor import Tensor, as_tensor
+from jaxfit.cp._analysis._deviances import deviance_residuals
+from jaxfit.cp._fit import load
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._terms import as_terms, refuse_parafac2
+from jaxfit.cp._present._terms import as_terms, column_lengths, refuse_parafac2
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
-from jaxfit.cp._search._data import Data, prepare, relative_weights
+from jaxfit.cp._search._data import Data, relative_weights
 from jaxfit.cp._search._options import UNSAVED_LOSS
 
 _SAME_ERROR = 1e-6
@@ -21,7 +24,10 @@ _SAME_ERROR = 1e-6
 
 @dataclass(frozen=True)
 class Fitted:
-    """`model` and `residual` are on the scale of `data`. The residual is zero where missing."""
+    """`model` and `residual` are on the scale of `data`. The residual is zero where missing.
+
+    Under a loss other than squares it is the deviance residual. Sparse data have none.
+    """
 
     tensor: Tensor
     data: Data
@@ -40,25 +46,23 @@ class Fitted:
         return relative_weights(self.tensor.shape, observed, self.result.options.noise)
 
 
-def fitted(x: Any, result: Result) -> Fitted:
-    """Refuses data on which the result's model does not have the result's error."""
+def fitted(x: Any, result: Result, sparse: bool = False) -> Fitted:
+    """Refuses data on which the result's model does not have the result's error.
+
+    It also refuses sparse data, unless the caller can take them.
+    """
     check_result(result)
-    tensor = as_tensor(x)
+    tensor: Any = as_sparse(x) if sparse and is_sparse(x) else as_tensor(x)
     if tensor.shape != result.shape:
         raise InputError(
             f"The data have shape {tensor.shape}, and the result was fitted to shape "
             f"{result.shape}. Give the data that were fitted; for new samples, use cp.score."
         )
     options = result.options
-    if options.loss == UNSAVED_LOSS:
-        raise InputError(
-            "This result was fitted under a function of your own, which a file cannot hold. Give "
-            "it again: result = cp.fit(x, result.rank, loss=your_function, init=result)."
-        )
-    data = prepare(tensor, options.noise, options.loss_function, bool(options.fixed))
+    require_loss(result)
+    data = load(tensor, None, options.noise, options.loss_function, bool(options.fixed))
     with np.errstate(over="ignore", invalid="ignore"):
-        residual = (tensor.values - result.predict()) / (data.norm or 1)
-        residual[np.isnan(tensor.values)] = 0
+        residual = np.zeros(0) if is_sparse(tensor) else _residual(tensor, result, data.norm or 1)
         fit = Fitted(tensor, data, result, balanced_model(result), residual)
         check_error(_error(fit), result)
     return fit
@@ -72,13 +76,28 @@ def check_error(error: float, result: Result) -> None:
         )
 
 
+def require_loss(result: Result) -> None:
+    if result.options.loss == UNSAVED_LOSS:
+        raise InputError(
+            "This result was fitted under a function of your own, which a file cannot hold. Give "
+            "it again: result = cp.fit(x, result.rank, loss=your_function, init=result)."
+        )
+
+
 def require_squares(result: Result, call: str) -> None:
     if result.options.loss != "squares":
         raise InputError(f"{call} has a meaning only under least squares. Refit without loss.")
 
 
+def _residual(tensor: Tensor, result: Result, norm: float) -> np.ndarray:
+    x, is_squares = tensor.values, result.options.loss == "squares"
+    residual = (x - result.predict() if is_squares else deviance_residuals(x, result)) / norm
+    residual[np.isnan(x)] = 0
+    return residual
+
+
 def _error(fit: Fitted) -> float:
-    if fit.result.options.loss == "squares":  # This way compiles nothing.
+    if fit.result.options.loss == "squares" and fit.residual.size:  # This way compiles nothing.
         return math.sqrt(np.sum(fit.weights * fit.residual**2))
     terms = as_terms(fit.result)
     model = Model([terms.factors[0] * terms.weights / (fit.data.norm or 1), *terms.factors[1:]])
@@ -94,6 +113,13 @@ def check_result(result: Any, parafac2: bool = False) -> None:
             f"This needs a result of cp.fit, not a {type(result).__name__}. To get one for a model "
             "from elsewhere, refit it: cp.fit(x, rank, init=model)."
         )
+
+
+def data_norm(result: Result) -> float:
+    """The norm of a term of size 1."""
+    r = int(np.argmax(result.sizes))
+    lengths = math.prod(column_lengths(factor)[r] for factor in result.factors)
+    return float(result.weights[r] * lengths / result.sizes[r])
 
 
 def balanced_model(result: Result) -> Model:

@@ -1,18 +1,17 @@
 """What can be read where there is no optimum: the orthogonal parts of each block of the limit."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxfit._table import Table
+from jaxfit.cp._analysis._fitted import data_norm
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._divergence import _finding
 from jaxfit.cp._divergence._finding import Block
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._summary import listed
-from jaxfit.cp._present._terms import column_lengths
 
 _NEGLIGIBLE = 1e-12  # share of a block; an entry of the core that only rounding keeps from zero
 _MOST_SHOWN = 8  # parts of one block
@@ -81,19 +80,13 @@ def limit_parts(result: Result) -> LimitParts | None:
 def _parts(result: Result, b: int) -> Iterator[Part]:
     block = blocks_of(result)[b]
     core, names = np.asarray(block.core), vector_names(block)
-    sizes = np.abs(core) / _data_norm(result)
+    sizes = np.abs(core) / data_norm(result)
     shares = sizes**2 / np.sum(sizes**2)
     for at in sorted(np.ndindex(core.shape), key=lambda at: (any(at), -shares[at])):
         if shares[at] > _NEGLIGIBLE or not any(at):
             where = [f"{names[k]} in {m.name}" for k, m in zip(at, result.modes, strict=True) if k]
             figures = (float(values[at]) for values in (core, sizes, shares))
             yield Part(b, tuple(block.terms), " × ".join(where) or names[0], at, *figures)
-
-
-def _data_norm(result: Result) -> float:
-    r = int(np.argmax(result.sizes))
-    lengths = math.prod(column_lengths(factor)[r] for factor in result.factors)
-    return float(result.weights[r] * lengths / result.sizes[r])
 
 
 def _cells(part: Part) -> tuple[str, ...]:

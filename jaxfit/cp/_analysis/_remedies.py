@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
+from jaxfit._sparse import is_sparse
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import Fitted
 from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either
@@ -84,11 +85,11 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
     """What each way out costs in error: a bound, orthogonality, non-negativity or another rank.
 
     Each row is a full `fit` with one option changed and the result's other options kept. A change
-    that cannot combine with them is left out. For growth where data are missing, the ways out are
-    a bound, a ridge and a lower rank.
+    that cannot combine with them is left out. For growth where data are missing and for separation,
+    the ways out are a bound, a ridge and a lower rank.
     """
     require_float64("cp.remedies")
-    original, rows = fitted_either(x, result), []
+    original, rows = fitted_either(x, result, sparse=True), []
     if isinstance(original, FittedSlices):
         refit = partial(parafac2_with, original.data.slices)
     else:
@@ -117,8 +118,10 @@ def _changes(original: Fitted | FittedSlices) -> Iterator[_Change]:
     for bound in _BOUNDS:
         if result.limit or bound < result.sizes.max() * (1 - 1e-6):
             yield _Change(f"terms no larger than {bound:g}", "bound", bound)
-    if result.limit and result.limit.kind == "unobserved":  # Constraints do not stop such growth.
+    grows = result.limit and result.limit.kind in ("unobserved", "separation")
+    if grows or (options.loss_function.linked and result.verdict == "undecided"):
         yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in _RIDGES)
+    if grows:  # Constraints do not stop such growth.
         yield _Change(f"rank {result.rank - 1}", "rank", result.rank - 1)
         return
     if options.orthogonal is None and result.rank > 1:
@@ -135,9 +138,12 @@ def _nonnegativity(original: Fitted) -> Iterator[_Change]:
     """In every mode that is free to be so, if the data have little below zero."""
     options, count = original.result.options, len(original.result.modes)
     free = set(range(count)) - {options.orthogonal, *options.fixed}
+    weights = 1 if is_sparse(original.tensor) else original.weights
     negative = np.nansum(
-        original.weights * np.minimum(original.tensor.values / (original.data.norm or 1), 0) ** 2
+        weights * np.minimum(original.tensor.values / (original.data.norm or 1), 0) ** 2
     )
+    # The signs of the data say nothing of those of their logarithms or log-odds.
+    negative += options.loss_function.linked
     if negative <= _MOST_NEGATIVE and not free <= set(options.nonnegative):
         modes = sorted({*free, *options.nonnegative})
         yield _Change("non-negative", "nonnegative", True if len(modes) == count else modes)

@@ -11,7 +11,8 @@ from jaxfit._align import aligned
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit._tensor import mode_index
-from jaxfit.cp._analysis._fitted import balanced_model, check_result, require_squares
+from jaxfit.cp._analysis._fitted import balanced_model, check_result, require_loss
+from jaxfit.cp._analysis._loss_scores import best_row
 from jaxfit.cp._analysis._ragged._fitted import require_slices
 from jaxfit.cp._analysis._ragged._score import new_slices, slice_scores
 from jaxfit.cp._analysis._sample_noise import entry_precisions
@@ -29,6 +30,7 @@ from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import column_lengths
 from jaxfit.cp._problem._contract import khatri_rao
+from jaxfit.cp._problem._losses._refusals import check_entries
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
 _SCALED_SLICES = "Each slice was scaled by its own size, so its scores do not show that size."
@@ -63,8 +65,8 @@ class Scores(Tabular):
 def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any = None) -> Scores:
     """New rows for `result.factors[mode]`, on its scale, that best fit the slices of `new`.
 
-    Missing entries, the noise, the ridge and non-negativity are respected, so the fitted data get
-    their own scores.
+    The loss, missing entries, the noise, the ridge and non-negativity are respected, so the fitted
+    data get their own scores.
 
     Args:
         new: Samples with the fitted data's other modes, which are lined up by name and label.
@@ -74,7 +76,7 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
             be preprocessed as they were.
     """
     check_result(result, parafac2=True)
-    require_squares(result, "cp.score")
+    require_loss(result)
     n = mode_index("mode", mode, result.modes)
     options, live = result.options, result.sizes > 0
     if not live.any():
@@ -89,8 +91,12 @@ def score(new: Any, result: Result, mode: int | str = 0, *, preprocessing: Any =
     ridge = 0.0 if n in options.fixed else options.ridge
     samples = np.moveaxis(tensor.values, n, 0).reshape(tensor.shape[n], -1)
     precisions = entry_precisions(result, n)
-    basis = basis * precisions[:, None]
-    solved = [_solve(basis, x * precisions, ridge, n in options.nonnegative) for x in samples]
+    if options.loss == "squares":
+        basis = basis * precisions[:, None]
+        solved = [_solve(basis, x * precisions, ridge, n in options.nonnegative) for x in samples]
+    else:
+        check_entries(options.loss_function, tensor.values, tensor.modes)
+        solved = [best_row(basis, x, precisions**2, result, n) for x in samples]
     scores = np.zeros((len(samples), result.rank))
     scores[:, live] = np.array([row for row, _ in solved]) / _units(result, n, live, balanced[n])
     is_scaled = _have_unit_size(samples) if preprocessing is None else n in preprocessing.scale
@@ -163,6 +169,8 @@ def _notes(result: Result, n: int, scores: np.ndarray, is_scaled: bool) -> Itera
         yield _SCALED
     if np.isnan(scores).any():
         yield "A sample has no scores where its observed entries do not determine them."
+    if np.isnan(scores).any() and result.options.loss_function.linked:
+        yield "Nor has it any where larger ones fit it better for ever. A fit with a ridge has."
     if result.verdict != "optimum":
         yield NOT_AN_OPTIMUM
     if n == result.options.orthogonal or result.options.bound is not None:

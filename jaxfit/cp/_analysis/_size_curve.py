@@ -45,7 +45,7 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
     times it. They take the place of the result's own bound. Its other options are kept.
     """
     require_float64("cp.size_curve")
-    fit = fitted_either(x, result)
+    fit = fitted_either(x, result, sparse=True)
     largest, limit = float(result.sizes.max()), result.limit
     if largest == 0:
         raise InputError("Every term of this model is zero, so there is no size to vary.")

@@ -78,9 +78,10 @@ def _beats(misses: np.ndarray, others: np.ndarray) -> bool:
 
 
 def _support(row: RankRow) -> str:
+    core = "" if row.core_consistency is None else f", core consistency {row.core_consistency:.0f}"
     return (
-        f"Rank {row.rank} is suggested: it has an optimum, core consistency "
-        f"{row.core_consistency:.0f} and split-half similarity {row.split_half:.2f}, and no other "
+        f"Rank {row.rank} is suggested: it has an optimum{core} "
+        f"and split-half similarity {row.split_half:.2f}, and no other "
         "sound rank predicts held-out entries clearly better."
     )
 
@@ -94,9 +95,10 @@ def _passed_over(row: RankRow, chosen: RankRow) -> str:
     if row.rank < chosen.rank or row.held_out >= chosen.held_out:
         how = "less well" if row.held_out > 1.001 * chosen.held_out else "no better"
         return f"Rank {row.rank} is sound, but predicts held-out entries {how} {errors}."
+    total = "deviance" if row.core_consistency is None else "sum of squares"
     return (
         f"Rank {row.rank} is sound, but gains only {chosen.held_out**2 - row.held_out**2:.3%} of "
-        f"the held-out sum of squares {errors}. If you expect a faint term, look at its loadings."
+        f"the held-out {total} {errors}. If you expect a faint term, look at its loadings."
     )
 
 
@@ -109,4 +111,5 @@ def _caveats(chosen: RankRow, rows: Sequence[RankRow]) -> Iterator[str]:
             f"{len(chosen.splits)} splits. It may rest on a few samples."
         )
     if chosen.held_out >= 1:
-        yield "It predicts held-out entries no better than zero does: the data may be all noise."
+        null = "the null model" if chosen.core_consistency is None else "zero"
+        yield f"It predicts held-out entries no better than {null} does: the data may be all noise."

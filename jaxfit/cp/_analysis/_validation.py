@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxfit._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
+from jaxfit.cp._analysis._deviances import held_out_shares
 from jaxfit.cp._divergence._verdict import polish_until_cancelled
 from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model
@@ -21,9 +22,9 @@ _MOST_STARTS = 8
 
 @dataclass(frozen=True)
 class Parts:
-    """The data `x`, of unit norm, with masks for the `held_out` entries and for the `halves`.
+    """The data `x`, with masks for the `held_out` entries and for the `halves`.
 
-    Those are one half from each split of the mode `split`.
+    Those are one half from each split of the mode `split`. Under squares, `x` has unit norm.
     """
 
     x: Tensor
@@ -32,11 +33,16 @@ class Parts:
     split: int
 
     def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
-        """Squared errors on held-out entries of a fit to the rest, over their sum of squares."""
+        """Squared errors on held-out entries of a fit to the rest, over their sum of squares.
+
+        Under another loss these are deviances, over those of the null model.
+        """
         first, *others = self._fit(~self.held_out, options, progress).factors
         model = (first @ khatri_rao([factor.T for factor in others])).reshape(self.x.shape)
         hidden = self.x.values[self.held_out]
         weights = relative_weights(self.x.shape, self.held_out, options.noise)[self.held_out]
+        if options.loss != "squares":
+            return held_out_shares(options.loss_function, hidden, model[self.held_out], weights)
         return weights * (model[self.held_out] - hidden) ** 2 / (weights @ hidden**2 or 1)
 
     def fitted_halves(self, options: Options, progress: Progress) -> list[tuple[Model, Model]]:
@@ -55,7 +61,8 @@ class Parts:
 
     def _fit(self, kept: np.ndarray, options: Options, progress: Progress) -> Model:
         """From random starts, since the full fit has seen the other entries. With no verdict."""
-        data = prepare(replace(self.x, values=np.where(kept, self.x.values, np.nan)), options.noise)
+        part = replace(self.x, values=np.where(kept, self.x.values, np.nan))
+        data = prepare(part, options.noise, options.loss_function)
         if data.norm == 0:
             return Model(np.zeros((levels, options.rank)) for levels in data.shape)
         options = replace(options, starts=min(options.starts, _MOST_STARTS))

@@ -55,8 +55,9 @@ class Limit:
 
     `kind` says how they do. Terms that are "cancelling" have one of the `blocks` for each group.
     Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Terms
-    that grow on "unobserved" entries have one of the `regions` each. Where no such law is known,
-    `constant` and `exponent` are NaN.
+    that grow on "unobserved" entries have one of the `regions` each. Under "separation" those are
+    the slices in which entries run off. Where no such law is known, `constant` and `exponent` are
+    NaN.
     """
 
     distance: float

@@ -10,6 +10,7 @@ from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
 from jaxfit.cp._divergence._limit import descend, law_at
 from jaxfit.cp._divergence._roots import MOST_TERMS
 from jaxfit.cp._divergence._rotations import examine_rotations
+from jaxfit.cp._divergence._separation._evidence import examine_separation
 from jaxfit.cp._divergence._unobserved._evidence import examine_growth
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
@@ -35,6 +36,7 @@ _FIRST_STEPS, _FIRST_ROUNDS = 15, 2
 FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = (
     examine_rotations,
     examine_growth,
+    examine_separation,
 )
 
 
@@ -51,8 +53,8 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
 
 def decide(problem: Problem, finding: Finding) -> Finding:
     """Look for cancelling terms, and then for each further kind of evidence in turn."""
-    # Growth goes first as well, since Newton's method on the factors would only crawl after it.
-    for examine in (examine_growth, follow_groups, *FURTHER_EVIDENCE):
+    # These two go first as well, since Newton's method on the factors would only crawl after them.
+    for examine in (examine_separation, examine_growth, follow_groups, *FURTHER_EVIDENCE):
         if finding.is_open:
             finding = examine(problem, finding)
     return finding

@@ -9,6 +9,7 @@ from jaxfit.cp._divergence._finding import Finding, Growth, Limit, Verdict, bloc
 from jaxfit.cp._divergence._scope import global_proof
 from jaxfit.cp._present._explain import PROOFS, notices, reason, thin_slices
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._losses._deviance import null_deviance
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._data import Data
@@ -45,6 +46,7 @@ def assemble(
         notices=(*notices(found.best, model, error, data, options), *shown.notices),
         missing_levels=_missing_levels(data),
         scope="global" if proof else "local",
+        null_deviance=null_deviance(data.loss),
     )
 
 

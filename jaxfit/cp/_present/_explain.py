@@ -91,6 +91,16 @@ def thin_slices(data: Data, rank: int) -> Iterator[str]:
 
 def _doubt(finding: Finding, model: Model, data: Data) -> str:
     largest = float(np.max(model.sizes))
+    if not data.loss.coercive and largest > 5 and independence(model) >= 0.01:
+        columns = [factor[:, np.argmax(model.sizes)] ** 2 for factor in model.factors]
+        n = int(np.argmax([column.max() / column.sum() for column in columns]))
+        mode = data.modes[n]
+        return (
+            f"A term has grown to size {largest:.3g}, most of all in level "
+            f"{mode.label(int(np.argmax(columns[n])))} of {mode.name}. Entries may be running off "
+            "to infinity (separation), but neither that nor a minimum could be shown. Set a ridge, "
+            "such as 1e-3, or lower the rank."
+        )
     if independence(model) < 0.01:
         vector = np.linalg.eigh(
             congruence(model.factors, model.factors) + np.diag(model.sizes == 0)

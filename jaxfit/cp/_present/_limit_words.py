@@ -62,8 +62,26 @@ def _unobserved_advice(limit: Limit) -> str:
     )
 
 
+def _separation_reason(limit: Limit, data: Data) -> str:
+    places = " and in ".join(_place(region, data) or "every slice" for region in limit.regions)
+    return (
+        f"Separation: in {places}, entries that are all at one end of their range, such as zeros, "
+        "are fitted better for ever as the model's values there run off to infinity. The other "
+        "entries stay at their best fit."
+    )
+
+
+def _separation_advice(_: Limit) -> str:
+    return (
+        "The loadings of those slices have a direction but no size, so do not interpret them. Set "
+        "a ridge, such as 1e-3, or a bound, or exclude those slices. For counts, the loss poisson "
+        "fits zeros with finite terms."
+    )
+
+
 # By `Limit.kind`.
 LIMIT_WORDS = {
     "cancelling": Words(_cancelling_reason, _cancelling_advice),
     "unobserved": Words(_unobserved_reason, _unobserved_advice),
+    "separation": Words(_separation_reason, _separation_advice),
 }

@@ -40,6 +40,8 @@ class Result:
             prove this solution to be the best. With "local", the verdict concerns only this one.
         outliers: Under "huber", the entries that miss the model by more than its noise can explain,
             worst first, as a row of indices each. Otherwise None.
+        null_deviance: Under a loss other than squares, the deviance of the null model. The fit's
+            own is this times the square of `error`.
     """
 
     verdict: Verdict
@@ -56,6 +58,7 @@ class Result:
     missing_levels: tuple[tuple[int, ...], ...] = field(default=(), repr=False)
     scope: str = "local"
     outliers: np.ndarray | None = field(default=None, repr=False)
+    null_deviance: float | None = field(default=None, repr=False)
 
     @property
     def rank(self) -> int:

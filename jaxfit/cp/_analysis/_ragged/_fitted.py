@@ -43,8 +43,12 @@ def require_slices(modes: Sequence[Mode], n: int) -> None:
         )
 
 
-def fitted_either(x: Any, result: Result) -> Fitted | FittedSlices:
-    return fitted_slices(x, result) if isinstance(result, Parafac2Result) else fitted(x, result)
+def fitted_either(x: Any, result: Result, sparse: bool = False) -> Fitted | FittedSlices:
+    return (
+        fitted_slices(x, result)
+        if isinstance(result, Parafac2Result)
+        else fitted(x, result, sparse)
+    )
 
 
 def fitted_slices(x: Any, result: Parafac2Result) -> FittedSlices:

@@ -15,6 +15,8 @@ class Bernoulli(Loss):
         rule="takes values from 0 to 1",
         remedy="Code the two outcomes as 0 and 1, with NaN where one is missing.",
     )
+    linked: ClassVar[bool] = True
+    deviance_factor: ClassVar[int] = 2
 
     def __call__(self, x: Array, m: Array) -> Array:
         # This is log(1 + eᵐ) − x m, written so that it and its derivatives keep their digits where

@@ -55,6 +55,10 @@ def unscaled(loss: Loss) -> Loss:
     return loss.loss if isinstance(loss, Deviance) else loss
 
 
+def null_deviance(loss: Loss) -> float | None:
+    return float(loss.null) * loss.loss.deviance_factor if isinstance(loss, Deviance) else None
+
+
 def as_deviance(loss: Loss, x: Entries, weights: Entries) -> Scaled:
     """The unit is the norm of the saturated model, which gives each entry its best m.
 

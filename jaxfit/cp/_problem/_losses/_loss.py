@@ -19,6 +19,11 @@ class Saturated(NamedTuple):
     m: Entries
     least: Entries
 
+    @property
+    def escapes(self) -> Entries:
+        """±1 where the loss falls for ever as m goes to ±∞, and otherwise 0."""
+        return np.where(np.isinf(self.m), np.sign(self.m), 0)
+
 
 class Support(NamedTuple):
     """The entries that a loss takes, and the `rule` that says so, with its `remedy`."""
@@ -38,12 +43,16 @@ class Loss(eqx.Module):
         sparse: Whether its value at x = 0 is a quadratic in m. Its sum over all the zeros of a
             tensor then follows from the factors alone.
         poisson: Whether it takes each entry's variance to equal its mean.
+        linked: Whether m is on another scale than the data, such as that of logarithms.
+        deviance_factor: The deviance in units of the loss: 2 for a negative log-likelihood.
     """
 
     support: ClassVar[Support] = Support()
     nonnegative: ClassVar[bool] = False
     sparse: ClassVar[bool] = False
     poisson: ClassVar[bool] = False
+    linked: ClassVar[bool] = False
+    deviance_factor: ClassVar[int] = 1
 
     @abc.abstractmethod
     def __call__(

@@ -18,6 +18,7 @@ class Poisson(Loss):
     support: ClassVar[Support] = _COUNTS
     nonnegative: ClassVar[bool] = True
     sparse: ClassVar[bool] = True
+    deviance_factor: ClassVar[int] = 2
     poisson: ClassVar[bool] = True
 
     def __call__(self, x: Array, m: Array) -> Array:
@@ -38,6 +39,8 @@ class Poisson(Loss):
 class PoissonLog(Loss):
     support: ClassVar[Support] = _COUNTS
     poisson: ClassVar[bool] = True
+    linked: ClassVar[bool] = True
+    deviance_factor: ClassVar[int] = 2
 
     def __call__(self, x: Array, m: Array) -> Array:
         return self.mean(m) - x * m

@@ -1,0 +1,1 @@
+"""Entries that run off to infinity under a loss that levels off, with nothing cancelling."""

@@ -1,0 +1,67 @@
+"""The entries that could run off to infinity, and the problem that is left without some of them."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxfit.cp._problem._contract import slice_sums
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._losses._deviance import Deviance
+from jaxfit.cp._problem._losses._saturate import saturate
+from jaxfit.cp._problem._problem import Problem
+
+Cells = Float[np.ndarray, "*levels"]
+
+
+@dataclass(frozen=True)
+class Runaways:
+    """What the data of a `problem` say of where each entry's loss is least.
+
+    Attributes:
+        weights: Each entry's, without the padding. Zero where it is missing.
+        escapes: ±1 where the loss falls for ever as m goes to ±∞, and otherwise 0.
+        floors: Each entry's part of the objective, where its loss is least.
+        unit: The m that a value of 1 in the model stands for.
+    """
+
+    problem: Problem
+    weights: Cells
+    escapes: Cells
+    floors: Cells
+    unit: float
+
+    @classmethod
+    def of(cls, problem: Problem, shape: tuple[int, ...]) -> "Runaways | None":
+        """None if no entry can run off."""
+        observations, loss = problem.observations, problem.loss
+        if loss.coercive or not (isinstance(observations, Dense) and isinstance(loss, Deviance)):
+            return None
+        inner = tuple(map(slice, shape))
+        x, given = np.asarray(observations.x)[inner], observations.weights
+        weights = np.ones(shape) if given is None else np.asarray(given)[inner]
+        seen, escapes, floors = weights > 0, np.zeros(shape), np.zeros(shape)
+        best = saturate(loss.loss, x[seen])
+        escapes[seen] = best.escapes
+        floors[seen] = weights[seen] * (best.least - loss.least) / loss.null
+        return cls(problem, weights, escapes, floors, float(loss.unit)) if escapes.any() else None
+
+    def without(self, gone: Bool[np.ndarray, "*levels"]) -> tuple[Problem, float]:
+        """The problem on the other entries, and what these add to it once they have run off."""
+        observations = self.problem.observations
+        assert isinstance(observations, Dense)
+        weights, kept = np.zeros(observations.shape), self.weights * ~gone
+        weights[tuple(map(slice, gone.shape))] = kept
+        placed = (
+            weights
+            if observations.mesh is None
+            else jax.device_put(weights, observations.x.sharding)
+        )
+        problem = replace(
+            self.problem,
+            observations=replace(observations, weights=jax.device_put(placed)),
+            present=np.concatenate(slice_sums(kept))[:, None] > 0,
+            fully_observed=False,
+        )
+        return problem, float(self.floors[gone].sum())
