@@ -54,7 +54,9 @@ def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:
     if math.prod(coarse) <= TINY:
         return coarse
     # Here each level costs time, and a mode of a few levels is seldom the one that loses some.
-    fine = tuple(n if n < 8 else _round_up(n, max(4, _octave(n) // 8)) for n in shape)
+    fine = tuple(
+        n if n < 8 else _round_up(n, max(2 if n < 16 else 4, _octave(n) // 8)) for n in shape
+    )
     return fine if math.prod(fine) <= LARGE else tuple(shape)
 
 

@@ -15,14 +15,14 @@ from jaxfit.cp._problem._terms import independence
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
-from jaxfit.cp._search._starts import pick, screen, work
+from jaxfit.cp._search._starts import SAME_START, pick, screen, work
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._tolerances import EXACT
 
 ENOUGH_AGREEING = 3
-# Congruences above which all the terms of two models must match, for one finish to serve both: two
-# starts, and two solutions. Above the last, a start that was not finished counts as agreeing.
-_SAME_START, _SAME_SOLUTION, _NEAR = 0.99, 0.997, 0.95
+# Congruences of all the terms of two models: above the first, one verdict serves both solutions,
+# and above the second, a start that was not finished counts as agreeing.
+_SAME_SOLUTION, _NEAR = 0.997, 0.95
 _LEAST_FINISHED = 2
 _HANDICAP = {Verdict.OPTIMUM: 0, Verdict.NO_OPTIMUM: 2 * EXACT, Verdict.UNDECIDED: 1e-9}
 
@@ -122,7 +122,8 @@ class _Field:
             led_to[self._alike(run.first, starts) & (led_to < 0)] = n
         for start in self.progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
             least = min((run.finding.value for run in self.runs), default=math.inf)
-            weak = len(self.runs) >= _LEAST_FINISHED and lowest[start] > least
+            assured = len(self.runs) >= _LEAST_FINISHED or np.sum(led_to >= 0) >= ENOUGH_AGREEING
+            weak = assured and lowest[start] > least
             if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
                 continue
             model = pick(starts, int(start))
@@ -187,7 +188,7 @@ class _Field:
                     return other
         return None
 
-    def _alike(self, one: Model, others: Model, above: float = _SAME_START) -> np.ndarray:
+    def _alike(self, one: Model, others: Model, above: float = SAME_START) -> np.ndarray:
         return self.problem.likeness(one, others) > above
 
 

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -18,12 +19,13 @@ from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._solvers._batch import COSTLY, batch_width, sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
 
-_SWEEPS = 25
-_ROUNDS = 6
-_JOINED = 0.999
+_ROUNDS = (15, 25, 25, 30, 30)  # Sweeps. On easy data the starts have all joined after the first.
+SAME_START = 0.99  # Starts whose terms all have this congruence share one finish.
 _MOST_LEADERS = 4
 _SETTLED = 1e-6  # The gain of a round, as a share of the objective.
 _ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
+
+_compiled: set[Hashable] = set()
 
 
 class Screened(NamedTuple):
@@ -58,12 +60,12 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     costly = work(problem, pick(starts, 0)) > COSTLY
     # Half of any time that is left is kept for Newton, without which there is no verdict.
     halfway = (time.monotonic() + problem.deadline) / 2
-    for _ in progress.track(range(_ROUNDS // 2 if costly else _ROUNDS), "sweeping the starts"):
+    for sweeps in progress.track(_ROUNDS[:3] if costly else _ROUNDS, "sweeping the starts"):
         before = values.copy()
         for batch in np.split(running, range(width, len(running), width)):
             if np.isfinite(values).any() and time.monotonic() > halfway:
                 break
-            _sweep_in_place(problem, starts, values, batch)
+            _sweep_in_place(problem, starts, values, batch, sweeps)
         if not len(running := running[np.isfinite(values[running])]):
             raise InputError(
                 "loss is not finite at any start. If it is defined only for some values of m, "
@@ -87,7 +89,10 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
 
 def compile_kernels(problem: Problem, starts: Model) -> None:
     """XLA compiles without holding Python's lock, so Newton's kernels can compile beside ALS."""
-    if not problem.observations.is_large and problem.observations.mesh is None:
+    observations = problem.observations
+    key = (jax.tree.structure((observations, problem.loss)), observations.shape, starts.rank)
+    if not observations.is_large and observations.mesh is None and key not in _compiled:
+        _compiled.add(key)
         with ThreadPoolExecutor(1) as pool:
             pool.submit(
                 lambda model: (expand(problem, model), problem.value(model)), pick(starts, 0)
@@ -116,8 +121,10 @@ def _feasible(problem: Problem, starts: Model) -> Model:
     return batched([problem.project(pick(starts, n)) for n in range(len(starts.factors[0]))])
 
 
-def _sweep_in_place(problem: Problem, starts: Model, values: np.ndarray, batch: np.ndarray) -> None:
-    swept, reached = sweep_batch(problem, pick(starts, batch), _SWEEPS)
+def _sweep_in_place(
+    problem: Problem, starts: Model, values: np.ndarray, batch: np.ndarray, sweeps: int
+) -> None:
+    swept, reached = sweep_batch(problem, pick(starts, batch), sweeps)
     finite = np.isfinite(reached)
     values[batch] = np.where(finite, reached, np.inf)
     for factor, moved in zip(starts.factors, swept.factors, strict=True):
@@ -129,7 +136,7 @@ def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:
     leader, left = np.arange(len(starts.factors[0])), ranked
     for _ in range(_MOST_LEADERS):
         if len(left) > 1:
-            same = problem.likeness(pick(starts, left[0]), pick(starts, left)) > _JOINED
+            same = problem.likeness(pick(starts, left[0]), pick(starts, left)) > SAME_START
             leader[left[same]] = left[0]
             left = left[1:][~same[1:]]
     return leader

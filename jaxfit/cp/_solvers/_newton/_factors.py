@@ -1,6 +1,6 @@
 """The objective as a landscape over the factors themselves."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +94,15 @@ def _imbalances(
     point: Stacked, unit: Float[Array, " rank"], modes: list[int], shape: tuple[int, ...]
 ) -> Float[Array, "symmetries rows rank"]:
     """Growing one of a term's columns and shrinking another changes nothing but the penalty."""
-    member = np.hstack([rows_of([n], shape) for n in modes]).astype(float)
+    member, contrasts = _memberships(tuple(modes), shape)
     growth = point / nonzero(member @ (member.T @ point**2)) * (unit[None] / len(modes)) ** 0.5
-    contrasts = helmert(len(modes)) @ member.T
     return by_column(contrasts[:, :, None] * growth[None])
+
+
+@lru_cache
+def _memberships(
+    modes: tuple[int, ...], shape: tuple[int, ...]
+) -> tuple[Float[np.ndarray, "rows modes"], Float[np.ndarray, "modes-1 rows"]]:
+    """Which of these modes each row is in, and orthonormal contrasts between them."""
+    member = np.hstack([rows_of([n], shape) for n in modes]).astype(float)
+    return member, helmert(len(modes)) @ member.T

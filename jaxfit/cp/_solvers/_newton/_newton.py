@@ -23,6 +23,8 @@ from jaxfit.cp._tolerances import (
     SHORT_STEP,
 )
 
+_STRAIGHT = 1e-5  # A step this short cannot leave the floor of a valley by more than rounding.
+
 
 class _Memory(NamedTuple):
     damping: Scalar
@@ -62,10 +64,12 @@ class Newton(Solver):
         xp, local = namespace(state.value), landscape.local(state.model, state.value)
         step = newton_step(local, damping, proving, self._factorises(local, proving))
         trial, value, tried = state.model, state.value, ~proving & step.definite
-        if not on_host(tried) or tried:
-            trial = landscape.correct(unstack(local.region.point + step.change, trial.shape))
-            value = landscape.value(trial)
         length = local.relative_length(step.change)
+        if not on_host(tried) or tried:
+            straight = on_host(length) and length < _STRAIGHT
+            onto = landscape.retract if straight else landscape.correct
+            trial = onto(unstack(local.region.point + step.change, trial.shape))
+            value = landscape.value(trial)
         moved = tried & (value <= state.value + local.rounding)
         short = step.definite & (length <= SHORT_STEP)
         spent = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
