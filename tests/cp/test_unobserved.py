@@ -137,3 +137,16 @@ def test_a_weak_term_that_has_grown_until_it_fits_is_no_exact_fit():
     finding = judge(problem, ended)
     assert finding.is_exact
     assert finding.verdict == "undecided"
+
+
+@pytest.mark.parametrize("seed", [3, 5, 15])
+def test_spikes_fitted_to_noise_lie_in_the_mask_and_bounded_fits_never_beat_them(seed):
+    rng = np.random.default_rng(seed)
+    x = np.einsum("ir,jr,kr", *(rng.random((n, 2)) ** 2 for n in (5, 8, 8)))
+    x += 0.05 * rng.standard_normal(x.shape)
+    x[:, np.triu(np.ones((8, 8), bool), 2)] = NAN
+    result = cp.fit(x, 3, nonnegative=True, starts=4)
+    assert result.limit.kind == "unobserved"
+    assert all(np.isnan(x[np.ix_(*region.levels)]).all() for region in result.limit.regions)
+    far = cp.fit(x, 3, nonnegative=True, bound=3000, init=result)
+    assert 0 < far.error - result.limit.distance < 1e-5

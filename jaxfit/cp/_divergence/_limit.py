@@ -51,13 +51,13 @@ def descend(problem: Problem, curves: Sequence[Curve], steps: int = _STEPS) -> D
     return Descent(moved_to(curves, solution.model), float(solution.value), status)
 
 
-def law_at(problem: Problem, limit: Descent) -> Limit | None:
+def law_at(problem: Problem, limit: Descent, confined: bool = False) -> Limit | None:
     """The law, if this minimum of the limit model beats all the finite models near it."""
     groups = [n for n, curve in enumerate(limit.curves) if len(curve.terms) > 1]
     exact = limit.value <= EXACT**2
     # A flat minimum is a family of equal limits, unless the limit model is diverging in its turn,
     # or entries are running off under a loss that levels off.
-    flat = limit.status == Status.FLAT and not exact and _is_moderate(limit.curves)
+    flat = limit.status == Status.FLAT and not exact and (confined or _is_moderate(limit.curves))
     if limit.status != Status.CONVERGED and not (flat and problem.loss.coercive):
         return None
     if exact:

@@ -27,6 +27,9 @@ _GAIN, _MOST_CYCLES = 1e-7, 3
 _CANCELLED = 5e-3  # Below this independence, the chart is the quicker way on.
 _NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
 _ALL_BUT_EXACT = 1e-10
+_WILD = 1e3  # A curve with coefficients this large joins terms that do not belong together.
+# The chart outruns the factors, so it goes on while it gains, unless a large group makes it dear.
+_MOST_RUNS, _CHEAP_GROUP = 3, 4
 _STEPS, _LIMIT_STEPS = 40, 60
 _FIRST_STEPS, _FIRST_ROUNDS = 15, 2
 
@@ -91,6 +94,8 @@ def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None)
         gaining = onward.value < finding.value * (1 - _GAIN)
         if no_worse(onward.value, finding.value):
             finding = onward
+        if gaining:
+            tried.clear()
         if not finding.is_open or (count >= len(_THRESHOLDS) and not gaining):
             break
     return finding
@@ -140,7 +145,9 @@ def settle_limit(
 ) -> Finding:
     """The verdict on these collapsed curves if they are no worse than `finding`, or else that."""
     limit = descend(problem, curves, steps)
-    if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit)):
+    # Where the chart has proved this same minimum, the limit is known not to diverge in its turn.
+    confined = finding.status == Status.CONVERGED and no_worse(finding.value, limit.value)
+    if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit, confined)):
         return finding
     model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
     return Finding(model, limit.value, limit.status, Verdict.NO_OPTIMUM, law, limit.curves)
@@ -149,7 +156,15 @@ def settle_limit(
 def _follow_roots(
     problem: Problem, finding: Finding, groups: list[list[int]], steps: int
 ) -> tuple[Finding, list[list[int]]]:
-    curves, value, status = descend(problem, _curves(problem, finding.model, groups), steps)
+    curves, value, status = _curves(problem, finding.model, groups), finding.value, finding.status
+    if any(np.abs(mode).max() > _WILD for curve in curves for mode in curve.coefficients):
+        return finding, []
+    patient = steps == _STEPS and max(map(len, groups)) <= _CHEAP_GROUP
+    for _ in range(_MOST_RUNS if patient else 1):
+        before = value
+        curves, value, status = descend(problem, curves, steps)
+        if status != Status.OUT_OF_STEPS or not _ALL_BUT_EXACT < value < before * (1 - _GAIN):
+            break
     if not no_worse(value, finding.value):
         return finding, []
     gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
