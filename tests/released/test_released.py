@@ -1,9 +1,11 @@
 """Programs written against a release keep working, and what it saved opens whole."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -79,3 +81,18 @@ def test_a_released_folder_is_known_as_ours_when_overwritten(tmp_path):
     report.Report(data.load(RELEASE / "optimum.npz").result).write(folder, overwrite=True)
     assert data.load(folder).result.modes[0].labels is None
     assert not (folder / "slices.csv").exists()
+
+
+def test_a_pickled_result_opens_and_can_be_saved(tmp_path):
+    result = pickle.loads((RELEASE / "no-optimum.pickle").read_bytes())
+    assert "no optimum" in str(result)
+    assert_holds(write.content(data.save(tmp_path / "again.npz", result)), SAVED["no-optimum.npz"])
+
+
+def test_training_resumes_from_a_monitored_checkpoint_as_the_manual_says():
+    (optimiser, params), saved = write.watched(), np.load(RELEASE / "monitor.checkpoint")
+    fresh = optimiser.init(params)
+    shape = jax.tree.structure(fresh.inner)
+    inner = jax.tree.unflatten(shape, [saved[f"arr_{n}"] for n in range(shape.num_leaves)])
+    step, _ = optimiser.update(saved["params"], fresh._replace(inner=inner), saved["params"])
+    np.testing.assert_allclose(step, saved["step"], rtol=1e-6)

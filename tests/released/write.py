@@ -12,13 +12,15 @@ import importlib
 import inspect
 import json
 import os
+import pickle
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 
-from jaxfit import cli, cp, data
+from jaxfit import cli, cp, data, optim
 
 PACKAGES = ("jaxfit", "jaxfit.cli", "jaxfit.cp", "jaxfit.data", "jaxfit.optim", "jaxfit.report")
 MODES = (
@@ -109,6 +111,22 @@ def measured():
     return data.Tensor(np.einsum("ir,jr,kr->ijk", *factors) + 0.1 * ripple, MODES)
 
 
+def watched():
+    """A monitored optimiser with a second state, and its parameters."""
+    optimiser = optax.chain(optax.clip(0.5), optax.adam(0.1))
+    return optim.monitor(optimiser, every=1), np.array([1.0, -0.2], np.float32)
+
+
+def _write_by_other_means():
+    """What users keep without `data.save`: a pickled result, and a training run's checkpoint."""
+    Path("no-optimum.pickle").write_bytes(pickle.dumps(data.load("no-optimum.npz").result))
+    optimiser, params = watched()
+    first, state = optimiser.update(params, optimiser.init(params), params)
+    second, _ = optimiser.update(params + first, state, params + first)
+    with Path("monitor.checkpoint").open("wb") as file:
+        np.savez(file, *jax.tree.leaves(state), params=params + first, step=second)
+
+
 def _write(folder):
     jax.config.update("jax_enable_x64", True)
     folder.mkdir()
@@ -130,6 +148,7 @@ def _write(folder):
     saved = {path.name: content(path) for path in [*sorted(Path().glob("*.npz")), Path("out")]}
     Path("content.json").write_text(json.dumps(saved) + "\n")
     Path("interface.json").write_text(json.dumps(interface()) + "\n")
+    _write_by_other_means()
 
 
 if __name__ == "__main__":
