@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib import import_module, util
 from itertools import product
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from jaxfit.cp._problem._model import spans, stack, unstack
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._squares import _projected
 
 _STEP = 1e-5
 
@@ -59,6 +61,7 @@ def comparisons() -> Iterator[Comparison]:
     for case in map(draw, ("complete", "equal singular values", "with gaps")):
         yield from (value(case), gradient(case), products(case), sweep(case))
     yield from (nuclear(draw()), by_hand(draw()), by_hand(draw("equal singular values", 2)))
+    yield from (by_products(draw("with gaps")), by_products(draw(), most_loadings=0))
     yield fit(draw())
     if util.find_spec("tensorly"):
         yield tensorly(draw())
@@ -112,6 +115,16 @@ def by_hand(case: Case) -> Comparison:
     return Comparison(f"PARAFAC2's Hessian by hand = autodiff ({case.name})", measured, 1e-12)
 
 
+def by_products(case: Case, most_loadings: int = _projected._MOST_LOADINGS) -> Comparison:
+    """The form that serves gaps, and many columns."""
+    problem, point = case.problem, stack(case.model)
+    with mock.patch.object(_projected, "_MOST_LOADINGS", most_loadings):
+        both = [how(problem, case.model).hessian for how in (expand, expand_by_products)]
+    steps = np.eye(point.size).reshape(-1, *point.shape)
+    measured = difference(*([hessian.product(step) for step in steps] for hessian in both))
+    return Comparison(f"PARAFAC2's products by hand = autodiff ({case.name})", measured, 1e-8)
+
+
 def sweep(case: Case) -> Comparison:
     """The tensors are compared, since ours balances its columns."""
     swept = sweep_batch(case.problem, cp.Model(f[None] for f in case.model.factors), sweeps=1)[0]
@@ -126,7 +139,7 @@ def fit(case: Case) -> Comparison:
         factors = reference.sweep(case.slices, factors)
     pairs = zip(case.slices, reference.inner(factors), strict=True)
     theirs = [reference.procrustes(x, m)[0] @ m for x, m in pairs]
-    measured = difference(cp.parafac2(case.slices, case.model.rank).reconstruct(), theirs)
+    measured = difference(_fitted(case), theirs)
     return Comparison("cp.parafac2 = direct fitting, run to convergence", measured, 1e-5)
 
 
@@ -134,5 +147,10 @@ def tensorly(case: Case) -> Comparison:
     parafac2 = import_module("tensorly.decomposition").parafac2
     found = parafac2(case.slices, case.model.rank, 500, "svd", tol=1e-14, random_state=0)
     theirs = import_module("tensorly.parafac2_tensor").parafac2_to_slices(found)
-    measured = difference(cp.parafac2(case.slices, case.model.rank).reconstruct(), theirs)
+    measured = difference(_fitted(case), theirs)
     return Comparison("cp.parafac2 = TensorLy's parafac2", measured, 1e-5)
+
+
+def _fitted(case: Case) -> list[np.ndarray]:
+    """With positive scores, as the others have. Mixed signs would follow the noise a little."""
+    return cp.parafac2(case.slices, case.model.rank, nonnegative=[0]).reconstruct()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 
-from experiments.speed import _fits, _large, _optim, _resample, _small, _sweeps, _wait
+from experiments.speed import _fits, _large, _optim, _parafac2, _resample, _small, _sweeps, _wait
 from experiments.speed._measure import Row, Settings
 
 
@@ -41,6 +41,8 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "long": _large.long_mode,
     "memory": _large.memory,
     "growth": _large.growth,
+    "parafac2": _parafac2.races,
+    "slices": _parafac2.growth,
     "adagrad": _optim.study,
     "monitor": _optim.monitor,
 }

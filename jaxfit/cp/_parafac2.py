@@ -1,6 +1,9 @@
 """`parafac2`: from slices whose rows do not correspond to a model and a verdict."""
 
+import math
+import time
 from collections.abc import Iterable
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -11,6 +14,7 @@ from jaxfit.cp._arguments import checked_options, given_starts
 from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
 from jaxfit.cp._fit import place, with_fewest_terms
 from jaxfit.cp._present._assemble import assemble, zero_result
+from jaxfit.cp._present._cut_short import cut_short
 from jaxfit.cp._present._parafac2 import Parafac2Result, as_parafac2
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._ragged._gauge import COLUMNS, ROWS, SLICES
@@ -18,7 +22,8 @@ from jaxfit.cp._search._bounded import bounded_stand_in
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._ragged import RaggedData, prepare_slices
-from jaxfit.cp._search._ragged_search import draw_ragged_starts, search_with_signs
+from jaxfit.cp._search._ragged_search import draw_ragged_starts, give_signs, search_slices
+from jaxfit.cp._search._starts import compile_kernels
 from jaxfit.cp._solvers._driver import Status
 
 DEFAULT_STARTS = 8
@@ -35,6 +40,7 @@ def parafac2(
     nonnegative: bool | Iterable[int | str] = False,
     init: Any = None,
     progress: bool = False,
+    time_limit: float | None = None,
 ) -> Parafac2Result:
     """Fit a PARAFAC2 model, and say whether the best solution found is an optimum.
 
@@ -53,6 +59,7 @@ def parafac2(
         nonnegative: A list of the slices' mode, the columns' mode or both, by index or name.
         init: The first start: an earlier result, or TensorLy's `Parafac2Tensor`.
         progress: Show a progress bar on standard error.
+        time_limit: Seconds after which to return the best solution so far.
 
     >>> import numpy as np
     >>> slices = [np.outer(np.arange(rows), [1.0, 2.0, 3.0]) for rows in (3, 4, 5)]
@@ -61,12 +68,14 @@ def parafac2(
     ('optimum', [(3, 3), (4, 3), (5, 3)])
     """
     require_float64("cp.parafac2")
-    slices = as_slices(slices)
+    began, slices = time.monotonic(), as_slices(slices)
     if starts is None:
         starts = DEFAULT_STARTS if init is None else 1
     asked = {"rank": rank, "starts": starts, "seed": seed, "ridge": ridge, "bound": bound}
-    options = parafac2_options(slices, asked | {"nonnegative": nonnegative})
-    data = load_slices(slices, options)
+    options = parafac2_options(
+        slices, asked | {"nonnegative": nonnegative, "time_limit": time_limit}
+    )
+    data = replace(load_slices(slices, options), deadline=began + (options.time_limit or math.inf))
     first = draw_ragged_starts(data, options)
     if init is not None:
         given = data.narrowed(given_starts(_inner_terms(init), data.shape, options.rank))
@@ -85,7 +94,8 @@ def parafac2_with(slices: Any, **keywords: Any) -> Parafac2Result:
 
 
 def parafac2_options(slices: Slices, asked: dict[str, Any]) -> Options:
-    shape = (len(slices.matrices), 1, slices.matrices[0].shape[1])
+    columns = slices.matrices[0].shape[1]
+    shape = (len(slices.matrices), min(max(1, *map(len, slices.matrices)), columns), columns)
     unused = {"orthogonal": None, "fixed": None, "noise": None, "loss": "squares"}
     options = checked_options(slices.modes, shape, unused | asked)
     if ROWS in options.nonnegative:
@@ -110,14 +120,18 @@ def parafac2_from(
     if data.norm == 0:
         nothing = Finding(first, 0.0, Status.FLAT, Verdict.OPTIMUM)
         return as_parafac2(zero_result(data, options, {}), data, problem, nothing)
+    compile_kernels(data.rough_problem(options), first)
+    give_signs(first, data, options)
     bar = Progress(progress, f"rank {options.rank}")
-    found = with_fewest_terms(problem, search_with_signs(problem, first, bar), first, bar)
+    found = with_fewest_terms(problem, search_slices(data, options, first, bar), first, bar)
     shown = found.best
     if shown.verdict == Verdict.NO_OPTIMUM:
         shown = bounded_stand_in(problem, found)
-    value = problem.unpenalised().value(shown.model) if options.ridge else shown.value
-    inner = assemble(data, options, {}, found, shown, max(error_of(float(value)), 0.0))
-    return as_parafac2(inner, data, problem, found.best)
+    error = error_of(float(problem.unpenalised().value(shown.model)))
+    result = as_parafac2(
+        assemble(data, options, {}, found, shown, error), data, problem, found.best
+    )
+    return cut_short(result) if problem.is_late else result  # type: ignore
 
 
 def _inner_terms(init: Any) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments.speed import _fits, _peers
+from experiments.speed import _fits, _parafac2, _peers
 from experiments.speed.__main__ import main
 from experiments.speed._cases import synthetic
 from experiments.speed._measure import draw_starts
@@ -30,6 +30,13 @@ def test_a_peer_is_capped_only_if_it_misses_the_target():
     reached, missed = (_fits._peer_run(peer, x, STARTS, best + gap, 600) for gap in (1e-7, -1e-3))
     assert (reached["capped"], missed["capped"], missed["peer s"]) == (False, True, 600)
     assert reached["peer error"] == pytest.approx(best, abs=1e-7)
+
+
+@pytest.mark.parametrize("peer", _parafac2.PEERS)
+def test_a_parafac2_peer_reports_the_error_that_jaxfit_would(peer):
+    slices = _parafac2.shifting_peaks(6, rows=20, columns=6, rank=1)
+    errors = _parafac2.PEERS[peer](slices, 1, 0, 40)
+    assert min(errors) == pytest.approx(cp.parafac2(slices, 1).error, rel=1e-3)
 
 
 def test_the_command_names_the_machine_and_prints_json(capsys):

@@ -1,12 +1,13 @@
 """What `parafac2` returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxfit._tensor import Mode
-from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
+from jaxfit.cp._divergence._finding import Block, Finding, Limit, Verdict, blocks_of
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
@@ -15,6 +16,8 @@ from jaxfit.cp._problem._ragged._gauge import SLICES, alignment, standard_form
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._ragged import RaggedData
 from jaxfit.cp._squares._projected import surveyed
+
+_NEGLIGIBLE = 1e-8  # Of a term's largest score.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,14 @@ class Parafac2Result(Result):
     def predict(self) -> list[np.ndarray]:  # type: ignore
         return self.reconstruct()
 
+    def _advice(self, limit: Limit) -> str:
+        """No constraint that PARAFAC2 takes keeps terms from cancelling, since F stays free."""
+        return (
+            f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Read "
+            "their sum, as a shared pattern and its contrasts. Or try another rank, or set a bound "
+            "or a ridge."
+        )
+
     def _inner(self) -> Result:
         """The inner CP model, for the tables and figures that PARAFAC2 shares with CP."""
         slices, rows, columns = self.modes
@@ -68,6 +79,7 @@ def as_parafac2(inner: Result, data: RaggedData, problem: Problem, best: Finding
     live = inner.sizes > 0
     factors = (np.where(live, unit_columns(model.factors)[SLICES], scores), *model.factors[1:])
     changes = {"factors": factors, "projections": data.projections(problem, model)}
+    changes["notices"] = (*inner.notices, *_mixed_signs(model.factors[SLICES][:, live], data))
     if inner.limit is not None:
         changes["limit"] = realigned(replace(best, limit=inner.limit), data, model).limit
     if inner.verdict == Verdict.UNDECIDED and (kink := _kink(data, problem, best.model)):
@@ -94,6 +106,17 @@ def realigned(finding: Finding, data: RaggedData, like: Model) -> Finding:
         finding.limit, blocks=tuple(map(moved, blocks_of(finding.limit)))
     )
     return replace(finding, model=Model([signs * scores, turn @ f, loadings]), limit=limit)
+
+
+def _mixed_signs(scores: np.ndarray, data: RaggedData) -> Iterator[str]:
+    mode, below = data.modes[SLICES], scores < -_NEGLIGIBLE * np.abs(scores).max(axis=0, initial=0)
+    if mixed := np.flatnonzero(below.any(axis=1)).tolist():
+        yield (
+            f"Some scores are negative, in {listed('slice', [mode.label(k) for k in mixed])}. Each "
+            "slice's signs are a choice of its own, which can follow its noise and makes many "
+            f"local minima. If the scores are amounts, make {mode.name} non-negative: the verdict "
+            "may then differ."
+        )
 
 
 def _kink(data: RaggedData, problem: Problem, model: Model) -> str | None:

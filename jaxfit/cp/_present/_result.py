@@ -10,6 +10,7 @@ import numpy as np
 from jaxfit._sparse import check_holdable, checked_entries
 from jaxfit._tensor import Mode
 from jaxfit.cp._divergence._finding import Limit, Verdict
+from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._losses import LOSSES
 from jaxfit.cp._problem._terms import full_tensor
@@ -81,6 +82,9 @@ class Result:
         """The mean of each entry under the model, which is `reconstruct()` under most losses."""
         named = LOSSES.get(self.options.loss) if isinstance(self.options.loss, str) else None
         return self.reconstruct(at) if named is None else named().mean(self.reconstruct(at))
+
+    def _advice(self, limit: Limit) -> str:
+        return LIMIT_WORDS[limit.kind].advice(limit)
 
     def __str__(self) -> str:
         return "\n".join(summary(self))

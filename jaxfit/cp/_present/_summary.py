@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from jaxfit.cp._divergence._finding import Limit
-from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed as listed
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 from jaxfit.cp._search._search import ENOUGH_AGREEING
@@ -33,21 +32,20 @@ def summary(result: "Result") -> list[str]:
     if result.scope == "local" and result.verdict != "undecided":
         lines[-1] += f" {_LOCAL}"
     if result.limit is not None:
-        lines += _divergence(result.limit)
+        lines += [_divergence(result.limit), result._advice(result.limit)]
     lines += [_fit_line(result), _agreement(result)]
     return lines + [f"Note: {notice}" for notice in result.notices]
 
 
-def _divergence(limit: Limit) -> list[str]:
+def _divergence(limit: Limit) -> str:
     law = f"The error falls towards {limit.distance:.8g}."
     if limit.has_law:
         power = {1: "s", 2: "s^2"}.get(limit.exponent, f"s^{limit.exponent:.3g}")  # type: ignore
         law = f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}."
-    return [
+    return (
         f"{law} The model returned is the best one whose terms are no larger than "
-        f"{RETURNED_SIZE:g} times the data.",
-        LIMIT_WORDS[limit.kind].advice(limit),
-    ]
+        f"{RETURNED_SIZE:g} times the data."
+    )
 
 
 def _fit_line(result: "Result") -> str:

@@ -20,6 +20,7 @@ from jaxfit.cp._search._options import Options
 from jaxfit.cp._squares._projected import surveyed
 
 _MOST_PADDED = 1 << 27  # Entries: 1 GiB of float64.
+_IMPUTATIONS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +29,14 @@ class RaggedData(Data):
 
     Attributes:
         slices: As they were given.
+        imputed: The `observations`, with any gaps filled from the `leading` axes. Sweeps on these
+            cost a small part as much, and lead to good starts.
         basis: If the columns were compressed, the solvers' loadings are coordinates in this.
         leading: The principal axes of all the rows, in the solvers' columns, each times its length.
     """
 
     observations: Ragged  # type: ignore
+    imputed: Ragged
     slices: Slices
     basis: Float[np.ndarray, "columns kept"] | None
     leading: Float[np.ndarray, "kept axes"] = field(repr=False)
@@ -47,6 +51,13 @@ class RaggedData(Data):
             return problem
         rows = sum(self.shape[:COLUMNS]) + self.basis.shape[1]
         return replace(problem, present=np.ones((rows, 1), bool))
+
+    def rough_problem(self, options: Options) -> Problem:
+        """On the `imputed` slices."""
+        energy = np.sum(np.asarray(self.imputed.x) ** 2)
+        return replace(
+            self.problem(options), observations=self.imputed, energy=energy, fully_observed=True
+        )
 
     def widened(self, loadings: np.ndarray) -> np.ndarray:
         """From the solvers' columns to the user's."""
@@ -96,15 +107,22 @@ def prepare_slices(slices: Slices, rank: int, turn_columns: bool) -> RaggedData:
         basis, upper = np.linalg.qr(rows.T)
         basis, rows = basis * seen[:, None], upper.T
         parts = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
+    rows, parts = rows / (length or 1), [part / (length or 1) for part in parts]
+    observations = imputed = _padded(slices, parts, rank, complete)
+    if not complete:
+        rows = _imputed(np.concatenate(parts), rank)
+        filled = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
+        imputed = _padded(slices, [np.linalg.qr(part).R for part in filled], rank, True)
     return RaggedData(
-        observations=_padded(slices, [part / (length or 1) for part in parts], rank, complete),
+        observations=observations,
+        imputed=imputed,
         norm=checked_norm(float(peak), length),
         counts=[counts.sum(axis=1), np.full(rank, counts.sum()), counts.sum(axis=0)],
         modes=slices.modes,
         notices=slices.notices,
         slices=slices,
         basis=basis,
-        leading=_leading(rows / (length or 1), 2 * rank),
+        leading=_leading(rows, 2 * rank),
     )
 
 
@@ -133,7 +151,7 @@ def _compressed(matrix: np.ndarray, gappy: np.ndarray, whole: np.ndarray, rank: 
     """The rows with gaps come first."""
     tall = np.count_nonzero(whole) > max(matrix.shape[1], rank)
     return np.concatenate(
-        [matrix[gappy], np.linalg.qr(matrix[whole], "r") if tall else matrix[whole]]
+        [matrix[gappy], np.linalg.qr(matrix[whole], mode="r") if tall else matrix[whole]]
     )
 
 
@@ -159,6 +177,16 @@ def _ranks_up_to(rank: int, x: np.ndarray) -> np.ndarray:
     """A few random mixtures of a matrix's columns have its rank, up to their number."""
     mixed = x @ np.random.default_rng(0).standard_normal((x.shape[2], rank + 2))
     return np.minimum(np.linalg.matrix_rank(mixed), rank)
+
+
+def _imputed(rows: np.ndarray, rank: int) -> np.ndarray:
+    """With the gaps filled by principal components, in turn with finding those."""
+    gaps, rows = np.isnan(rows), np.nan_to_num(rows)
+    axes = _leading(rows, rank)
+    for _ in range(_IMPUTATIONS):
+        axes = np.linalg.qr(rows.T @ (rows @ axes)).Q
+        rows = np.where(gaps, rows @ axes @ axes.T, rows)
+    return rows
 
 
 def _leading(rows: np.ndarray, count: int) -> np.ndarray:

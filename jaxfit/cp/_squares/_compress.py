@@ -20,7 +20,9 @@ from jaxfit.cp._problem._kernel import Kernel
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._ragged._slices import Ragged
 from jaxfit.cp._squares._complete import applies
+from jaxfit.cp._squares._few_columns import few_columns, has_few_columns
 
 _MOST_PARAMETERS = 1500
 
@@ -43,7 +45,16 @@ def can_compress(problem: Problem, rank: int) -> bool:
     )
 
 
-def compress(problem: Problem, factors: Sequence[Factor]) -> Compressed:
+def can_precondition(problem: Problem, rank: int) -> bool:
+    """Whether `compress` gives a Hessian to precondition with, if not a stand-in to solve."""
+    ragged = isinstance(problem.observations, Ragged)
+    return has_few_columns(problem, rank) if ragged else can_compress(problem, rank)
+
+
+def compress(problem: Problem, factors: Sequence[Factor], model: Model | None = None) -> Compressed:
+    """`model` is the one that the `factors` stand for, if they are the chart's coefficients."""
+    if isinstance(problem.observations, Ragged):
+        return Compressed(*few_columns(problem, factors, model or Model(factors)))
     xp, rank = namespace(factors[0]), factors[0].shape[1]
     bases, small = zip(*map(xp.linalg.qr, factors), strict=True)
     shape = [basis.shape[1] for basis in bases]

@@ -13,7 +13,6 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import Blocks, Scalar, Stacked
-from jaxfit.cp._problem._autodiff import expand_by_products
 from jaxfit.cp._problem._blocks import apply
 from jaxfit.cp._problem._contract import Pairs, pair_contractions
 from jaxfit.cp._problem._hessian import Coupling, Expansion, Hessian
@@ -24,10 +23,12 @@ from jaxfit.cp._problem._problem import Problem, gradient_of
 from jaxfit.cp._problem._ragged._gauge import COLUMNS, ROWS, SLICES
 from jaxfit.cp._problem._ragged._polar import reciprocal
 from jaxfit.cp._problem._ragged._slices import Ragged, Survey
+from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._squares._complete import Complete
+from jaxfit.cp._squares._regained import Regained, complete_gain, gain_with_gaps, twists
 
 # Past this many column loadings, or entries in the slices' Gram matrices, products are quicker.
-_MOST_LOADINGS, _MOST_HELD = 1000, 1 << 25
+_MOST_LOADINGS, _MOST_HELD = 500, 1 << 25
 
 
 class _Gain(NamedTuple):
@@ -39,15 +40,25 @@ class _Gain(NamedTuple):
 
 
 def expand_ragged(problem: Problem, model: Model) -> Expansion:
-    slices, (count, _, columns) = problem.observations, model.shape
+    slices, (count, inner, columns) = problem.observations, model.shape
     assert isinstance(slices, Ragged)
     gradient, slopes, survey = _by_projection(slices, problem.loss, problem.ridge, model)
-    few = columns * model.rank <= _MOST_LOADINGS and count * columns**2 <= _MOST_HELD
-    if few and not slices.has_gaps:
-        gain = _gain(np.asarray(slices.x), survey, model)
-        hessian = _Projected(Complete(model, problem.ridge, slopes), gain)
+    held, x = Complete(model, problem.ridge, slopes), np.asarray(slices.x)[:count, :, :columns]
+    u, values, v = (part[:count] for part in survey.singular)
+    v, along = v[:, :inner], survey.along[:count, :, :columns]
+    if slices.observed is not None:
+        observed, m = np.asarray(slices.observed)[:count, :, :columns], full_tensor(model.factors)
+        hessian = Regained(held, model, gain_with_gaps(x, observed, u @ v.mT, m))
+    elif columns * model.rank > _MOST_LOADINGS or count * columns**2 > _MOST_HELD:
+        hessian = Regained(held, model, complete_gain(x - u @ along, values, v, along))
     else:
-        hessian = expand_by_products(problem, model).hessian
+        turning, tilting = (
+            _turning(values, v, along, model),
+            _tilting(x - u @ along, values, v, model),
+        )
+        hessian = _Projected(
+            held, _Gain(*(2 * (a + b) for a, b in zip(turning, tilting, strict=True)))
+        )
     hessian.tangled, hessian.smooth = (ROWS, COLUMNS), bool(survey.smooth.all())
     return Expansion(crop(gradient, model), hessian)
 
@@ -92,28 +103,14 @@ def _by_projection(
     return gradient_of(slices, loss, ridge, model), slopes, survey
 
 
-def _gain(x: np.ndarray, survey: Survey, model: Model) -> _Gain:
-    count, inner, columns = model.shape
-    u, values, v = (part[:count] for part in survey.singular)
-    v, along = v[:, :inner], survey.along[:count, :, :columns]
-    turning = _turning(values, v, along, model)
-    tilting = _tilting(x[:count, :, :columns] - u @ along, values, v, model)
-    return _Gain(*(2 * (a + b) for a, b in zip(turning, tilting, strict=True)))
-
-
 def _turning(values: np.ndarray, v: np.ndarray, along: np.ndarray, model: Model) -> _Gain:
-    """Each plane's gain is the square of ⟨twist, dM⟩, for a matrix `twist` of Mₖ's shape."""
-    (scores, f, loadings), rank = model.factors, model.rank
-    i, j = np.triu_indices(values.shape[1], 1)
-    axes, weights = v.mT[..., None], np.sqrt(reciprocal(values[:, i] + values[:, j]))
-    twists = axes[:, j] * along[:, i, None] - axes[:, i] * along[:, j, None]
-    twists *= weights[:, :, None, None]
-    on_loadings = twists @ loadings
+    (scores, f, loadings), rank, turns = model.factors, model.rank, twists(values, v, along)
+    on_loadings = turns @ loadings
     own = np.sum(on_loadings * f, axis=2)
-    shared = np.concatenate([on_loadings, twists.mT @ f], axis=2) * scores[:, None, None]
+    shared = np.concatenate([on_loadings, turns.mT @ f], axis=2) * scores[:, None, None]
     rows = shared.shape[2]
     flat = shared.reshape(-1, rows * rank)
-    mixed = own.mT @ shared.reshape(len(scores), len(i), -1)
+    mixed = own.mT @ shared.reshape(*own.shape[:2], -1)
     return _Gain(
         own.mT @ own,
         mixed.reshape(-1, rank, rows, rank),

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checks.reference.parafac2 import procrustes
+from experiments.speed._parafac2 import etch_wafers
 from jaxfit import InputError, cp, data
 from jaxfit._slices import as_slices
 from jaxfit.cp._analysis._fitted import balanced_model
@@ -30,7 +31,8 @@ def least_cosine(found, truth):
 def test_planted_terms_are_found_with_their_signs_by_the_rule(planted):
     slices, scores, loadings = planted()
     result = cp.parafac2([x * (-1) ** k for k, x in enumerate(slices)], 2)
-    assert (result.verdict, result.agreeing, result.shape) == ("optimum", 8, (7, 12, 6))
+    assert (result.verdict, result.shape) == ("optimum", (7, 12, 6))
+    assert result.agreeing >= 5  # Each start ends in a rotation of F of its own.
     assert result.error < 1e-12
     assert least_cosine(result.factors[0], scores) == pytest.approx(1)
     assert least_cosine(result.factors[2], loadings) == pytest.approx(1)
@@ -165,6 +167,12 @@ def test_the_standard_form_is_the_same_for_equal_models(seed):
     assert np.allclose(one, other)
 
 
+def test_the_rank_may_exceed_the_number_of_slices_and_time_may_run_out(planted):
+    result = cp.parafac2(planted(0.01)[0][:2], 3, time_limit=1e-9)
+    assert (result.verdict, result.rank) == ("undecided", 3)
+    assert error_of(planted(0.01)[0][:2], result) == pytest.approx(result.error)
+
+
 def test_zeros_and_spare_terms(planted):
     assert not np.any(cp.parafac2([np.zeros((3, 4))] * 3, 2).reconstruct())
     spare = cp.parafac2(planted()[0], 3)
@@ -226,19 +234,18 @@ def test_what_is_for_cp_alone_refuses_it(planted):
             call(result)
 
 
-@pytest.mark.parametrize(
-    ("rank", "squares", "terms"), [(2, 0.67060671, (0, 1)), (3, 0.59747745, (0, 1))]
-)
-def test_the_etch_data_have_no_best_fit(shared_data, rank, squares, terms):
-    etch = np.load(shared_data / "etch.npz")
-    wafers = np.split(etch["rows"], np.cumsum(etch["lengths"])[:-1])
-    normal = np.char.startswith(etch["wafer"], "l29") & (etch["fault"] == "")
-    slices = [wafers[k][:-1, 2:] for k in np.flatnonzero(normal)]
-    rows = np.vstack(slices)
-    result = cp.parafac2([(x - rows.mean(axis=0)) / rows.std(axis=0) for x in slices], rank)
-    assert (result.verdict, result.limit.terms) == ("no_optimum", terms)
+@pytest.mark.parametrize(("rank", "squares"), [(2, 0.67060671), (3, 0.59747745)])
+def test_the_etch_data_have_a_limit_unless_scores_differ_in_sign(shared_data, rank, squares):
+    slices = etch_wafers(shared_data)
+    result = cp.parafac2(slices, rank, nonnegative="slices")
+    assert (result.verdict, result.limit.terms) == ("no_optimum", (0, 1))
     assert result.limit.distance**2 == pytest.approx(squares, abs=1e-8)
+    assert result.factors[0].min() > 0  # The constraint only keeps the search on this side.
     if rank == 2:
         assert result.limit.constant == pytest.approx(1.04e-6, rel=0.01)
     else:
         assert result.sizes[2] == pytest.approx(0.47, abs=0.005)
+    free = cp.parafac2(slices, rank)
+    assert (free.verdict, free.scope, len(free.notices)) == ("optimum", "local", 1)
+    assert error_of(slices, free) ** 2 < squares - 1e-5
+    assert free.factors[0].min() < 0

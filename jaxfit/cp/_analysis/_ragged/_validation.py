@@ -84,7 +84,9 @@ class SliceParts:
             return Model(np.zeros((levels, options.rank)) for levels in data.shape), 0.0
         options = replace(options, starts=min(options.starts, _MOST_STARTS))
         problem = data.problem(options)
-        starts, values, *_ = screen(problem, draw_ragged_starts(data, options), progress)
+        starts, values, _ = screen(
+            data.rough_problem(options), draw_ragged_starts(data, options), progress
+        )
         best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values)))).model
         scores, f, loadings = best.factors
         error = float(problem.unpenalised().value(best)) * data.norm**2

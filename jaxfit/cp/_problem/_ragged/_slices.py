@@ -74,6 +74,9 @@ class Ragged(Observations):
     def has_exact_quadratics(self) -> bool:
         return not self.has_gaps  # The values that fill the gaps add to the constant.
 
+    def gains_by_batches(self, is_squares: bool) -> bool:
+        return not self.has_gaps  # Then all the starts would wait for the slowest projection.
+
     def symmetries(self, model: Model, scale: Stacked) -> Float[Array, "symmetries rows rank"]:
         return rotations(model, scale)
 

@@ -15,6 +15,8 @@ Operator = Callable[[Stacked], Stacked]
 
 _MOST_ITERATIONS = 1000
 _REFRESH = 50
+# After this many endings that the true residual denies, rounding has set a floor above the goal.
+_MOST_DENIED = 5
 
 
 class _Iterate(NamedTuple):
@@ -24,6 +26,7 @@ class _Iterate(NamedTuple):
     size: Scalar  # The residual's squared length in the preconditioner's norm.
     positive: Flag
     number: Array
+    denied: Array
 
 
 def solve_by_cg(
@@ -56,13 +59,17 @@ def solve_by_cg(
         residual, smoothed, size = switch(
             due, [lambda: updated, lambda: measured(rhs - operator(solution))]
         )
+        denied = last.denied + (updated[2] <= goal)
         onward = smoothed + size / last.size * last.direction
-        return _Iterate(solution, residual, onward, size, curvature > 0, number)
+        return _Iterate(solution, residual, onward, size, curvature > 0, number, denied)
 
-    first = _Iterate(xp.zeros_like(rhs), rhs, direction, size, np.True_, np.int32(0))
-    last = while_loop(
-        lambda it: it.positive & (it.size > goal) & (it.number < _MOST_ITERATIONS), advance, first
-    )
+    first = _Iterate(xp.zeros_like(rhs), rhs, direction, size, np.True_, np.int32(0), np.int32(0))
+
+    def unfinished(it: _Iterate) -> Flag:
+        hopeful = (it.number < _MOST_ITERATIONS) & (it.denied < _MOST_DENIED)
+        return it.positive & (it.size > goal) & hopeful
+
+    last = while_loop(unfinished, advance, first)
     return last.solution, last.positive, last.size <= goal
 
 

@@ -21,7 +21,7 @@ from jaxfit.cp._solvers._newton._landscape import (
 )
 from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 from jaxfit.cp._solvers._sweep import pack, sweep, unpack
-from jaxfit.cp._squares._compress import can_compress, compress
+from jaxfit.cp._squares._compress import can_precondition, compress
 from jaxfit.cp._tolerances import DEAD
 
 
@@ -51,7 +51,7 @@ class Factors(NamedTuple):
         scale = positive_diagonal(blocks, problem.loss)
         unit = (scale * point**2).sum(axis=0)
         movable = [n for n, kind in enumerate(problem.constraints.kinds) if kind.movable]
-        compressible = can_compress(problem, model.rank)
+        compressible = can_precondition(problem, model.rank)
         own = problem.observations.symmetries(model, scale)
         imbalances = _imbalances(point, unit, movable, shape)
         return Local(
