@@ -19,6 +19,8 @@ from jaxtyping import Float
 from jaxfit.cp._arrays import Array, on_host
 
 T = TypeVar("T")
+
+_SMALL = 1 << 12
 Rows: TypeAlias = Float[Array, "rank levels"]
 Cells: TypeAlias = Float[Array, "*levels"]
 # A matrix for each level, or one that all levels share. With the levels last, loops vectorise.
@@ -155,7 +157,9 @@ def _first_pass(x: Cells, rows: Sequence[Rows], kept: Sequence[int]) -> Array:
         product = lax.dot_general(weights, x, (([n + 1 for n in gone], gone), (leading, leading)))
         return jnp.moveaxis(product, gone[0], 0)
     axes = list(range(1, weights.ndim))
-    if gone[0] == 0:
+    # A barrier hides the transpose below until layouts are fixed, and XLA 0.10 then aborts on a
+    # batch of small square products. Those gain nothing from it.
+    if gone[0] == 0 or x.size <= _SMALL or math.prod(x.shape[n] for n in kept) == len(weights):
         return lax.dot_general(weights, x, ((axes, gone), ((), ())))
     # With `x` on the right, XLA would transpose it. The barrier keeps the operands in this order.
     product = lax.optimization_barrier(lax.dot_general(x, weights, ((gone, axes), ((), ()))))
