@@ -81,6 +81,14 @@ def test_rows_without_labels_may_differ_in_number(tmp_path):
     assert np.isnan(tensor.values[2, 4]).all()
 
 
+def test_a_slip_among_the_rows_labels_is_noted(tmp_path):
+    slices = frames()
+    slices["run 1"] = slices["run 1"].rename({1.25: "1.2S"})
+    sources = (in_folder(slices, tmp_path), None), (wide(slices), ["run", "time"])
+    for source, modes in (*sources, (long(slices), ["run", "time", "sensor"])):
+        assert "1.2S" in " ".join(data.read(source, modes=modes, ragged=True).notices)
+
+
 def test_a_slice_with_other_columns_is_named(tmp_path):
     slices = frames()
     slices["run 0"] = slices["run 0"].rename(columns={"q": "Q"})

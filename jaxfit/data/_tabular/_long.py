@@ -15,7 +15,7 @@ from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._columns import Column, ascending, coverage, distinct_rows
-from jaxfit.data._tabular._ragged import check_three_modes, long_slices, packed
+from jaxfit.data._tabular._ragged import check_three_modes, long_slices, packed, with_text_labels
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _MOST_TO_COMBINE = 12  # columns, whose every subset is tried as a grid
@@ -70,7 +70,11 @@ def long_tensor(table: Table, roles: Long, options: Options) -> Tensor | SparseT
     if options.ragged:
         levels, modes = packed(levels, modes, shape[-1], table.where)
         array = long_slices(levels, numbers, options, table.where)
-        return Tensor(array, modes, (*notices, *label_notices(modes, options.sort)))
+        if absent := distinct_rows(levels[:2]) * shape[-1] - len(numbers):
+            meaning = "zero" if options.omits_zeros else "missing"
+            notices.append(f"{absent:,} cells of the slices have no row, and count as {meaning}.")
+        notices += label_notices(list(map(with_text_labels, modes)), options.sort)
+        return Tensor(array, modes, tuple(notices))
     if absent := math.prod(shape) - len(numbers):
         meaning = "zero." if options.omits_zeros else "missing."
         hint = "" if options.absent else f" If they are zeros, set {option('absent')} to zero."

@@ -53,6 +53,14 @@ def packed(
     return [slices, by_position, *rest], (modes[0], mode, *modes[2:])
 
 
+def with_text_labels(mode: Mode) -> Mode:
+    """If it goes by position, the mode of all the slices' labels that are text, to check them."""
+    if mode.labels is not None:
+        return mode
+    words = (w for own in mode.metadata.values() for w in own if isinstance(w, str) and w)
+    return Mode(mode.name, tuple(dict.fromkeys(words)))
+
+
 def check_three_modes(names: Sequence[str], where: str) -> None:
     if len(names) != 3:
         raise InputError(

@@ -20,7 +20,7 @@ from jaxfit.data._tabular._cells import (
     similar_labels,
 )
 from jaxfit.data._tabular._matrix import Matrix
-from jaxfit.data._tabular._ragged import stacked_rows
+from jaxfit.data._tabular._ragged import stacked_rows, with_text_labels
 
 _Any = TypeVar("_Any", bound=Tensor | SparseTensor)
 
@@ -160,6 +160,6 @@ def _grid_notices(
     for kind, mode in zip(("row", "column"), modes, strict=True):
         if mode.labels is None and not mode.metadata and mode.name == kind:
             notices.append(f"The matrices have no {kind} labels, so every {kind} was read as data.")
-        notices += similar_labels(mode.name, mode.labels or ())
-        notices += mixed_labels(mode.name, mode.labels or ())
+        labels = with_text_labels(mode).labels or ()
+        notices += [*similar_labels(mode.name, labels), *mixed_labels(mode.name, labels)]
     return notices

@@ -14,7 +14,7 @@ from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._cells import is_missing, is_number, says_total
 from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
-from jaxfit.data._tabular._ragged import check_three_modes, packed
+from jaxfit.data._tabular._ragged import check_three_modes, packed, with_text_labels
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _BY_CHANCE = 1e-4  # how often a column of small counts may pass for metadata
@@ -68,7 +68,7 @@ def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
         *table.notices,
         *_layout_notices(Wide(levels, variables), options.ragged),
         *other_column_notices([c.name for c in others], modes),
-        *label_notices(modes[:-1], options.sort),
+        *label_notices(list(map(with_text_labels, modes[:-1])), options.sort),
     ]
     return Tensor(array, modes, tuple(notices))
 
