@@ -35,7 +35,7 @@ def multiplicative_sweep(x: np.ndarray, factors: Sequence[np.ndarray]) -> list[n
     factors = list(factors)
     for mode in range(x.ndim):
         z, rows = design(factors, mode), unfold(x, mode)
-        ratios = np.nan_to_num(rows) / (factors[mode] @ z.T)
+        ratios = np.nan_to_num(rows) / np.where(rows > 0, factors[mode] @ z.T, 1)
         factors[mode] = factors[mode] * (ratios @ z) / (~np.isnan(rows) @ z)
     return factors
 

@@ -8,7 +8,17 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
 
-from experiments.speed import _fits, _large, _optim, _parafac2, _resample, _small, _sweeps, _wait
+from experiments.speed import (
+    _counts,
+    _fits,
+    _large,
+    _optim,
+    _parafac2,
+    _resample,
+    _small,
+    _sweeps,
+    _wait,
+)
 from experiments.speed._measure import Row, Settings
 
 
@@ -43,6 +53,9 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "growth": _large.growth,
     "parafac2": _parafac2.races,
     "slices": _parafac2.growth,
+    "counts": _counts.counts,
+    "sparse": _counts.sparse,
+    "sparse-scale": _counts.sparse_scale,
     "adagrad": _optim.study,
     "monitor": _optim.monitor,
 }

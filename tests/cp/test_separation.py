@@ -7,6 +7,8 @@ import pytest
 from checks.compare.losses import SHAPE, planted
 from checks.reference import losses as reference
 from jaxfit import cp, data
+from jaxfit.cp._problem._losses import as_loss
+from jaxfit.cp._problem._losses._saturate import saturate
 
 RNG = np.random.default_rng(0)
 POSITIVE = [RNG.uniform(0.9, 1.5, (n, 1)) for n in SHAPE]
@@ -70,14 +72,12 @@ def test_data_that_a_model_classifies_perfectly_have_a_limit_of_zero():
     assert cp.fit(0.01 + 0.98 * x, 1, loss="bernoulli", starts=4).verdict == "optimum"
 
 
-def test_a_function_separates_only_if_it_never_reaches_its_least_value():
-    x = RANK_ONE["poisson_log"].copy()
-    x[2] = 0
-    assert separated(cp.fit(x, 1, loss=lambda x, m: jnp.exp(m) - x * m, starts=2)) == {0: (2,)}
-    hinge = cp.fit(
-        x, 1, loss=lambda x, m: jnp.where(x, x - m, jnp.maximum(m + 1, 0)) ** 2, starts=2
-    )
-    assert hinge.verdict != "no_optimum"
+def test_a_function_lets_an_entry_run_off_only_if_it_never_reaches_its_least_value():
+    def escapes(function):
+        return saturate(as_loss(function), np.array([0.0, 1.0])).escapes.tolist()
+
+    assert escapes(lambda x, m: jnp.logaddexp(0, m) - x * m) == [-1, 1]
+    assert escapes(lambda x, m: jnp.maximum(1 - (2 * x - 1) * m, 0) ** 2) == [0, 0]
 
 
 def test_the_remedies_work_and_the_limit_is_saved(tmp_path):

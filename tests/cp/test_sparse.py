@@ -1,5 +1,9 @@
 """Sparse tensors give what their dense twins do."""
 
+import json
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +11,8 @@ import pyttb
 from jax.experimental.sparse import BCOO
 from scipy.sparse import coo_array
 
+from checks.reference.cp import sweep
+from checks.reference.losses import deviance, multiplicative_sweep
 from jaxfit import InputError, cp
 from jaxfit.cp._problem import _sparse
 from jaxfit.cp._problem._dense import Dense
@@ -17,34 +23,60 @@ RNG = np.random.default_rng(0)
 FACTORS = [RNG.gamma(0.5, 1, (n, 2)) for n in SHAPE]
 COUNTS = RNG.poisson(np.einsum("ir,jr,kr->ijk", *FACTORS) / 2).astype(float)
 
+ON_A_MESH = """
+import json, sys, jax, numpy as np, scipy.sparse
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 8)
+from jaxfit import cp
+from jaxfit._sparse import as_sparse
+from jaxfit.cp._fit import load
+x = as_sparse(scipy.sparse.coo_array(np.load(sys.argv[1])))
+mesh = jax.make_mesh((2, 4), ("starts", "levels"))
+held = load(x, mesh, None, "poisson").observations.x
+error = cp.fit(x, 2, loss="poisson", starts=4, mesh=mesh).error
+print(json.dumps([held.size // held.addressable_shards[0].data.size, error]))
+"""
 
-@pytest.mark.parametrize("name", ["squares", "poisson"])
-def test_each_contraction_is_that_of_the_dense_tensor(name, monkeypatch):
+
+def test_each_contraction_is_that_of_the_dense_tensor(monkeypatch):
     monkeypatch.setattr(_sparse, "CHUNK", 256)
-    x = RNG.poisson(0.5, (9, 8, 7, 3)).astype(float)
+    rng = np.random.default_rng(1)
+    x = rng.poisson(0.5, (9, 8, 7, 3)).astype(float)
     listed = _sparse.Sparse.of(np.argwhere(x), x[x != 0], x.shape)
-    model, loss = cp.Model(RNG.random((n, 2)) + 0.5 for n in x.shape), as_loss(name)
+    model = cp.Model(rng.random((n, 2)) + 0.5 for n in x.shape)
+    # At x = 0 this has a constant, a slope and a curvature.
+    loss = as_loss(lambda x, m: as_loss("poisson")(x, m) + (x - m) ** 2 + 1)
 
     @jax.jit
     def contractions(of):
-        parts = [jax.value_and_grad(lambda m: of.total(loss, m))(model)]
-        parts += [of.slice_totals(loss, model, 1), of.derivative_pairs(loss, model)]
-        if name == "poisson":
-            return [*parts, of.split_slopes(loss, model, 2)]
-        return [*parts, of.row_quadratics(loss, model, 2)]
+        rows = of.slice_totals(loss, model, 1), of.row_quadratics(loss, model, 2)
+        return jax.tree.leaves((of.total(loss, model), rows, of.derivative_pairs(loss, model)))
 
     assert len(listed.x) > 1
-    for own, dense in zip(*map(jax.tree.leaves, map(contractions, (listed, Dense(x))))):  # noqa: B905
+    for own, dense in zip(contractions(listed), contractions(Dense(x)), strict=True):
         assert np.allclose(own, dense, rtol=1e-10)
 
 
 @pytest.mark.parametrize("loss", ["squares", "poisson"])
-def test_a_fit_is_that_of_the_dense_tensor(loss):
-    own, dense = (cp.fit(x, 2, loss=loss, starts=4) for x in (coo_array(COUNTS), COUNTS))
-    assert own.verdict == dense.verdict == "optimum"
-    assert own.error == pytest.approx(dense.error, abs=1e-10)
-    assert own.sizes == pytest.approx(dense.sizes, rel=1e-6)
-    assert own.notices == dense.notices
+def test_a_fit_is_an_optimum_of_the_dense_tensor(loss):
+    result = cp.fit(coo_array(COUNTS), 2, loss=loss, starts=4)
+    factors, m = [result.factors[0] * result.weights, *result.factors[1:]], result.reconstruct()
+    if loss == "squares":
+        left, swept = np.sum((COUNTS - m) ** 2) / np.sum(COUNTS**2), sweep(COUNTS, factors, 0)
+    else:
+        left = deviance(loss, COUNTS, m).sum() / deviance(loss, COUNTS, COUNTS.mean()).sum()
+        swept = multiplicative_sweep(COUNTS, factors)
+    assert (result.verdict, result.notices) == ("optimum", ())
+    assert result.error**2 == pytest.approx(left, abs=1e-12)
+    assert np.allclose(np.vstack(swept), np.vstack(factors), atol=1e-7)
+
+
+def test_the_non_zeros_divide_over_a_mesh(tmp_path):
+    np.save(tmp_path / "x.npy", COUNTS)
+    command = [sys.executable, "-c", ON_A_MESH, tmp_path / "x.npy"]
+    shards, error = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert shards == 4
+    assert error == pytest.approx(cp.fit(coo_array(COUNTS), 2, loss="poisson", starts=4).error)
 
 
 def test_every_library_gives_the_same_fit():
@@ -69,7 +101,7 @@ def test_a_tensor_too_large_to_hold_is_fitted_and_never_formed():
     shape, at = (3000, 3000, 3000), np.argwhere(COUNTS)
     x = coo_array((COUNTS[tuple(at.T)], tuple(70 * at.T)), shape=shape)
     result = cp.fit(x, 2, starts=4)
-    small = cp.fit(COUNTS, 2, starts=4)
+    small = cp.fit(coo_array(COUNTS), 2, starts=4)
     assert result.verdict == "optimum"
     assert result.reconstruct(70 * at) == pytest.approx(small.reconstruct(at), abs=1e-6)
     with pytest.raises(InputError, match="216 GB"):

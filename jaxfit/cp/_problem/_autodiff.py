@@ -71,5 +71,4 @@ def _by_rows(
 def _product(
     observations: Observations, loss: Loss, ridge: Scalar, model: Model, move: Model
 ) -> Model:
-    image = observations.hessian_product(loss, model, move)
-    return jax.tree.map(lambda own, step: own + 2 * ridge * step, image, move)
+    return jax.jvp(lambda m: gradient_of(observations, loss, ridge, m), (model,), (move,))[1]

@@ -73,6 +73,11 @@ class Observations(eqx.Module):
         """NumPy models, each moved by the `symmetries` to a form in which they can be compared."""
         return models
 
+    @property
+    def has_dear_steps(self) -> bool:
+        """Whether a Newton step costs as much as hundreds of sweeps."""
+        return False
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         """Whether several starts at once are swept faster than one after another."""
         return True
@@ -88,10 +93,6 @@ class Observations(eqx.Module):
     @abc.abstractmethod
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         """A convex quadratic that stands for each of the `slice_totals` near `model`."""
-
-    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
-        """The change in the gradient of `total` along `move`."""
-        return jax.jvp(jax.grad(lambda m: self.total(loss, m)), (model,), (move,))[1]
 
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         """For a loss that is linear at x = 0, the gradient of `total` in one mode, as a difference.

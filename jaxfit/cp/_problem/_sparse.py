@@ -95,6 +95,10 @@ class Sparse(Observations):
     def is_complete(self) -> bool:
         return True
 
+    @property
+    def has_dear_steps(self) -> bool:
+        return self.is_large
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         return False
 
@@ -111,28 +115,6 @@ class Sparse(Observations):
         # one. Its derivatives are left as they are.
         fixed, least = lax.stop_gradient(total), jnp.finfo(total.dtype).eps
         return (total - fixed) + jnp.maximum(fixed, least)
-
-    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
-        """Three times faster than through `total`: one look-up serves a row and its move."""
-        factors, moves, rank = _on_device(model.factors), _on_device(move.factors), model.rank
-        both = [jnp.hstack(pair) for pair in zip(factors, moves, strict=True)]
-
-        def add(images: list[Factor], chunk: _Chunk) -> list[Factor]:
-            found = lax.optimization_barrier([chunk.rows(f, n) for n, f in enumerate(both)])
-            rows, steps = [a[:, :rank] for a in found], [a[:, rank:] for a in found]
-            products = jax.jvp(math.prod, (rows,), (steps,))
-            m, change = (_row_sums(part) for part in products)
-            slope, curvature = _excess_derivatives(loss, chunk.x, m)
-            slope, change = lax.optimization_barrier((slope, curvature * change))
-
-            def image(n: int) -> Array:
-                others, moved = jax.jvp(lambda r: product_except(r, n), (rows,), (steps,))
-                return chunk.add(images[n], change[:, None] * others + slope[:, None] * moved, n)
-
-            return [image(n) for n in range(len(images))]
-
-        of_zeros = jax.grad(lambda f: self._zero_total(loss, f))
-        return Model(self._fold(add, jax.jvp(of_zeros, (factors,), (moves,))[1]))
 
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
         factors = _on_device(model.factors)

@@ -24,6 +24,7 @@ SAME_START = 0.99  # Starts whose terms all have this congruence share one finis
 _MOST_LEADERS = 4
 _SETTLED = 1e-6  # The gain of a round, as a share of the objective.
 _ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
+_MOST_SWEPT_OUT, _MOST_ROUNDS_OUT, _STOPPED = 2, 15, 1e-11
 
 _compiled: set[Hashable] = set()
 
@@ -84,6 +85,11 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
         running = np.append(running[distinct & hopeful], running[distinct & ~hopeful])[
             : most * width
         ]
+    if problem.observations.has_dear_steps:
+        distinct = np.flatnonzero((leader == np.arange(count)) & np.isfinite(values))
+        for start in distinct[np.argsort(values[distinct], kind="stable")][:_MOST_SWEPT_OUT]:
+            _sweep_out(problem, starts, values, start, halfway)
+        lowest = np.minimum(lowest, values)
     return Screened(pick(starts, leader), values[leader], lowest[leader])
 
 
@@ -129,6 +135,19 @@ def _sweep_in_place(
     values[batch] = np.where(finite, reached, np.inf)
     for factor, moved in zip(starts.factors, swept.factors, strict=True):
         factor[batch[finite]] = moved[finite]
+
+
+def _sweep_out(
+    problem: Problem, starts: Model, values: np.ndarray, start: int, until: float
+) -> None:
+    """Sweep one start until it has all but stopped, to leave Newton's method only a few steps."""
+    for _ in range(_MOST_ROUNDS_OUT):
+        before = values[start]
+        if time.monotonic() > until:
+            break
+        _sweep_in_place(problem, starts, values, np.array([start]), _ROUNDS[-1])
+        if not before - values[start] > _STOPPED * before:
+            break
 
 
 def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:
