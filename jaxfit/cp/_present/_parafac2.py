@@ -85,7 +85,13 @@ def as_parafac2(inner: Result, data: RaggedData, problem: Problem, best: Finding
     if inner.verdict == Verdict.UNDECIDED and (kink := _kink(data, problem, best.model)):
         changes["reason"] = kink
     own = {each.name: getattr(inner, each.name) for each in fields(inner)}
-    return Parafac2Result(**own | changes)
+    result = Parafac2Result(**own | changes)
+    if not (data.has_gaps and data.norm):
+        return result
+    # Where a projection is not proved to be the best, finding it again can give another error.
+    pairs = zip(data.slices.matrices, result.reconstruct(), strict=True)
+    squares = sum(np.nansum(((matrix - own) / data.norm) ** 2) for matrix, own in pairs)
+    return replace(result, error=float(np.sqrt(squares)))
 
 
 def realigned(finding: Finding, data: RaggedData, like: Model) -> Finding:

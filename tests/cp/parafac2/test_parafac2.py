@@ -16,6 +16,7 @@ from jaxfit.cp._analysis._fitted import balanced_model
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._parafac2 import load_slices
 from jaxfit.cp._problem._ragged._gauge import standard_form
+from jaxfit.cp._squares._projected import surveyed
 
 
 def error_of(slices, result):
@@ -118,6 +119,18 @@ def test_gaps_a_ridge_a_bound_and_signs_combine(planted):
     free = cp.parafac2(slices, 2, starts=2)
     assert least_cosine(free.factors[2], loadings) > 0.99
     assert np.allclose(free.reconstruct()[5], whole[5], atol=0.1)
+
+
+def test_a_projection_that_the_gaps_leave_open_is_not_smooth_and_its_twin_is():
+    loadings = np.array([[1.0, 0], [0, 1], [1, 0], [1, 0]])
+    x = np.linalg.qr(np.random.default_rng(0).standard_normal((5, 2))).Q @ loadings.T
+    for column, smooth in ((0, True), (1, False)):  # Only column 1 shows the second term.
+        gappy = x.copy()
+        gappy[:2, column] = np.nan
+        options = cp.parafac2([x], 1).options
+        loaded = load_slices(as_slices([gappy]), replace(options, rank=2))
+        model = cp.Model([np.ones((1, 2)) / loaded.norm, np.eye(2), loadings])
+        assert surveyed(loaded.problem(options), model).smooth[0] == smooth
 
 
 def test_a_column_that_is_missing_everywhere_is_left_out(planted):
