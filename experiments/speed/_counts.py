@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -145,6 +146,7 @@ def _pyttb_run(case: Case, method: str, cap: float) -> Row:
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
+    sys.stdout = sys.stderr  # This is a process of its own, and cp_apr prints whatever it is told.
     x: Any = case.x
     if isinstance(x, np.ndarray):
         x = pyttb.tensor(x)

@@ -122,7 +122,8 @@ class _Field:
             led_to[self._alike(run.first, starts) & (led_to < 0)] = n
         for start in self.progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
             least = min((run.finding.value for run in self.runs), default=math.inf)
-            assured = len(self.runs) >= _LEAST_FINISHED or np.sum(led_to >= 0) >= ENOUGH_AGREEING
+            fewest = 1 if self.problem.observations.has_dear_steps else _LEAST_FINISHED
+            assured = len(self.runs) >= fewest or np.sum(led_to >= 0) >= ENOUGH_AGREEING
             weak = assured and lowest[start] > least
             if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
                 continue

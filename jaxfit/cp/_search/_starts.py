@@ -88,8 +88,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     if problem.observations.has_dear_steps:
         distinct = np.flatnonzero((leader == np.arange(count)) & np.isfinite(values))
         for start in distinct[np.argsort(values[distinct], kind="stable")][:_MOST_SWEPT_OUT]:
-            _sweep_out(problem, starts, values, start, halfway)
-        lowest = np.minimum(lowest, values)
+            lowest[start] = _sweep_out(problem, starts, values, start, halfway)
     return Screened(pick(starts, leader), values[leader], lowest[leader])
 
 
@@ -139,15 +138,17 @@ def _sweep_in_place(
 
 def _sweep_out(
     problem: Problem, starts: Model, values: np.ndarray, start: int, until: float
-) -> None:
-    """Sweep one start until it has all but stopped, to leave Newton's method only a few steps."""
+) -> float:
+    """Sweep one start until it has all but stopped. Returns a guess at the lowest it can go."""
+    gain = math.inf
     for _ in range(_MOST_ROUNDS_OUT):
         before = values[start]
         if time.monotonic() > until:
             break
         _sweep_in_place(problem, starts, values, np.array([start]), _ROUNDS[-1])
-        if not before - values[start] > _STOPPED * before:
+        if not (gain := before - values[start]) > _STOPPED * before:
             break
+    return values[start] - _ROUNDS_AHEAD * max(gain, 0)
 
 
 def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:
