@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/examples.stamp
 	$(BIN)/jaxfit fit example:covid --rank 3 --out out/demo --overwrite
 
+# A second BLAS thread would only spin on the other worker's core.
 test: .venv/dev.stamp
-	$(BIN)/python -m pytest -n 2 --dist loadfile -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile -q
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

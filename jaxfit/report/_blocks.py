@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxfit.cp import Resampling, Result
 from jaxfit.cp._analysis._limit_parts import blocks_of, vector_names
-from jaxfit.cp._present._summary import listed
+from jaxfit.cp._present._listed import listed
 from jaxfit.report._levels import interval
 from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile

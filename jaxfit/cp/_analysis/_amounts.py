@@ -24,8 +24,8 @@ from jaxfit.cp._analysis._tabular import (
     sample_table,
     term_names,
 )
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._summary import listed
 from jaxfit.cp._problem._losses import LOSSES
 
 

@@ -21,8 +21,8 @@ from jaxfit.cp._analysis._tabular import (
     plain,
     sample_table,
 )
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._summary import listed
 from jaxfit.cp._present._terms import column_lengths
 
 _POOR_FIT = 0.9  # an R² below which a note says that the term may not be the analyte

@@ -12,7 +12,7 @@ from jaxfit._table import Table
 from jaxfit._tensor import Mode, mode_index
 from jaxfit.cp._analysis._shared_axes import named_modes, needs_interpolation, on_levels, overlap
 from jaxfit.cp._analysis._tabular import Tabular, cell
-from jaxfit.cp._present._summary import listed
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._terms import Terms, as_terms, column_lengths
 
 

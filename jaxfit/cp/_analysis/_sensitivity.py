@@ -16,8 +16,8 @@ from jaxfit.cp._analysis._ragged._fitted import FittedSlices
 from jaxfit.cp._arrays import namespace
 from jaxfit.cp._divergence._finding import Verdict
 from jaxfit.cp._divergence._verdict import polish
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._summary import listed
 from jaxfit.cp._present._terms import Terms, column_lengths
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._solvers._driver import Status

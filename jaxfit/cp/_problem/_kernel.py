@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
+import jaxlib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -23,6 +24,17 @@ T = TypeVar("T")
 
 # Up to this many entries, a call costs more than its arithmetic, so coarse padding is free.
 TINY = 1 << 14
+
+
+def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """`jax.jit`, for a function that is never called inside a trace.
+
+    In jaxlib 0.10 the older CPU emitters compile these in two thirds of the time, and run as fast.
+    """
+    quick = (
+        {"xla_cpu_use_fusion_emitters": False} if jaxlib.__version__.startswith("0.10.") else None
+    )
+    return jax.jit(function, compiler_options=quick, **options)
 
 
 class Kernel(Generic[T]):
@@ -38,7 +50,7 @@ class Kernel(Generic[T]):
             return shard(observations.mesh, function(observations, loss, ridge, *models))
 
         padded.__name__ = function.__name__
-        self._inlined, self._compiled = function, jax.jit(padded)
+        self._inlined, self._compiled = function, jit_quickly(padded)
 
     def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
         if not on_host(models[0].factors[0]):

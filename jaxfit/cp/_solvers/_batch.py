@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array
 from jaxfit.cp._problem._contract import tree_split
-from jaxfit.cp._problem._kernel import padded_rank, shard
+from jaxfit.cp._problem._kernel import jit_quickly, padded_rank, shard
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import accelerated, at_rest
@@ -67,7 +67,7 @@ def batch_width(problem: Problem, rank: int) -> int:
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(jit_quickly, static_argnums=1)
 def _sweep(
     problem: Problem, kinds: tuple[int, ...] | None, starts: Packed, sweeps: int
 ) -> tuple[Packed, Float[Array, " starts"]]:

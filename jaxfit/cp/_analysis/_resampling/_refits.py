@@ -19,7 +19,7 @@ from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._verdict import decide_from
-from jaxfit.cp._problem._kernel import padded_rank
+from jaxfit.cp._problem._kernel import jit_quickly, padded_rank
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import likeness
@@ -131,7 +131,7 @@ def _own_part(problem: Problem) -> tuple[Any, ...]:
     return problem.observations, problem.loss, problem.energy
 
 
-@jax.jit
+@jit_quickly
 def _sweep_lanes(
     shared: Problem, parts: tuple[Any, ...], starts: Packed
 ) -> tuple[Packed, Float[Array, " lanes"]]:
