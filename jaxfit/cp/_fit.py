@@ -3,11 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from jax.sharding import Mesh
 
 from jaxfit._errors import whole_number
@@ -21,28 +20,20 @@ from jaxfit.cp._arguments import (
     fixed_factors,
     given_starts,
 )
-from jaxfit.cp._divergence._finding import Verdict, error_of
-from jaxfit.cp._present._assemble import Fixed, assemble, zero_result
-from jaxfit.cp._present._cut_short import cut_short
+from jaxfit.cp._present._assemble import zero_result
+from jaxfit.cp._present._conclude import concluded
 from jaxfit.cp._present._misfit import with_misfit
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._constraints import check_modes
 from jaxfit.cp._problem._losses import Huber, Squares, as_loss
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import unit_columns
-from jaxfit.cp._search._bounded import bounded_stand_in
 from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._delta import with_delta
 from jaxfit.cp._search._devices import distribute, is_distributed
 from jaxfit.cp._search._nonzeros import prepare_sparse
-from jaxfit.cp._search._options import Options
-from jaxfit.cp._search._pencil_start import pencil_start
+from jaxfit.cp._search._plan import drawn, place, searched
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._search import Search, most_batches, search
-from jaxfit.cp._search._starts import batched, compile_kernels, draw_starts, pick
-from jaxfit.cp._solvers._driver import Status
 
 
 def fit(
@@ -118,14 +109,14 @@ def fit(
         logging.getLogger("jaxfit").warning("Note: %s", notice)  # Now, before the wait.
     deadline = began + (options.time_limit or math.inf)
     data = replace(data, notices=(*data.notices, *excess), deadline=deadline)
-    first = _drawn(data, options, given)
+    first = drawn(data, options, given)
     if warm is not None:
         place(first, Model([warm.factors[0] / data.norm, *warm.factors[1:]]), given)
     if isinstance(asked_loss, Huber) and asked_loss.delta is None:
         data, options = with_delta(as_tensor(x), data, options, first)
     bar = Progress(progress, f"rank {options.rank}")
-    found = _searched(first, data, options, given, bar, warm is None, open_ended)
-    result = _concluded(found, data, replace(options, starts=found.starts), given)
+    found = searched(first, data, options, given, bar, warm is None, open_ended)
+    result = concluded(found, data, replace(options, starts=found.starts), given)
     if isinstance(asked_loss, Squares):
         return result
     return with_misfit(result, x if isinstance(x, SparseTensor) else as_tensor(x))
@@ -137,66 +128,3 @@ def load(x: Any, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool = False) 
     if mesh is not None or is_distributed(x):
         return distribute(x, mesh, noise, loss, fixed)
     return prepare(as_tensor(x), noise, loss, fixed)
-
-
-def _drawn(data: Data, options: Options, given: Fixed, batch: int = 0) -> Model:
-    starts = draw_starts(data, options, batch)
-    for n, factor in given.items():
-        starts.factors[n][:] = unit_columns([factor])[0]
-    return starts
-
-
-def _searched(
-    first: Model,
-    data: Data,
-    options: Options,
-    given: Fixed,
-    progress: Progress,
-    explore: bool,
-    open_ended: bool,
-) -> Search:
-    """To `explore` is to use starts that are not random too. If `open_ended`, more are drawn."""
-    problem = data.problem(options)
-    compile_kernels(problem, first)
-    if explore and options.starts > 1 and (pencil := pencil_start(problem, pick(first, -1))):
-        place(pick(first, slice(-1, None)), batched([pencil]))
-    batches = range(1, most_batches(problem, pick(first, 0)) if open_ended else 1)
-    more = (_drawn(data, options, given, batch) for batch in batches)
-    found = search(problem, first, progress, regrow=explore, more=more)
-    return with_fewest_terms(problem, found, first, progress)
-
-
-def _concluded(found: Search, data: Data, options: Options, given: Fixed) -> Result:
-    problem = data.problem(options)
-    shown = found.best
-    if shown.verdict == Verdict.NO_OPTIMUM:
-        shown = bounded_stand_in(problem, found)
-    value = shown.value
-    # An undecided value can be that of a limit which the model only stands near.
-    if options.ridge or shown.verdict == Verdict.UNDECIDED:
-        value = problem.unpenalised().value(shown.model)
-    result = assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
-    return cut_short(result) if problem.is_late else result
-
-
-def place(starts: Model, given: Model, fixed: Container[int] = ()) -> None:
-    """Make these the first starts. A dead term keeps its random columns, at a small size."""
-    count = min(len(starts.factors[0]), len(given.factors[0]))
-    live = (given.sizes != 0)[:count, None]
-    for n, (batch, factor) in enumerate(zip(starts.factors, given.factors, strict=True)):
-        present = batch[0].any(axis=1, keepdims=True)
-        if n not in fixed:
-            batch[:count] = np.where(live, factor[:count] * present, 0.01 * batch[:count])
-
-
-def with_fewest_terms(problem: Problem, found: Search, starts: Model, progress: Progress) -> Search:
-    """An exact fit that is not unique may have spare terms. Drop them while it stays exact."""
-    while found.best.is_exact and found.best.status != Status.CONVERGED:
-        live = np.arange(starts.rank) < np.count_nonzero(found.best.model.sizes) - 1
-        if problem.constraints.fixed or not live.any():
-            break
-        fewer = search(problem, Model(f * live for f in starts.factors), progress, settle=False)
-        if not (fewer.best.is_exact and fewer.best.verdict == Verdict.OPTIMUM):
-            break
-        found = replace(fewer, starts=found.starts)
-    return found

@@ -12,7 +12,6 @@ from jaxfit._precision import require_float64
 from jaxfit._slices import Slices, as_slices
 from jaxfit.cp._arguments import checked_options, given_starts
 from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
-from jaxfit.cp._fit import place, with_fewest_terms
 from jaxfit.cp._present._assemble import assemble, zero_result
 from jaxfit.cp._present._cut_short import cut_short
 from jaxfit.cp._present._parafac2 import Parafac2Result, as_parafac2
@@ -20,6 +19,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._ragged._gauge import COLUMNS, ROWS, SLICES
 from jaxfit.cp._search._bounded import bounded_stand_in
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._plan import place, with_fewest_terms
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._ragged import RaggedData, prepare_slices
 from jaxfit.cp._search._ragged_search import draw_ragged_starts, give_signs, search_slices

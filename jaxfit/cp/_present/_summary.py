@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from jaxfit.cp._divergence._finding import Limit
-from jaxfit.cp._present._listed import listed as listed
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 from jaxfit.cp._search._search import ENOUGH_AGREEING
 from jaxfit.cp._tolerances import EXACT

@@ -1,0 +1,23 @@
+"""From the best solution found to the result."""
+
+from jaxfit.cp._divergence._finding import Verdict, error_of
+from jaxfit.cp._present._assemble import Fixed, assemble
+from jaxfit.cp._present._cut_short import cut_short
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._search._bounded import bounded_stand_in
+from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._search import Search
+
+
+def concluded(found: Search, data: Data, options: Options, given: Fixed) -> Result:
+    problem = data.problem(options)
+    shown = found.best
+    if shown.verdict == Verdict.NO_OPTIMUM:
+        shown = bounded_stand_in(problem, found)
+    value = shown.value
+    # An undecided value can be that of a limit which the model only stands near.
+    if options.ridge or shown.verdict == Verdict.UNDECIDED:
+        value = problem.unpenalised().value(shown.model)
+    result = assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
+    return cut_short(result) if problem.is_late else result
