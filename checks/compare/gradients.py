@@ -1,34 +1,43 @@
 """`jax.grad` of the CP objective against the normal equations, and ALS against both."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import Case, autodiff_gradient, cases, difference, flat
+from checks.compare._cases import SHAPES, Case, autodiff_gradient, cases, difference, draw, flat
 from checks.reference import cp as reference
 from jaxfit import cp
 from jaxfit.cp._solvers import _sweep
 
+Sweep = Callable[[cp.Problem, cp.Model], tuple[cp.Model, jax.Array]]
+
 
 def comparisons() -> Iterator[Comparison]:
+    as_in_fit = compiled_sweep()
     for case in cases():
         yield normal_equations(case)
         yield finite_differences(case)
-        yield from als_updates(case, *swept(case, traced_kinds=case.ridge > 0))
+        yield from als_updates(case, *swept(case, as_in_fit))
+    case = draw(SHAPES[0], masked=True, ridge=0.3)
+    case = case._replace(name=f"{case.name}, as in solve")
+    yield from als_updates(case, *swept(case, compiled_sweep(codes=(0, 0, 0))))
 
 
-def swept(case: Case, traced_kinds: bool = True) -> tuple[cp.Model, jax.Array]:
-    """One sweep, as `fit` compiles it with the constraints traced, or else as `solve` does."""
-    codes = (0,) * case.x.ndim
+def compiled_sweep(codes: tuple[int, ...] = ()) -> Sweep:
+    """As `fit` compiles it, with the constraints traced, or with their `codes` known."""
 
     @jax.jit
     def sweep(problem: cp.Problem, model: cp.Model) -> tuple[cp.Model, jax.Array]:
-        problem = problem if traced_kinds else problem.specialised(codes)
+        problem = problem.specialised(codes) if codes else problem
         packed, value = _sweep.sweep(problem, _sweep.pack(model))
         return _sweep.unpack(packed, model.shape), value
 
+    return sweep
+
+
+def swept(case: Case, sweep: Sweep) -> tuple[cp.Model, jax.Array]:
     return jax.device_get(sweep(case.problem(), case.model))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from checks.compare import Comparison
 from checks.compare._cases import SHAPES, Case, cases, difference, draw, log_cosh
-from checks.compare.gradients import swept
+from checks.compare.gradients import compiled_sweep, swept
 from jaxfit import cp
 from jaxfit.cp._problem._autodiff import expand_by_entries, expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
@@ -78,7 +78,7 @@ def slabs(case: Case) -> Comparison:
 
 
 def sweep_value(case: Case) -> Comparison:
-    model, value = swept(case)
+    model, value = swept(case, compiled_sweep())
     measured = difference(value, jax.jit(cp.objective)(model, case.x, None, case.ridge))
     return Comparison("a sweep's value from its normal equations = objective", measured, 1e-13)
 

@@ -68,7 +68,7 @@ def chart_hessian() -> Comparison:
 def closed_forms() -> Iterator[Comparison]:
     for n in (2, 3):
         tensors = np.random.default_rng(0).standard_normal((40 if n == 2 else 8, n, n, 2))
-        pairs = [(cp.fit(x, n).limit, cp.closed_form(x)) for x in tensors]
+        pairs = [(cp.fit(x, n, starts=32).limit, cp.closed_form(x)) for x in tensors]
         gaps = [abs((fit.distance if fit else 0) - exact.distance) for fit, exact in pairs]
         yield Comparison(f"limit model's d = closed form ({n} × {n} × 2)", max(gaps), 1e-10)
         if n == 2:
@@ -80,7 +80,7 @@ def closed_forms() -> Iterator[Comparison]:
 def planted() -> Iterator[Comparison]:
     for counts in ((2, 1), (3,)):
         x, distance, constant = reference.plant(SHAPES[0], counts, offset=0.01)
-        limit = cp.fit(x, 3).limit
+        limit = cp.fit(x, 3, starts=8).limit
         ratios = [limit.distance / distance, limit.constant / constant] if limit else [0.0]
         worst = max(abs(ratio - 1) for ratio in ratios)
         yield Comparison(f"limit model's d and C = planted ({counts[0]} diverging)", worst, 1e-6)

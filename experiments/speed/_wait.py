@@ -47,7 +47,7 @@ def _steps(x: np.ndarray) -> dict[str, Callable[[], object]]:
         "choose_rank": lambda: cp.choose_rank(x, range(1, 4)),
         "rank 3": lambda: fits.update(whole=cp.fit(x, 3)),
         "remedies": lambda: cp.remedies(x, fits["whole"]),
-        "two fewer": lambda: fits.update(fewer=cp.fit(x[2:], 3)),
+        "two fewer": lambda: fits.update(fewer=cp.fit(x[2:], 2)),
         "errors": lambda: cp.standard_errors(x[2:], fits["fewer"]),
         "gaps": lambda: cp.fit(gappy, 3, nonnegative=True),
     }

@@ -60,7 +60,7 @@ def test_a_wrong_gradient_is_caught(monkeypatch, fault):
 @faults
 def test_a_wrong_als_update_is_caught(monkeypatch, fault):
     plant(monkeypatch, _updates, "small_inverse", fault)
-    swept = gradients.swept(CASE)
+    swept = gradients.swept(CASE, gradients.compiled_sweep())
     assert not any(row.passed for row in gradients.als_updates(CASE, *swept))
 
 
@@ -87,7 +87,7 @@ def test_a_wrong_compression_is_caught(monkeypatch, fault):
 
 @faults
 def test_a_wrong_chart_is_caught(monkeypatch, fault):
-    plant(monkeypatch, _curves, "_slopes", fault)
+    plant(monkeypatch, _curves, "slopes", fault)
     assert not all(row.passed for row in limits.chart_coordinates(2))
     plant(monkeypatch, _chart, "_weight_derivatives", fault)
     assert not limits.chart_hessian().passed
