@@ -20,6 +20,10 @@ ROWS = [
 ]
 
 
+def squares(x, m):
+    return (x - m) ** 2
+
+
 @pytest.mark.parametrize(("source", "steps", "rank", "error", "constant"), ROWS)
 def test_reference_verdict(request, source, steps, rank, error, constant):
     if not source.startswith("example:"):
@@ -32,6 +36,14 @@ def test_reference_verdict(request, source, steps, rank, error, constant):
         assert reached == pytest.approx(error, abs=1e-8)
         if constant:
             assert result.limit.constant == pytest.approx(constant, rel=0.005)
+
+
+@pytest.mark.parametrize(("source", "steps", "rank", "error", "constant"), ROWS[:4])
+def test_squares_as_a_function_give_the_same(shared_data, source, steps, rank, error, constant):
+    x = data.preprocess(data.read(shared_data / source), **steps).tensor
+    result = cp.fit(x, rank, loss=squares)
+    assert result.verdict == ("no_optimum" if constant else "optimum")
+    assert (result.limit.distance if constant else result.error) == pytest.approx(error, abs=1e-8)
 
 
 def test_nonnegative_scores_follow_the_amino_acids_concentrations(shared_data):
