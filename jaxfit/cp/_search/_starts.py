@@ -21,7 +21,8 @@ from jaxfit.cp._solvers._newton._expand import expand
 
 _ROUNDS = (15, 25, 25, 30, 30)  # Sweeps. On easy data the starts have all joined after the first.
 SAME_START = 0.99  # Starts whose terms all have this congruence share one finish.
-_MOST_LEADERS = 4
+_COSTLY_ROUNDS = (25, 25, 25)  # Each drops half of the starts, so none may judge them too soon.
+_LEAST_KEPT, _MOST_LEADERS = 8, 4
 _SETTLED = 1e-6  # The gain of a round, as a share of the objective.
 _ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
 _MOST_SWEPT_OUT, _MOST_ROUNDS_OUT, _STOPPED = 2, 15, 1e-11
@@ -61,7 +62,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     costly = work(problem, pick(starts, 0)) > COSTLY
     # Half of any time that is left is kept for Newton, without which there is no verdict.
     halfway = (time.monotonic() + problem.deadline) / 2
-    for sweeps in progress.track(_ROUNDS[:3] if costly else _ROUNDS, "sweeping the starts"):
+    for sweeps in progress.track(_COSTLY_ROUNDS if costly else _ROUNDS, "sweeping the starts"):
         before = values.copy()
         for batch in np.split(running, range(width, len(running), width)):
             if np.isfinite(values).any() and time.monotonic() > halfway:
@@ -81,7 +82,8 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
         if not moving[1:].any() and (count > 1 or not moving.any()):
             break
         # Starts with no hope go last, and are swept only to fill a batch.
-        most = math.ceil(min(np.sum(distinct & hopeful), len(running) / (1 + costly)) / width)
+        allowed = max(len(running) / 2, _LEAST_KEPT) if costly else len(running)
+        most = math.ceil(min(np.sum(distinct & hopeful), allowed) / width)
         running = np.append(running[distinct & hopeful], running[distinct & ~hopeful])[
             : most * width
         ]
