@@ -21,7 +21,8 @@ install: .venv/dev.stamp
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# One stamp for each extra, so that the demo does not install the test tools.
+# One stamp for each extra, so that the demo does not install the test tools. Python compiles
+# the few modules that it imports, which is quicker than pip compiling them all.
 .venv/%.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
