@@ -4,12 +4,11 @@ from pathlib import Path
 
 import hypothesis
 import jax
-import jaxlib
 import pytest
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
-if jaxlib.__version__.startswith("0.10."):  # Compile everything as quickly as `fit` compiles.
+if jax.__version__.startswith("0.10."):  # Compile everything as quickly as `fit` compiles.
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")

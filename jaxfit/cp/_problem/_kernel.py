@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
-import jaxlib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -29,11 +28,9 @@ TINY = 1 << 14
 def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
-    In jaxlib 0.10 the older CPU emitters compile these in two thirds of the time, and run as fast.
+    In JAX 0.10 the older CPU emitters compile these in two thirds of the time, and run as fast.
     """
-    quick = (
-        {"xla_cpu_use_fusion_emitters": False} if jaxlib.__version__.startswith("0.10.") else None
-    )
+    quick = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else None
     return jax.jit(function, compiler_options=quick, **options)
 
 

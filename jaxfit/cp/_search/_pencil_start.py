@@ -31,7 +31,8 @@ def pencil_start(problem: Problem, random: Model) -> Model | None:
     left, right = (_leading(np.hstack(list(side)), rank) for side in (mixtures, mixtures.mT))
     first, second = left.T @ mixtures[:2] @ right
     values, vectors = np.linalg.eig(first @ np.linalg.pinv(second))
-    vectors = np.where(values.imag < 0, vectors.imag, vectors.real)  # A complex pair spans a plane.
+    # A complex pair spans a real plane.
+    vectors = np.where(np.imag(values) < 0, np.imag(vectors), np.real(vectors))
     pair = unit_columns([left @ vectors, right @ (np.linalg.pinv(vectors) @ second).T])
     # Contracting with the dual bases of those two modes picks out each term.
     duals = _replaced(random, {k: np.linalg.pinv(f).T for k, f in zip((n, m), pair, strict=True)})
