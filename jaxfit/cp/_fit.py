@@ -85,6 +85,7 @@ def fit(
         time_limit: Seconds after which to return the best solution so far. The step under way, or
             a compilation, is finished first.
 
+    >>> import numpy as np
     >>> x = np.zeros((2, 2, 2))
     >>> x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
     >>> fit(x, rank=2).verdict
