@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 T = TypeVar("T")
 
@@ -91,13 +91,32 @@ def cholesky(matrices: Float[Array, "*batch n n"]) -> Float[Array, "*batch n n"]
     """The lower factors, which hold NaN if a matrix is not positive definite."""
     if not on_host(matrices):
         return lax.linalg.cholesky(matrices, symmetrize_input=False)
-    if matrices.ndim == 2:  # Twice as fast as NumPy's, and it stops at the first bad pivot.
-        upper, failed = lapack.dpotrf(matrices.T)  # type: ignore
-        return np.full_like(matrices, np.nan) if failed else upper.T
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         return np.full_like(matrices, np.nan)
+
+
+# Of a large symmetric matrix, these keep only the lower triangle right, and change a NumPy array in
+# place. A pass that copies the matrix takes a tenth of the time of factorising it.
+
+
+def add_gram(matrix: Float[Array, "n n"], rows: Float[Array, "k n"], sign: int) -> Array:
+    """`matrix` ± rowsᵀ rows."""
+    if not on_host(matrix):
+        return matrix + sign * rows.T @ rows
+    if not rows.size:
+        return matrix
+    return blas.dsyrk(sign, rows.T, 1, matrix.T, overwrite_c=True).T  # type: ignore
+
+
+def cho_factor(matrix: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Flag]:
+    """The factor for `cho_solve`, and whether the matrix is positive definite."""
+    if not on_host(matrix):
+        lower = cholesky(matrix)
+        return lower, jnp.all(jnp.isfinite(jnp.diagonal(lower)))
+    upper, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)  # type: ignore
+    return upper.T, np.isfinite(upper.diagonal()).all() & (not failed)
 
 
 def cho_solve(lower: Float[Array, "n n"], rhs: Float[Array, "n k"]) -> Float[Array, "n k"]:

@@ -11,13 +11,12 @@ from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._slices import Slices, as_slices
 from jaxfit.cp._arguments import checked_options, given_starts
-from jaxfit.cp._divergence._finding import Finding, Verdict, error_of
-from jaxfit.cp._present._assemble import assemble, zero_result
-from jaxfit.cp._present._cut_short import cut_short
+from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._present._assemble import zero_result
+from jaxfit.cp._present._conclude import concluded
 from jaxfit.cp._present._parafac2 import Parafac2Result, as_parafac2
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._ragged._gauge import COLUMNS, ROWS, SLICES
-from jaxfit.cp._search._bounded import bounded_stand_in
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import place, with_fewest_terms
 from jaxfit.cp._search._progress import Progress
@@ -124,14 +123,7 @@ def parafac2_from(
     give_signs(first, data, options)
     bar = Progress(progress, f"rank {options.rank}")
     found = with_fewest_terms(problem, search_slices(data, options, first, bar), first, bar)
-    shown = found.best
-    if shown.verdict == Verdict.NO_OPTIMUM:
-        shown = bounded_stand_in(problem, found)
-    error = error_of(float(problem.unpenalised().value(shown.model)))
-    result = as_parafac2(
-        assemble(data, options, {}, found, shown, error), data, problem, found.best
-    )
-    return cut_short(result) if problem.is_late else result  # type: ignore
+    return as_parafac2(concluded(found, data, options, {}), data, problem, found.best)
 
 
 def _inner_terms(init: Any) -> tuple[Any, Any]:

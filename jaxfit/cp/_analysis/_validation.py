@@ -14,7 +14,8 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._data import Data, prepare, relative_weights
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._starts import draw_starts, pick, screen
+from jaxfit.cp._search._screen import screen
+from jaxfit.cp._search._starts import draw_starts, pick
 
 HELD_OUT = 0.2
 _MOST_STARTS = 8

@@ -11,13 +11,12 @@ from jaxfit.cp._search._search import Search
 
 
 def concluded(found: Search, data: Data, options: Options, given: Fixed) -> Result:
-    problem = data.problem(options)
-    shown = found.best
+    problem, shown = data.problem(options), found.best
     if shown.verdict == Verdict.NO_OPTIMUM:
         shown = bounded_stand_in(problem, found)
     value = shown.value
     # An undecided value can be that of a limit which the model only stands near.
-    if options.ridge or shown.verdict == Verdict.UNDECIDED:
+    if options.ridge or found.best.verdict == Verdict.UNDECIDED:
         value = problem.unpenalised().value(shown.model)
     result = assemble(data, options, given, found, shown, max(error_of(float(value)), 0.0))
     return cut_short(result) if problem.is_late else result

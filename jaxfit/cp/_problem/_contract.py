@@ -91,8 +91,13 @@ def for_mode(
 
 
 def tree_split(shape: Sequence[int]) -> int:
-    """Where to divide the modes so that the partial results are small. The first is transposed."""
-    return min(range(1, len(shape)), key=lambda n: 2 * math.prod(shape[:n]) + math.prod(shape[n:]))
+    """Where to divide the modes so that the partial results are small."""
+    return min(range(1, len(shape)), key=partial(_partial_sizes, shape))
+
+
+def tree_cost(shape: Sequence[int]) -> int:
+    """The size of those partial results, for each term."""
+    return _partial_sizes(shape, tree_split(shape))
 
 
 def pair_contractions(x: Cells, rows: Sequence[Rows]) -> Pairs:
@@ -111,10 +116,12 @@ def pair_contractions(x: Cells, rows: Sequence[Rows]) -> Pairs:
     return pairs
 
 
-def core(x: Cells, bases: Sequence[Float[Array, "levels kept"]]) -> Float[Array, "*kept"]:
-    """`x` with each mode multiplied by the transpose of its basis, the longest mode first."""
-    longest, *others = sorted(range(x.ndim), key=lambda n: -x.shape[n])
-    x = jnp.moveaxis(_first_pass(x, [basis.T for basis in bases], others), 0, longest)
+def core(x: Cells, bases: Sequence[Float[Array, "levels kept"]], *but: int) -> Cells:
+    """`x` with each mode multiplied by the transpose of its basis, `but` for the given modes."""
+    bases = [basis[:, : len(basis)] for basis in bases]  # Any further columns are padding.
+    longest, *others = sorted(set(range(x.ndim)) - {*but}, key=lambda n: -x.shape[n])
+    rest = [n for n in range(x.ndim) if n != longest]
+    x = jnp.moveaxis(_first_pass(x, [basis.T for basis in bases], rest), 0, longest)
     for n in others:
         x = jnp.moveaxis(jnp.tensordot(bases[n], x, (0, n)), 0, n)
     return x
@@ -164,6 +171,10 @@ def _first_pass(x: Cells, rows: Sequence[Rows], kept: Sequence[int]) -> Array:
     # With `x` on the right, XLA would transpose it. The barrier keeps the operands in this order.
     product = lax.optimization_barrier(lax.dot_general(x, weights, ((gone, axes), ((), ()))))
     return jnp.moveaxis(product, -1, 0)
+
+
+def _partial_sizes(shape: Sequence[int], split: int) -> int:
+    return 2 * math.prod(shape[:split]) + math.prod(shape[split:])  # The first is transposed.
 
 
 def _halves(shape: Sequence[int]) -> tuple[range, range]:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxfit.cp._arrays import Array, Scalar, nonzero
 from jaxfit.cp._problem._contract import (
@@ -25,6 +26,7 @@ from jaxfit.cp._problem._contract import (
     product_except,
     slice_sums,
     symmetric,
+    tree_cost,
 )
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
@@ -34,6 +36,7 @@ from jaxfit.cp._problem._observations import LARGE, Observations, RowQuadratics,
 # times the model's root mean square.
 _REACH = 3
 _FEW = 4096
+_WORTH_A_COPY = 500  # Numbers saved for each term in a sweep.
 
 
 class Dense(Observations):
@@ -66,6 +69,16 @@ class Dense(Observations):
     def gains_by_batches(self, is_squares: bool) -> bool:
         # Under another loss the time goes on each entry's own arithmetic, which is not shared.
         return is_squares or self.size <= _FEW
+
+    def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Dense"]:
+        """With a long mode in the middle, as spectra are, each partial result is large."""
+        modes, longest = np.arange(self.x.ndim), np.argmax(self.shape)
+        order = np.append(longest, np.delete(modes, longest))
+        saved = tree_cost(self.shape) - 2 * tree_cost([self.shape[n] for n in order])
+        if saved < _WORTH_A_COPY or self.is_large or self.mesh is not None:
+            return modes, self
+        # The barrier keeps XLA from folding the copy back into every product.
+        return order, lax.optimization_barrier(jax.tree.map(lambda a: a.transpose(order), self))
 
     def total(self, loss: Loss, model: Model) -> Scalar:
         if self.is_large and self.mesh is None:

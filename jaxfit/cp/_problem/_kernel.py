@@ -28,7 +28,8 @@ TINY = 1 << 14
 def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
-    In JAX 0.10 the older CPU emitters compile these in two thirds of the time, and run as fast.
+    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
+    except on observations with `scatters`.
     """
     quick = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else None
     return jax.jit(function, compiler_options=quick, **options)
@@ -47,7 +48,8 @@ class Kernel(Generic[T]):
             return shard(observations.mesh, function(observations, loss, ridge, *models))
 
         padded.__name__ = function.__name__
-        self._inlined, self._compiled = function, jit_quickly(padded)
+        self._inlined, self._on_arrays = function, jit_quickly(padded)
+        self._on_lists = jax.jit(padded)
 
     def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
         if not on_host(models[0].factors[0]):
@@ -55,7 +57,8 @@ class Kernel(Generic[T]):
         # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
         rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else 4)
         rows = (pad(model, observations.shape, rank) for model in models)
-        return jax.tree.map(np.asarray, self._compiled(observations, loss, ridge, *rows))
+        compiled = self._on_lists if observations.scatters else self._on_arrays
+        return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
 
 
 def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:

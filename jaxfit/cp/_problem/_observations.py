@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxfit.cp._arrays import Array, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
@@ -72,6 +72,15 @@ class Observations(eqx.Module):
     def standardised(self, models: Model) -> Model:
         """NumPy models, each moved by the `symmetries` to a form in which they can be compared."""
         return models
+
+    @property
+    def scatters(self) -> bool:
+        """Whether most of a pass goes on adding entries to rows that are looked up."""
+        return False
+
+    def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Observations"]:
+        """The order of the modes that is swept fastest, and the same data in that order."""
+        return np.arange(len(self.shape)), self
 
     @property
     def has_dear_steps(self) -> bool:

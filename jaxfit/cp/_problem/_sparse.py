@@ -99,6 +99,10 @@ class Sparse(Observations):
     def has_dear_steps(self) -> bool:
         return self.is_large
 
+    @property
+    def scatters(self) -> bool:
+        return self.is_large
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         return False
 

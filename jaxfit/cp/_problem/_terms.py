@@ -9,12 +9,26 @@ import numpy as np
 from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model
 
+_OVERSAMPLING = 10
+
 
 def unit_columns(factors: Iterable[Any]) -> list[np.ndarray]:
     """Each factor with columns of length one. A zero column stays zero."""
     arrays = [np.asarray(factor) for factor in factors]
     lengths = [np.linalg.norm(factor, axis=-2, keepdims=True) for factor in arrays]
     return [a / np.where(n == 0, 1, n) for a, n in zip(arrays, lengths, strict=True)]
+
+
+def facing_up(factor: np.ndarray) -> np.ndarray:
+    """With each column's sign chosen to make its sum positive."""
+    return factor * np.where(factor.sum(axis=0) < 0, -1, 1)
+
+
+def leading_axes(matrix: np.ndarray, count: int) -> np.ndarray:
+    """About the leading left singular vectors, by a random sketch and one power step."""
+    sketch = np.random.default_rng(0).standard_normal((matrix.shape[1], count + _OVERSAMPLING))
+    across = np.linalg.qr(matrix.T @ np.linalg.qr(matrix @ sketch).Q).Q
+    return np.linalg.svd(matrix @ across, full_matrices=False).U[:, :count]
 
 
 def full_tensor(factors: Iterable[Any]) -> np.ndarray:

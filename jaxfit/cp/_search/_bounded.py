@@ -7,11 +7,16 @@ import numpy as np
 
 from jaxfit.cp._divergence._curves import to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, restated
+from jaxfit.cp._divergence._judge import judge
+from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._search import Search, agree
 from jaxfit.cp._solvers._batch import sweep_one
+from jaxfit.cp._solvers._newton._factors import Factors
+from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._solvers._newton._newton import is_ready_for_proof
 
 # With no optimum, the model returned is the best whose terms are no larger than this.
 RETURNED_SIZE = 3.0
@@ -49,7 +54,12 @@ def _within_size(bounded: Problem, finding: Finding) -> Finding:
     for _ in range(_OPENINGS if grouped else 0):
         start = to_model([curve.opened(size) for curve in finding.curves])
         size *= RETURNED_SIZE / start.sizes[grouped].max()
-    return finish(bounded, sweep_one(bounded, bounded.project(start), _SWEEPS), _STEPS)
+    return finish(bounded, sweep_one(bounded, bounded.project(start), _SWEEPS), _minimum)
+
+
+def _minimum(bounded: Problem, model: Model) -> Finding:
+    """No verdict rests on it, so it is spared the proof."""
+    return judge(bounded, minimise(Factors(bounded), model, _STEPS, is_ready_for_proof))
 
 
 def _promise(finding: Finding) -> float:

@@ -7,7 +7,7 @@ only supplies a start: every verdict is reached on the whole tensor.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from jaxfit.cp._divergence._chart import Chart
 from jaxfit.cp._divergence._curves import Curve, to_layout, to_point
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._judge import polish
-from jaxfit.cp._divergence._limit import descend
+from jaxfit.cp._divergence._limit import Descent, descend
 from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled, settle_limit
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
@@ -31,10 +31,15 @@ _MOST_ROUNDS, _STEPS = 40, 8
 # below which the whole tensor takes over.
 _SLOW, _SETTLED = 3e-5, 1e-8
 _ROUNDS_AHEAD = 10
+_TIE = 10 * _SETTLED
 
 
-def finish(problem: Problem, model: Model, steps: int | None = None) -> Finding:
-    """`polish` for these `steps`, or else `polish_until_cancelled`, by the quickest way."""
+def finish(
+    problem: Problem,
+    model: Model,
+    ending: Callable[[Problem, Model], Finding] = polish_until_cancelled,
+) -> Finding:
+    """What `ending` finds from this model, by the quickest way."""
     # The subspace holds three sets of columns, and must be far smaller than the tensor.
     cells = math.prod(min(levels, 3 * model.rank) for levels in model.shape)
     if can_compress(problem, model.rank) and 8 * cells <= problem.observations.size:
@@ -42,13 +47,14 @@ def finish(problem: Problem, model: Model, steps: int | None = None) -> Finding:
         if first.status != Status.OUT_OF_STEPS:
             return first
         finding, curves = _narrowed(problem, first)
-        if (
-            curves
-            and (finding := settle_limit(problem, finding, _at_minimum(problem, curves))).limit
-        ):
-            return finding
+        if curves:
+            limit = _at_minimum(problem, curves)
+            if limit.value > problem.cutoff * (1 - _TIE):  # Then it needs no proof of its own.
+                return replace(finding, value=limit.value, status=Status.ABANDONED)
+            if (finding := settle_limit(problem, finding, limit.curves)).limit:
+                return finding
         model = finding.model
-    return polish(problem, model, steps) if steps else polish_until_cancelled(problem, model)
+    return ending(problem, model)
 
 
 def _narrowed(problem: Problem, finding: Finding) -> tuple[Finding, list[Curve]]:
@@ -72,7 +78,7 @@ def _narrowed(problem: Problem, finding: Finding) -> tuple[Finding, list[Curve]]
     return finding, []
 
 
-def _at_minimum(problem: Problem, curves: list[Curve]) -> list[Curve]:
+def _at_minimum(problem: Problem, curves: list[Curve]) -> Descent:
     """The same rounds, on the limit model."""
     earlier, value = to_point(curves), np.float64(math.inf)
     for _ in range(_MOST_ROUNDS):
@@ -85,7 +91,7 @@ def _at_minimum(problem: Problem, curves: list[Curve]) -> list[Curve]:
         inside = [_mapped([basis.T for basis in small.bases], curve) for curve in curves]
         found = descend(small.problem, inside, _STEPS).curves
         earlier, curves = point, [_mapped(small.bases, curve) for curve in found]
-    return curves
+    return Descent(curves, float(value), Status.OUT_OF_STEPS)
 
 
 def _subspace(

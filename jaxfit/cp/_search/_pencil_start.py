@@ -5,16 +5,13 @@ inverse of another has the columns of A for its eigenvectors, however weak a ter
 """
 
 import numpy as np
-from jaxtyping import Float
 
 from jaxfit.cp._problem._hessian import Contracted, between
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._problem._terms import facing_up, leading_axes, unit_columns
 from jaxfit.cp._solvers._newton._expand import expand
 from jaxfit.cp._squares._complete import applies
-
-_OVERSAMPLING = 10
 
 
 def pencil_start(problem: Problem, random: Model) -> Model | None:
@@ -28,7 +25,7 @@ def pencil_start(problem: Problem, random: Model) -> Model | None:
     if not isinstance(hessian, Contracted):
         return None
     mixtures = between(hessian.slopes, n, m)
-    left, right = (_leading(np.hstack(list(side)), rank) for side in (mixtures, mixtures.mT))
+    left, right = (leading_axes(np.hstack(list(side)), rank) for side in (mixtures, mixtures.mT))
     first, second = left.T @ mixtures[:2] @ right
     values, vectors = np.linalg.eig(first @ np.linalg.pinv(second))
     # A complex pair spans a real plane.
@@ -41,19 +38,7 @@ def pencil_start(problem: Problem, random: Model) -> Model | None:
         probe = _replaced(duals, {k: 0 * random.factors[k]})
         found[k] = expand(problem, probe).gradient.factors[k]
     # The first sweep finds the terms' sizes and signs. Positive columns suit any constraint.
-    factors = unit_columns(found[k] for k in range(len(found)))
-    return Model(factor * np.where(factor.sum(axis=0) < 0, -1, 1) for factor in factors)
-
-
-def _leading(
-    matrix: Float[np.ndarray, "levels n"], count: int
-) -> Float[np.ndarray, "levels count"]:
-    """About the leading left singular vectors, by a random sketch and one power step."""
-    sketch = np.random.default_rng(0).standard_normal((matrix.shape[1], count + _OVERSAMPLING))
-    basis = np.linalg.qr(matrix @ sketch).Q
-    return np.linalg.svd(matrix @ np.linalg.qr(matrix.T @ basis).Q, full_matrices=False).U[
-        :, :count
-    ]
+    return Model(map(facing_up, unit_columns(found[k] for k in range(len(found)))))
 
 
 def _replaced(model: Model, factors: dict[int, np.ndarray]) -> Model:

@@ -13,7 +13,7 @@ from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._problem._contract import product_except
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._problem._terms import facing_up, unit_columns
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._starts import batched, pick
 from jaxfit.cp._solvers._batch import batch_width, sweep_batch, sweep_one
@@ -49,8 +49,10 @@ def regrown(problem: Problem, model: Model) -> Model:
     ):
         # A weak positive term leaves a residual of both signs, once the strong ones have grown.
         signed = replace(problem, constraints=problem.constraints.signed())
-        grown = finish(signed, regrown(signed, model)).model
-        return problem.project(_facing_up(grown, problem.constraints.nonnegative))
+        grown, modes = finish(signed, regrown(signed, model)).model, problem.constraints.nonnegative
+        return problem.project(
+            Model(facing_up(f) if n in modes else f for n, f in enumerate(grown.factors))
+        )
     fixed, terms = problem.constraints.fixed, np.arange(model.rank)
     suspects = np.argsort(_own_shares(model))[: batch_width(problem, model.rank)]
     without = batched(
@@ -72,13 +74,6 @@ def regrown(problem: Problem, model: Model) -> Model:
         for n, (f, column) in enumerate(zip(below.model.factors, columns, strict=True))
     )
     return sweep_one(problem, problem.project(grown), sweeps=1)
-
-
-def _facing_up(model: Model, modes: tuple[int, ...]) -> Model:
-    return Model(
-        factor * np.where(factor.sum(axis=0) < 0, -1, 1) if n in modes else factor
-        for n, factor in enumerate(model.factors)
-    )
 
 
 def _own_shares(model: Model) -> Float[np.ndarray, " rank"]:

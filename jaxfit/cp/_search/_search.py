@@ -15,7 +15,8 @@ from jaxfit.cp._problem._terms import independence
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
-from jaxfit.cp._search._starts import SAME_START, pick, screen, work
+from jaxfit.cp._search._screen import SAME_START, screen
+from jaxfit.cp._search._starts import pick, work
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._tolerances import EXACT
 

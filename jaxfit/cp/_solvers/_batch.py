@@ -1,10 +1,12 @@
 """Accelerated ALS on a batch of NumPy models, compiled once for all constraints."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Float
@@ -14,32 +16,29 @@ from jaxfit.cp._problem._contract import tree_split
 from jaxfit.cp._problem._kernel import jit_quickly, padded_rank, shard
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._solvers._als import accelerated, at_rest
+from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
 from jaxfit.cp._solvers._sweep import Packed, unpack
 
 # Entries times rank, past which a sweep costs more than its overheads, and far more.
 SLIGHT, COSTLY = 1 << 16, 1 << 19
+# Sweeps end early once each start gains less than this share of its objective. Near an exact fit
+# the gain is lost in rounding while the model still improves, so there they go on.
+_STOPPED, _NEARLY_EXACT = 1e-11, 1e-4
 
 
 def sweep_batch(
     problem: Problem, starts: Model, sweeps: int
 ) -> tuple[Model, Float[np.ndarray, " starts"]]:
-    """The `starts`, which satisfy the constraints, after some sweeps, and their objectives."""
+    """The `starts`, which satisfy the constraints, after up to so many sweeps, and their values."""
     observations, count = problem.observations, len(starts.factors[0])
-    rank = starts.rank if observations.is_large else padded_rank(starts.rank)
-    width, bound = batch_width(problem, starts.rank), problem.constraints.bound
-    general, kinds = (
-        replace(problem.bounded(math.inf if bound is None else bound), present=None),
-        None,
-    )
+    width, kinds = batch_width(problem, starts.rank), None
     if observations.is_large:  # Idle lanes and idle rows would cost more than a compilation.
         kinds = tuple(problem.constraints.codes.tolist())
         width = 1 if count == 1 and observations.mesh is None else width
-    packed = np.zeros((count, len(starts.shape), rank, max(observations.shape)))
-    for n, factor in enumerate(starts.factors):
-        packed[:, n, : starts.rank, : starts.shape[n]] = factor.mT
+    general, packed = in_general(problem), pack_batch(problem, starts)
+    sweep = _sweep_lists if observations.scatters else _sweep_arrays
     batches = np.resize(np.arange(count), (math.ceil(count / width), width))
-    swept = [_sweep(general, kinds, packed[batch], sweeps) for batch in batches]
+    swept = [sweep(general, kinds, packed[batch], sweeps) for batch in batches]
     packed, values = (np.concatenate(part)[:count] for part in zip(*swept, strict=True))
     return unpack(packed[:, :, : starts.rank], starts.shape), values
 
@@ -67,15 +66,52 @@ def batch_width(problem: Problem, rank: int) -> int:
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
 
 
-@partial(jit_quickly, static_argnums=1)
+def in_general(problem: Problem) -> Problem:
+    """With an infinite bound for none, so that fits with and without one compile alike."""
+    bound = problem.constraints.bound
+    return replace(problem.bounded(math.inf if bound is None else bound), present=None)
+
+
+def pack_batch(problem: Problem, starts: Model) -> Packed:
+    """NumPy starts, padded to the shape and rank that are compiled."""
+    observations = problem.observations
+    rank = starts.rank if observations.is_large else padded_rank(starts.rank)
+    packed = np.zeros((len(starts.factors[0]), len(starts.shape), rank, max(observations.shape)))
+    for n, factor in enumerate(starts.factors):
+        packed[:, n, : starts.rank, : starts.shape[n]] = factor.mT
+    return packed
+
+
+def in_best_order(
+    advance: Callable[[Problem, Packed], Motion], problem: Problem, starts: Packed
+) -> tuple[Packed, Array]:
+    """The points and values that `advance` reaches, with the modes in their quickest order."""
+    order, observations = problem.observations.in_best_order()
+    constraints = replace(problem.constraints, codes=problem.constraints.codes[order])
+    turned = replace(problem, observations=observations, constraints=constraints)
+    last = advance(turned, starts[..., order, :, :])
+    return last.point[..., np.argsort(order), :, :], last.value
+
+
 def _sweep(
     problem: Problem, kinds: tuple[int, ...] | None, starts: Packed, sweeps: int
 ) -> tuple[Packed, Float[Array, " starts"]]:
     mesh, problem = problem.observations.mesh, problem.specialised(kinds) if kinds else problem
-    # Every start takes the same number of sweeps, so there is nothing for the driver to decide.
-    first, step = (
-        jax.vmap(at_rest)(shard(mesh, starts, "starts")),
-        jax.vmap(partial(accelerated, problem)),
-    )
-    last = lax.fori_loop(0, sweeps, lambda _, state: step(state), first)
-    return shard(mesh, (last.point, last.value))
+
+    def advance(problem: Problem, starts: Packed) -> Motion:
+        def step(carry: tuple[Motion, Array]) -> tuple[Motion, Array]:
+            before, left = carry
+            after = jax.vmap(partial(accelerated, problem))(before)
+            still = jnp.abs(before.value - after.value) < _STOPPED * after.value
+            # A sweep that is taken back gains nothing either, but the next one may.
+            stopped = jnp.all(still & after.kept & (after.value > _NEARLY_EXACT))
+            return after, jnp.where(stopped, 0, left - 1)
+
+        first = jax.vmap(at_rest)(starts), jnp.asarray(sweeps)
+        return lax.while_loop(lambda carry: carry[1] > 0, step, first)[0]
+
+    return shard(mesh, in_best_order(advance, problem, shard(mesh, starts, "starts")))
+
+
+_sweep_arrays = jit_quickly(_sweep, static_argnums=1)
+_sweep_lists = jax.jit(_sweep, static_argnums=1)

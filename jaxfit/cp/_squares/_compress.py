@@ -55,13 +55,19 @@ def compress(problem: Problem, factors: Sequence[Factor], model: Model | None = 
     """`model` is the one that the `factors` stand for, if they are the chart's coefficients."""
     if isinstance(problem.observations, Ragged):
         return Compressed(*few_columns(problem, factors, model or Model(factors)))
-    xp, rank = namespace(factors[0]), factors[0].shape[1]
+    xp, rank = namespace(factors[0]), max(factor.shape[1] for factor in factors)
     bases, small = zip(*map(xp.linalg.qr, factors), strict=True)
     shape = [basis.shape[1] for basis in bases]
-    wide = Model(xp.pad(basis, ((0, 0), (0, rank - basis.shape[1]))) for basis in bases)
+    wide = equally_wide(bases, rank)
     x = _core(problem.observations, problem.loss, problem.ridge, wide)[tuple(map(slice, shape))]
     problem = replace(problem, observations=Dense(x), present=np.ones((sum(shape), 1), bool))
     return Compressed(problem, list(bases), list(small))
+
+
+def equally_wide(bases: Sequence[Factor], least: int = 0) -> Model:
+    """With columns of zeros, so that a `Kernel` can take them."""
+    xp, width = namespace(bases[0]), max(least, *(basis.shape[1] for basis in bases))
+    return Model(xp.pad(basis, ((0, 0), (0, width - basis.shape[1]))) for basis in bases)
 
 
 @Kernel

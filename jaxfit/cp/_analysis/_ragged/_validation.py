@@ -19,7 +19,8 @@ from jaxfit.cp._problem._ragged._gauge import COLUMNS, SLICES
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._ragged_search import draw_ragged_starts
-from jaxfit.cp._search._starts import pick, screen
+from jaxfit.cp._search._screen import screen
+from jaxfit.cp._search._starts import pick
 
 _MOST_STARTS = 4
 _LEAST_NOISE = 1e-14  # As a share of the signal's variance, so that an exact fit can be solved.

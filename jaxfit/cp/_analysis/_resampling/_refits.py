@@ -19,12 +19,19 @@ from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._verdict import decide_from
-from jaxfit.cp._problem._kernel import jit_quickly, padded_rank
+from jaxfit.cp._problem._kernel import jit_quickly
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import likeness
-from jaxfit.cp._solvers._als import accelerated, at_rest
-from jaxfit.cp._solvers._batch import batch_width, sweep_batch
+from jaxfit.cp._search._starts import batched
+from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
+from jaxfit.cp._solvers._batch import (
+    batch_width,
+    in_best_order,
+    in_general,
+    pack_batch,
+    sweep_batch,
+)
 from jaxfit.cp._solvers._sweep import Packed, unpack
 
 _SWEEPS, _ROUNDS = 20, 5
@@ -114,15 +121,9 @@ def _swept(lanes: list[_Lane], width: int) -> tuple[list[Model], Float[np.ndarra
         swept, values = sweep_batch(problem, Model(f[None] for f in first.factors), _SWEEPS)
         return [Model(f[0] for f in swept.factors)], values
     lanes = lanes + lanes[:1] * (width - len(lanes))  # One width, so one compilation.
-    shape = (width, len(first.shape), padded_rank(first.rank), max(problem.observations.shape))
-    packed = np.zeros(shape)
-    for own, lane in zip(packed, lanes, strict=True):
-        for n, factor in enumerate(lane.model.factors):
-            own[n, : first.rank, : len(factor)] = factor.T
+    packed = pack_batch(problem, batched([lane.model for lane in lanes]))
     parts = jax.tree.map(lambda *each: np.stack(each), *(_own_part(lane.problem) for lane in lanes))
-    bound = problem.constraints.bound
-    shared = replace(problem.bounded(math.inf if bound is None else bound), present=None)
-    packed, values = map(np.asarray, _sweep_lanes(shared, parts, packed))
+    packed, values = map(np.asarray, _sweep_lanes(in_general(problem), parts, packed))
     return [unpack(own[:, : first.rank], first.shape) for own in packed], values
 
 
@@ -135,9 +136,11 @@ def _own_part(problem: Problem) -> tuple[Any, ...]:
 def _sweep_lanes(
     shared: Problem, parts: tuple[Any, ...], starts: Packed
 ) -> tuple[Packed, Float[Array, " lanes"]]:
+    def advance(problem: Problem, start: Packed) -> Motion:
+        return lax.fori_loop(0, _SWEEPS, lambda _, now: accelerated(problem, now), at_rest(start))
+
     def lane(part: tuple[Any, ...], start: Packed) -> tuple[Packed, Array]:
         problem = replace(shared, observations=part[0], loss=part[1], energy=part[2])
-        last = lax.fori_loop(0, _SWEEPS, lambda _, now: accelerated(problem, now), at_rest(start))
-        return last.point, last.value
+        return in_best_order(advance, problem, start)
 
     return jax.vmap(lane)(parts, starts)

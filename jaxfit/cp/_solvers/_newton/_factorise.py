@@ -9,7 +9,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxfit.cp._arrays import Array, Flag, add_at, cho_solve, cholesky, namespace
+from jaxfit.cp._arrays import (
+    Array,
+    Flag,
+    add_at,
+    add_gram,
+    cho_factor,
+    cho_solve,
+    cholesky,
+    namespace,
+    on_host,
+)
 from jaxfit.cp._problem._blocks import add_diagonal
 from jaxfit.cp._solvers._newton._landscape import Local
 from jaxfit.cp._solvers._newton._region import Face
@@ -34,7 +44,7 @@ def factorise(local: Local, face: Face, added: Float[Array, "rows rank rank"]) -
     if arrow.long.stop:
         return _eliminate(local, blocks, matrix, free, normals)
     symmetries = arrow.split(local.symmetries)[1]
-    solve, definite = _on_face(local, matrix + symmetries.T @ symmetries, free, normals)
+    solve, definite = _on_face(local, add_gram(matrix, symmetries, 1), free, normals)
 
     def solve_all(rhs: Steps) -> Steps:
         nothing, kept = arrow.split(rhs)
@@ -77,7 +87,7 @@ def _eliminate(
     coupling, ties = (root @ arrow.coupling).reshape(-1, len(matrix)), whiten(ties_long)
     tie_root, ties_definite = inverse_root(xp.diag(slack) + ties @ ties.T)
     pull = tie_root @ (ties_kept - ties @ coupling)
-    reduced = matrix - coupling.T @ coupling + pull.T @ pull
+    reduced = add_gram(add_gram(matrix, coupling, -1), pull, 1)
     solve, definite = _on_face(local, reduced, free, normals * ~involved)
 
     def solve_all(rhs: Steps) -> Steps:
@@ -97,16 +107,18 @@ def _on_face(
     """Factorise the matrix along the face, made invertible by a plain stiffness across it."""
     xp, entries = namespace(matrix), np.arange(len(matrix))
     free, scale, normals = (local.arrow.split(a)[1] for a in (free, local.scale, normals))
-    matrix = add_at(matrix * (free[:, None] & free[None]), (entries, entries), 1.0 * ~free)
+    if not (on_host(free) and free.all()):
+        matrix = add_at(matrix * (free[:, None] & free[None]), (entries, entries), 1.0 * ~free)
+    normals = normals[normals.any(axis=1)] if on_host(normals) else normals
     if len(normals):
-        images = normals @ matrix
+        images = normals @ (xp.tril(matrix) + xp.tril(matrix, -1).T)
         across = images @ normals.T + xp.diag(normals**2 @ scale)
         half = normals.T @ (across @ normals / 2 - images)
         matrix = matrix + half + half.T
-    lower = cholesky(matrix)
+    lower, definite = cho_factor(matrix)
 
     def solve(rhs: Kept) -> Kept:
         rhs = rhs * free[None]
         return cho_solve(lower, (rhs - rhs @ normals.T @ normals).T).T
 
-    return solve, xp.all(xp.isfinite(xp.diagonal(lower)))
+    return solve, definite

@@ -88,6 +88,11 @@ class Newton(Solver):
         return local.hessian.explicit and local.kept_parameters <= self.dense_limit
 
 
+def is_ready_for_proof(_: Landscape, _before: State, after: State) -> Flag:
+    """A stopping rule: the last step was negligible."""
+    return after.memory.proving
+
+
 def _landscape(problem: Problem | Landscape) -> Landscape:
     return Factors(problem) if isinstance(problem, Problem) else problem
 

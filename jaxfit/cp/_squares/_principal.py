@@ -1,0 +1,69 @@
+"""A large tensor, compressed onto a few leading directions of each mode.
+
+Its CP terms lie almost wholly within those, so many starts can be told apart on the small tensor
+at a hundredth of the cost (Bro and Andersson, 1998). Nothing is concluded there.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Factor, Scalar
+from jaxfit.cp._problem._contract import Cells, core
+from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._kernel import Kernel
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model, spans
+from jaxfit.cp._problem._observations import LARGE
+from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import leading_axes
+from jaxfit.cp._squares._compress import can_compress, compress, equally_wide
+
+_DIRECTIONS = (3, 2)  # For each term: the first of these that makes the tensor small.
+_POWER_STEPS = 3
+
+
+class Principal(NamedTuple):
+    """The small `problem`, whose sweeps give the whole tensor's values, and each mode's basis."""
+
+    problem: Problem
+    bases: list[Factor]
+
+    def narrowed(self, models: Model) -> Model:
+        return Model(b.T @ factor for b, factor in zip(self.bases, models.factors, strict=True))
+
+    def widened(self, models: Model) -> Model:
+        return Model(b @ factor for b, factor in zip(self.bases, models.factors, strict=True))
+
+
+def principal_core(problem: Problem, rank: int) -> Principal | None:
+    """By the higher-order power method. None where compressing would not serve."""
+    shape, size = problem.observations.shape, problem.observations.size
+    choices = ([min(levels, each * rank) for levels in shape] for each in _DIRECTIONS)
+    widths = next((w for w in choices if 8 * math.prod(w) <= min(size, 8 * LARGE)), None)
+    if widths is None or problem.constraints.fixed or not can_compress(problem, rank):
+        return None
+    rng = np.random.default_rng(0)
+    bases = [rng.standard_normal(pair) for pair in zip(shape, widths, strict=True)]
+    for _ in range(_POWER_STEPS):
+        bases = list(map(leading_axes, unfoldings(problem, bases), widths))
+    small, bases, _ = compress(problem, bases)
+    present = [problem.present[rows] for rows in spans(shape)]
+    return Principal(small, [basis * own for basis, own in zip(bases, present, strict=True)])
+
+
+def unfoldings(problem: Problem, bases: list[Factor]) -> list[Float[np.ndarray, "levels cells"]]:
+    """For each mode, the tensor compressed in all the others."""
+    parts = _unfoldings(problem.observations, problem.loss, problem.ridge, equally_wide(bases))
+    cropped = (
+        part[tuple(slice(None if m == n else b.shape[1]) for m, b in enumerate(bases))]
+        for n, part in enumerate(parts)
+    )
+    return [np.moveaxis(part, n, 0).reshape(part.shape[n], -1) for n, part in enumerate(cropped)]
+
+
+@Kernel
+def _unfoldings(observations: Dense, _loss: Loss, _ridge: Scalar, bases: Model) -> list[Cells]:
+    return [core(observations.x, bases.factors, n) for n in range(len(bases.factors))]
