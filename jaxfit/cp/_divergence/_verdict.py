@@ -21,10 +21,12 @@ from jaxfit.cp._solvers._newton._host import minimise
 from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
-_THRESHOLDS = (0.6, 0.6, 0.9, 0.4, 0.98, 0.75)
+_THRESHOLDS = (0.85, 0.6, 0.9, 0.4, 0.98, 0.75)
 # Groups can take long to gather, so the rounds go on while each gains this share of the objective.
 _GAIN, _MOST_CYCLES = 1e-7, 3
-_CANCELLED = 5e-3  # Below this independence, the chart is the quicker way on.
+# The chart is the quicker way on below this independence, or when two terms have stood opposed
+# for this many steps.
+_CANCELLED, _CRAWL = 5e-3, 3
 _NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
 _ALL_BUT_EXACT = 1e-10
 _WILD = 1e3  # A curve with coefficients this large joins terms that do not belong together.
@@ -46,9 +48,13 @@ FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = (
 def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
     """Newton on the factors, until it proves a minimum or terms have all but cancelled."""
 
+    opposed = 0
+
     def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
+        nonlocal opposed
         cosines = congruence(after.model.factors, after.model.factors)
-        return (cosines.min() < -0.9) & (independence(after.model) < _CANCELLED)
+        opposed = opposed + 1 if cosines.min() < -0.9 else 0
+        return np.bool_(opposed and (opposed > _CRAWL or independence(after.model) < _CANCELLED))
 
     stop = None if must_have_optimum(problem, model) else cancelled
     return judge(problem, minimise(Factors(problem), model, _STEPS, stop))

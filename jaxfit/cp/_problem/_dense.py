@@ -66,6 +66,10 @@ class Dense(Observations):
     def is_large(self) -> bool:
         return self.size > self.slab
 
+    @property
+    def has_cheap_sweeps(self) -> bool:
+        return True
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         # Under another loss the time goes on each entry's own arithmetic, which is not shared.
         return is_squares or self.size <= _FEW

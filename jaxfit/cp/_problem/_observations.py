@@ -87,6 +87,11 @@ class Observations(eqx.Module):
         """Whether a Newton step costs as much as hundreds of sweeps."""
         return False
 
+    @property
+    def has_cheap_sweeps(self) -> bool:
+        """Whether under least squares, a sweep of one more start costs next to nothing."""
+        return False
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         """Whether several starts at once are swept faster than one after another."""
         return True

@@ -89,7 +89,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
 
 
 def _rounds(problem: Problem) -> tuple[int, ...]:
-    cheap = problem.is_squares and problem.observations.gains_by_batches(True)
+    cheap = problem.is_squares and problem.observations.has_cheap_sweeps
     return _CHEAP_ROUNDS if cheap else _ROUNDS
 
 
