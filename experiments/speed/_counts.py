@@ -33,7 +33,6 @@ _METHODS = {
     "squares": ("cp_als",),
 }
 _SAME_LOSS = 1e-6  # A peer has reached jaxfit's loss within this share of it.
-_MOST_PEER_SECONDS, _MOST_FIT_SECONDS = 20.0, 150.0
 _LARGE = (20_000, 9_000, 700)
 
 
@@ -115,7 +114,7 @@ _MADE_FOR = {"squares": blocks, "poisson": events}
 
 def _beside_pyttb(case: Case, settings: Settings) -> Row:
     """The peer is the fastest method to reach the loss. If none does, ratios are lower bounds."""
-    ours, cap = alone(_jaxfit_run, case), min(settings.cap, _MOST_PEER_SECONDS)
+    ours, cap = alone(_jaxfit_run, case), settings.cap
     methods = [m for m in _METHODS[case.loss] if m != "gcp_opt" or isinstance(case.x, np.ndarray)]
     runs = [alone(_pyttb_run, case, method, cap) for method in methods]
     goal = ours["loss sum"] + _SAME_LOSS * abs(ours["loss sum"])
@@ -187,9 +186,7 @@ def _loss_sum(case: Case, factors: Sequence[np.ndarray]) -> float:
 
 def _whole_fit(shape: tuple[int, ...], count: int, loss: str) -> Row:
     x, results = _MADE_FOR[loss](shape, count, 5), []
-    spent = seconds(
-        lambda: results.append(cp.fit(x, 5, loss=loss, starts=2, time_limit=_MOST_FIT_SECONDS))
-    )
+    spent = seconds(lambda: results.append(cp.fit(x, 5, loss=loss, starts=2)))
     verdict = str(results[0].verdict)
     return {
         "non-zeros": x.nnz,

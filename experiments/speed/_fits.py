@@ -20,6 +20,7 @@ from experiments.speed._measure import (
     alone,
     compilations,
     compile_log,
+    compile_seconds,
     draw_starts,
     each_start,
     peak_megabytes,
@@ -33,7 +34,7 @@ STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in a
 # Each peer's own default for the most sweeps, and for the change that counts as settled.
 _DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
 _PATIENT = (500, 1e-8)
-_RELEASE_CAP, _LONGEST_COMPILATION = 12, 10  # Times our own warm time, and seconds.
+_RELEASE_CAP, _LONGEST_COMPILATION = 20, 10  # Times our own warm time, and seconds.
 
 
 def swampy(settings: Settings) -> Iterator[Row]:
@@ -81,7 +82,7 @@ def race(case: Case, settings: Settings, count: int, same_starts: bool = True) -
     x = case.load(settings.data)
     starts = draw_starts(x.shape, case.rank, count)
     job = (x, case.rank, starts if same_starts else count, case.nonnegative)
-    row = {"case": case.name, **alone(jaxfit_run, *job, 5 if same_starts else 1)}
+    row = {"case": case.name, **alone(jaxfit_run, *job, 5 if same_starts else 3)}
     row |= _beside_release(job, row, settings, once=not same_starts)
     theirs: list[Row] = []
     for peer in _rivals(case, x, starts, settings):
@@ -150,7 +151,7 @@ def _run_once(x: np.ndarray, rank: int, starts: int, nonnegative: bool, cap: flo
     log, began = compile_log(), time.perf_counter()
 
     def warm() -> float:
-        return time.perf_counter() - began - sum(spent for _, spent in log)
+        return time.perf_counter() - began - compile_seconds(log)
 
     def look_at_clock(*_: object) -> None:
         if warm() > cap:

@@ -1,5 +1,6 @@
 """Clocks, memory, and a fresh process for each measurement."""
 
+import math
 import multiprocessing
 import resource
 import statistics
@@ -43,19 +44,36 @@ def _configure(checkout: Path | None) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def compile_log() -> list[tuple[str, float]]:
-    """A list that grows by each stage of compilation that JAX reports, with its seconds."""
-    log: list[tuple[str, float]] = []
+class Stage(NamedTuple):
+    """One stage of a compilation, and when it began and ended by `time.time`."""
 
-    def note(event: str, duration_secs: float, **_: Any) -> None:
-        log.append((event.rpartition("/")[2], duration_secs))
+    name: str
+    began: float
+    ended: float
 
-    jax.monitoring.register_event_duration_secs_listener(note)
+
+def compile_log() -> list[Stage]:
+    """A list that grows by each stage of compilation that JAX reports."""
+    log: list[Stage] = []
+
+    def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
+        log.append(Stage(event.rpartition("/")[2], start_time, end_time))
+
+    jax.monitoring.register_event_time_span_listener(note)
     return log
 
 
-def compilations(log: list[tuple[str, float]]) -> int:
-    return sum(stage == "backend_compile_duration" for stage, _ in log)
+def compilations(log: list[Stage]) -> int:
+    return sum(stage.name == "backend_compile_duration" for stage in log)
+
+
+def compile_seconds(log: list[Stage]) -> float:
+    """The time during which any stage ran. One function's tracing can hold another's."""
+    total, reached = 0.0, -math.inf
+    for _, began, ended in sorted(log, key=lambda stage: stage.began):
+        total += max(0, ended - max(began, reached))
+        reached = max(reached, ended)
+    return total
 
 
 def seconds(call: Callable[[], Any]) -> float:

@@ -16,7 +16,6 @@ Slices = list[np.ndarray]
 STARTS = 8
 WITHIN = 1e-7
 STALLED = 1e-12
-MOST_SECONDS = 20.0  # For each peer on each case, whatever --cap says.
 _FEASIBLE = 1e-4  # MatCoupLy's own tolerance. Until its constraints hold, its error does not count.
 
 
@@ -72,7 +71,7 @@ def growth(settings: Settings) -> Iterator[Row]:
 def race(name: str, slices: Slices, rank: int, nonnegative: object, settings: Settings) -> Row:
     ours, theirs = alone(_ours, slices, rank, nonnegative, 3), []
     for peer in PEERS:
-        cap = min(settings.cap, MOST_SECONDS, *(row["peer s"] for row in theirs))
+        cap = min([settings.cap, *(row["peer s"] for row in theirs)])
         theirs.append(alone(_peer_run, peer, slices, rank, ours["error"] + WITHIN, cap))
     best = min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
     ratios = {f"{kind} speed-up": best["peer s"] / ours[f"{kind} s"] for kind in ("warm", "cold")}

@@ -14,7 +14,7 @@ from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._losses import Huber, as_loss, name_of
 from jaxfit.cp._problem._losses._refusals import constrained
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._options import Options, free_parameters
 
 DEFAULT_STARTS = 32
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
@@ -117,8 +117,8 @@ def _array(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def excess_parameters(options: Options, counts: Sequence[np.ndarray]) -> tuple[str, ...]:
     """A notice, if the entries that each slice `counts` are too few to determine the model."""
-    levels = [np.count_nonzero(c) for n, c in enumerate(counts) if n not in options.fixed]
-    parameters, entries = options.rank * (sum(levels) - len(levels) + 1), int(counts[0].sum())
+    parameters = free_parameters(options, list(map(np.count_nonzero, counts)))
+    entries = int(counts[0].sum())
     if parameters <= entries:
         return ()
     return (

@@ -46,6 +46,19 @@ def test_squares_as_a_function_give_the_same(shared_data, source, steps, rank, e
     assert (result.limit.distance if constant else result.error) == pytest.approx(error, abs=1e-8)
 
 
+# On sugar, the one start that leads to the best solution is among the worst at first.
+@pytest.mark.parametrize(
+    ("name", "rank", "verdict", "error"),
+    [("bus.npy", 5, "no_optimum", 0.06706897), ("sugar.mat", 6, "optimum", 0.01824602)],
+)
+def test_a_high_rank_reaches_the_best_solution_known(shared_data, name, rank, verdict, error):
+    result = cp.fit(data.read(shared_data / name), rank, starts=32)
+    assert result.verdict == verdict
+    assert (result.limit.distance if result.limit else result.error) == pytest.approx(
+        error, abs=1e-8
+    )
+
+
 def test_nonnegative_scores_follow_the_amino_acids_concentrations(shared_data):
     path = shared_data / "claus.mat"
     scores = cp.fit(data.read(path), 3, nonnegative=True).factors[0]

@@ -50,7 +50,8 @@ def test_each_contraction_is_that_of_the_dense_tensor(monkeypatch):
     @jax.jit
     def contractions(of):
         rows = of.slice_totals(loss, model, 1), of.row_quadratics(loss, model, 2)
-        return jax.tree.leaves((of.total(loss, model), rows, of.derivative_pairs(loss, model)))
+        whole = of.total(loss, model), of.core(model.factors)
+        return jax.tree.leaves((whole, rows, of.derivative_pairs(loss, model)))
 
     assert len(listed.x) > 1
     for own, dense in zip(contractions(listed), contractions(Dense(x)), strict=True):
@@ -87,8 +88,10 @@ def test_every_library_gives_the_same_fit():
     assert len({cp.fit(x, 2, starts=2).error for x in kinds}) == 1
 
 
+@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("corner", [1.0, -1.0])
-def test_cancelling_terms_are_told_from_an_optimum(corner):
+def test_cancelling_terms_are_told_from_an_optimum(monkeypatch, corner, large):
+    monkeypatch.setattr(_sparse.Sparse, "is_large", large)
     x = np.zeros(SHAPE)
     x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
     x[1, 1, 1] = 0.2 * corner

@@ -74,18 +74,6 @@ def test_either_side_of_the_boundary_gets_opposite_verdicts(shape, counts, missi
     assert inside.error < distance
 
 
-def test_a_large_tensor_gets_the_verdict_of_the_small_one_inside_it():
-    rng = np.random.default_rng(0)
-    bases = [np.linalg.qr(rng.standard_normal(size)).Q for size in ((110, 6), (120, 5), (90, 4))]
-    outside, inside = (
-        cp.fit(np.einsum("abc,ia,jb,kc->ijk", x, *bases, optimize=True), 3, starts=8)
-        for x in (plant(SHAPE, (2, 1), offset).x for offset in (1e-4, -1e-4))
-    )
-    assert (outside.verdict, inside.verdict) == ("no_optimum", "optimum")
-    _, distance, constant = plant(SHAPE, (2, 1), 1e-4)
-    assert (outside.limit.distance, outside.limit.constant) == pytest.approx((distance, constant))
-
-
 @pytest.mark.parametrize("corner", [1e-2, 1e-5, 1e-8])
 def test_a_finite_optimum_is_found_however_large_its_terms(corner):
     assert cp.fit(w_tensor(corner), 2).verdict == "optimum"

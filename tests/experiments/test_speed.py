@@ -8,7 +8,7 @@ import pytest
 from experiments.speed import _fits, _parafac2, _peers
 from experiments.speed.__main__ import main
 from experiments.speed._cases import synthetic
-from experiments.speed._measure import draw_starts
+from experiments.speed._measure import Stage, compile_seconds, draw_starts
 from jaxfit import cp
 
 X = synthetic((6, 5, 4), 2)
@@ -37,6 +37,11 @@ def test_a_parafac2_peer_reports_the_error_that_jaxfit_would(peer):
     slices = _parafac2.shifting_peaks(6, rows=20, columns=6, rank=1)
     errors = _parafac2.PEERS[peer](slices, 1, 0, 40)
     assert min(errors) == pytest.approx(cp.parafac2(slices, 1).error, rel=1e-3)
+
+
+def test_stages_of_compilation_that_overlap_are_counted_once():
+    log = [Stage("inner", 2, 3), Stage("outer", 1, 4), Stage("beside", 3, 5), Stage("later", 7, 8)]
+    assert compile_seconds(log) == 5
 
 
 def test_the_command_names_the_machine_and_prints_json(capsys):

@@ -10,7 +10,8 @@ from jaxfit._sparse import SparseTensor
 from jaxfit._tensor import Tensor
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._search._delta import parameters, robust_noise
+from jaxfit.cp._search._delta import robust_noise
+from jaxfit.cp._search._options import free_parameters
 
 # Gaussian noise alone puts any entry on the list of outliers this often.
 _FALSE_ALARM = 0.01
@@ -51,14 +52,14 @@ def dispersion(result: Result, tensor: Tensor | SparseTensor) -> tuple[float, fl
             1 if noise is None else noise, seen.shape
         )[seen]
         total, squares, misfit, count = means.sum(), means @ means, misses @ misses, len(means)
-    spare = max(1 - parameters(result.shape, result.options) / count, 0.5)
+    spare = max(1 - free_parameters(result.options, result.shape) / count, 0.5)
     return float(misfit / total / spare), float(math.sqrt(total + 2 * squares) / total / spare)
 
 
 def _with_outliers(result: Result, tensor: Tensor) -> Result:
     misses = np.abs(tensor.values - result.reconstruct())
     seen = misses[~np.isnan(misses)]
-    noise = robust_noise(seen, parameters(result.shape, result.options))
+    noise = robust_noise(seen, free_parameters(result.options, result.shape))
     beyond = max(-ndtri(_FALSE_ALARM / 2 / len(seen)) * noise, result.options.delta or 0)
     outliers = np.argwhere(misses > beyond)
     outliers = outliers[np.argsort(-misses[tuple(outliers.T)], kind="stable")]

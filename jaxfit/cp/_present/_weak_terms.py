@@ -14,9 +14,8 @@ from jaxfit.cp._search._data import Data
 from jaxfit.cp._solvers._batch import sweep_batch
 
 _SWEEPS, _CANDIDATES = 25, 2
-_HARDLY_SEEN = (
-    0.1  # Of the share of its squares that an evenly spread term has on observed entries.
-)
+# Of the share of its squares that an evenly spread term has on observed entries.
+_HARDLY_SEEN = 0.1
 
 
 def within_noise(problem: Problem, model: Model, error: float, data: Data) -> list[int]:

@@ -11,12 +11,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Scalar, nonzero
+from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero
 from jaxfit.cp._problem._contract import (
     Cells,
     Pairs,
     Rows,
     Tree,
+    core,
     empty_tree,
     for_mode,
     mttkrp,
@@ -69,6 +70,10 @@ class Dense(Observations):
     @property
     def has_cheap_sweeps(self) -> bool:
         return True
+
+    @property
+    def largest_core(self) -> float:
+        return self.size / 8 if self.is_large and self.is_complete else 0
 
     def gains_by_batches(self, is_squares: bool) -> bool:
         # Under another loss the time goes on each entry's own arithmetic, which is not shared.
@@ -127,6 +132,9 @@ class Dense(Observations):
             return (at_zero * push, mttkrp(pull, rows, n)), None
 
         return for_mode(mode, self.shape, contract)[0]
+
+    def core(self, bases: Sequence[Factor]) -> Cells:
+        return core(self.x, bases)
 
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         rows = [factor.T for factor in model.factors]

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Scalar, Stacked
+from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
@@ -92,6 +92,11 @@ class Observations(eqx.Module):
         """Whether under least squares, a sweep of one more start costs next to nothing."""
         return False
 
+    @property
+    def largest_core(self) -> float:
+        """The most entries that a `core` can have, and still save more than it costs."""
+        return 0
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         """Whether several starts at once are swept faster than one after another."""
         return True
@@ -113,6 +118,10 @@ class Observations(eqx.Module):
 
         The first part is the gradient that data of zeros would give.
         """
+        raise NotImplementedError
+
+    def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
+        """Complete data, with each mode multiplied by the transpose of its basis."""
         raise NotImplementedError
 
     @abc.abstractmethod

@@ -22,6 +22,7 @@ from jaxfit.cp._problem._contract import (
     Pairs,
     Rows,
     for_mode,
+    khatri_rao,
     pair_products,
     product_except,
     symmetric,
@@ -35,6 +36,7 @@ T = TypeVar("T")
 CHUNK = 1 << 15
 # Looking up a row of a factor takes about as long as this many entries of a dense tensor.
 _LOOKUP = 8
+_LARGEST_CORE = 6000  # Every non-zero adds to each entry of a core.
 
 
 class _Chunk(NamedTuple):
@@ -103,6 +105,10 @@ class Sparse(Observations):
     def scatters(self) -> bool:
         return self.is_large
 
+    @property
+    def largest_core(self) -> float:
+        return _LARGEST_CORE * self.is_large
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         return False
 
@@ -164,6 +170,17 @@ class Sparse(Observations):
             return (push.T, self._fold(add, jnp.zeros_like(push)).T), None
 
         return for_mode(mode, self.shape, contract)[0]
+
+    def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
+        bases = _on_device([basis[:, : len(basis)] for basis in bases])
+        widths, half = [basis.shape[1] for basis in bases], len(bases) // 2
+
+        def add(core: Array, chunk: _Chunk) -> Array:
+            rows = [chunk.rows(basis, n) for n, basis in enumerate(bases)]
+            return core + (chunk.x[:, None] * khatri_rao(rows[:half])).T @ khatri_rao(rows[half:])
+
+        nothing = jnp.zeros((math.prod(widths[:half]), math.prod(widths[half:])))
+        return self._fold(add, nothing).reshape(widths)
 
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         factors, (_, slope, curvature) = _on_device(model.factors), self._at_zero(loss)

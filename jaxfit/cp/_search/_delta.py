@@ -12,7 +12,7 @@ from jaxfit.cp._problem._losses._huber import DELTA_PER_SIGMA, SIGMA_PER_MEDIAN
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._search._data import Data
-from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._options import Options, free_parameters
 from jaxfit.cp._search._starts import pick
 from jaxfit.cp._solvers._batch import sweep_batch
 
@@ -27,6 +27,7 @@ def with_delta(tensor: Tensor, data: Data, options: Options, starts: Model) -> t
     assert options.delta is not None
     seen, delta = ~np.isnan(tensor.values), options.delta
     entries, pilots = tensor.values[seen], np.arange(min(_PILOTS, options.starts))
+    parameters = free_parameters(options, data.shape)
     for _ in range(_MOST_ROUNDS):
         problem = data.problem(options)
         swept, values = sweep_batch(problem, pick(starts, pilots), _SWEEPS)
@@ -35,18 +36,13 @@ def with_delta(tensor: Tensor, data: Data, options: Options, starts: Model) -> t
         for factor, moved in zip(starts.factors, swept.factors, strict=True):
             factor[pilots] = moved
         fitted = full_tensor(pick(swept, int(np.nanargmin(values))).factors)
-        noise = robust_noise(entries - data.norm * fitted[seen], parameters(data.shape, options))
+        noise = robust_noise(entries - data.norm * fitted[seen], parameters)
         last, delta = delta, max(DELTA_PER_SIGMA * noise, _LEAST * options.delta)
         scaled = as_deviance(Huber(np.float64(delta)), entries, np.ones_like(entries))
         data = replace(data, loss=scaled.loss)
         if abs(delta - last) < _SETTLED * last:
             break
     return data, replace(options, delta=float(delta))
-
-
-def parameters(shape: tuple[int, ...], options: Options) -> int:
-    """How many numbers the fit was free to choose."""
-    return options.rank * (1 + sum(n - 1 for m, n in enumerate(shape) if m not in options.fixed))
 
 
 def robust_noise(residuals: Float[np.ndarray, " entries"], parameters: int) -> float:

@@ -40,9 +40,7 @@ def finish(
     ending: Callable[[Problem, Model], Finding] = polish_until_cancelled,
 ) -> Finding:
     """What `ending` finds from this model, by the quickest way."""
-    # The subspace holds three sets of columns, and must be far smaller than the tensor.
-    cells = math.prod(min(levels, 3 * model.rank) for levels in model.shape)
-    if can_compress(problem, model.rank) and 8 * cells <= problem.observations.size:
+    if can_compress(problem, model.rank, per_term=3):  # As `_subspace` does.
         first = polish(problem, model, _FIRST_STEPS)
         if first.status != Status.OUT_OF_STEPS:
             return first

@@ -1,6 +1,6 @@
 """What a fit was asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,3 +46,9 @@ class Options:
             fixed=self.fixed,
             bound=None if self.bound is None else np.float64(self.bound),
         )
+
+
+def free_parameters(options: Options, shape: Sequence[int]) -> int:
+    """How many numbers a fit is free to choose, with so many levels observed in each mode."""
+    free = (levels - 1 for n, levels in enumerate(shape) if n not in options.fixed)
+    return options.rank * (1 + int(sum(free)))

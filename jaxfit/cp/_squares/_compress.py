@@ -14,14 +14,14 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array, Factor, Scalar, namespace
-from jaxfit.cp._problem._contract import Cells, core
+from jaxfit.cp._problem._contract import Cells
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._kernel import Kernel
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._observations import Observations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._ragged._slices import Ragged
-from jaxfit.cp._squares._complete import applies
 from jaxfit.cp._squares._few_columns import few_columns, has_few_columns
 
 _MOST_PARAMETERS = 1500
@@ -35,14 +35,13 @@ class Compressed(NamedTuple):
     factors: list[Float[Array, "kept rank"]]
 
 
-def can_compress(problem: Problem, rank: int) -> bool:
-    """False where it would save little, or a rotation would change the problem."""
+def can_compress(problem: Problem, rank: int, per_term: int = 1) -> bool:
+    """Onto so many columns for each term. Not if that saves little, or changes the problem."""
     observations = problem.observations
-    shape = [min(levels, rank) for levels in observations.shape]
-    few = rank * sum(shape) <= _MOST_PARAMETERS and 4 * math.prod(shape) <= observations.size
-    return (
-        applies(problem) and observations.is_large and few and not problem.constraints.nonnegative
-    )
+    few = rank * sum(min(levels, rank) for levels in observations.shape) <= _MOST_PARAMETERS
+    cells = math.prod(min(levels, per_term * rank) for levels in observations.shape)
+    turns_freely = problem.is_squares and not problem.constraints.nonnegative
+    return turns_freely and few and cells <= observations.largest_core
 
 
 def can_precondition(problem: Problem, rank: int) -> bool:
@@ -71,5 +70,5 @@ def equally_wide(bases: Sequence[Factor], least: int = 0) -> Model:
 
 
 @Kernel
-def _core(observations: Dense, _loss: Loss, _ridge: Scalar, bases: Model) -> Cells:
-    return core(observations.x, bases.factors)
+def _core(observations: Observations, _loss: Loss, _ridge: Scalar, bases: Model) -> Cells:
+    return observations.core(bases.factors)

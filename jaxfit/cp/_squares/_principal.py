@@ -19,6 +19,7 @@ from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._observations import LARGE
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import leading_axes
+from jaxfit.cp._squares._complete import applies
 from jaxfit.cp._squares._compress import can_compress, compress, equally_wide
 
 _DIRECTIONS = (3, 2)  # For each term: the first of these that makes the tensor small.
@@ -40,21 +41,21 @@ class Principal(NamedTuple):
 
 def principal_core(problem: Problem, rank: int) -> Principal | None:
     """By the higher-order power method. None where compressing would not serve."""
-    shape, size = problem.observations.shape, problem.observations.size
-    choices = ([min(levels, each * rank) for levels in shape] for each in _DIRECTIONS)
-    widths = next((w for w in choices if 8 * math.prod(w) <= min(size, 8 * LARGE)), None)
-    if widths is None or problem.constraints.fixed or not can_compress(problem, rank):
+    each = next((each for each in _DIRECTIONS if can_compress(problem, rank, each)), 0)
+    shape = problem.observations.shape
+    widths = [min(levels, each * rank) for levels in shape]
+    if not (each and applies(problem)) or problem.constraints.fixed or math.prod(widths) > LARGE:
         return None
     rng = np.random.default_rng(0)
     bases = [rng.standard_normal(pair) for pair in zip(shape, widths, strict=True)]
     for _ in range(_POWER_STEPS):
-        bases = list(map(leading_axes, unfoldings(problem, bases), widths))
+        bases = list(map(leading_axes, _unfolded(problem, bases), widths))
     small, bases, _ = compress(problem, bases)
     present = [problem.present[rows] for rows in spans(shape)]
     return Principal(small, [basis * own for basis, own in zip(bases, present, strict=True)])
 
 
-def unfoldings(problem: Problem, bases: list[Factor]) -> list[Float[np.ndarray, "levels cells"]]:
+def _unfolded(problem: Problem, bases: list[Factor]) -> list[Float[np.ndarray, "levels cells"]]:
     """For each mode, the tensor compressed in all the others."""
     parts = _unfoldings(problem.observations, problem.loss, problem.ridge, equally_wide(bases))
     cropped = (
