@@ -6,9 +6,10 @@ BIN := .venv/bin
 demo: .venv/examples.stamp
 	$(BIN)/jaxfit fit example:covid --rank 3 --out out/demo --overwrite
 
-# A second BLAS thread would only spin on the other worker's core.
+# A second BLAS thread would only spin on the other worker's core. Many tests start a Python of
+# their own, and each would compile JAX's modules again if bytecode were not kept.
 test: .venv/dev.stamp
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile -q
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 --dist loadfile -q
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

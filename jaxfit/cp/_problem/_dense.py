@@ -75,6 +75,10 @@ class Dense(Observations):
     def largest_core(self) -> float:
         return self.size / 8 if self.is_large and self.is_complete else 0
 
+    @property
+    def gains_by_threads(self) -> bool:
+        return not self.is_large
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         # Under another loss the time goes on each entry's own arithmetic, which is not shared.
         return is_squares or self.size <= _FEW

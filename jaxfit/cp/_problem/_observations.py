@@ -97,6 +97,11 @@ class Observations(eqx.Module):
         """The most entries that a `core` can have, and still save more than it costs."""
         return 0
 
+    @property
+    def gains_by_threads(self) -> bool:
+        """Whether a sweep leaves cores idle, and makes no batched call to `jnp.linalg`."""
+        return False
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         """Whether several starts at once are swept faster than one after another."""
         return True

@@ -109,6 +109,10 @@ class Sparse(Observations):
     def largest_core(self) -> float:
         return _LARGEST_CORE * self.is_large
 
+    @property
+    def gains_by_threads(self) -> bool:
+        return True
+
     def gains_by_batches(self, is_squares: bool) -> bool:
         return False
 

@@ -12,7 +12,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import batched, pick, work
-from jaxfit.cp._solvers._batch import COSTLY, batch_width, sweep_batch
+from jaxfit.cp._solvers._batch import COSTLY, batch_width, batches_at_once, sweep_batch
 from jaxfit.cp._squares._principal import Principal, principal_core
 
 _ROUNDS = (15, 25, 25, 30, 30)  # Sweeps. On easy data the starts have all joined after the first.
@@ -45,7 +45,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     if len(starts.factors[0]) > 1 and (core := principal_core(problem, starts.rank)):
         return _screen_in(core, problem, starts, progress)
     count, width = len(starts.factors[0]), batch_width(problem, starts.rank)
-    starts = _feasible(problem, starts)
+    starts, at_once = _feasible(problem, starts), width * batches_at_once(problem)
     values, lowest = np.full(count, np.inf), np.full(count, np.inf)
     running, leader = np.arange(count), np.arange(count)
     costly = work(problem, pick(starts, 0)) > COSTLY
@@ -55,7 +55,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
         _COSTLY_ROUNDS if costly else _rounds(problem), "sweeping the starts"
     ):
         before = values.copy()
-        for batch in np.split(running, range(width, len(running), width)):
+        for batch in np.split(running, range(at_once, len(running), at_once)):
             if np.isfinite(values).any() and time.monotonic() > halfway:
                 break
             _sweep_in_place(problem, starts, values, batch, sweeps)

@@ -12,12 +12,14 @@ from jax import lax
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array
+from jaxfit.cp._problem._constraints import Update
 from jaxfit.cp._problem._contract import tree_split
 from jaxfit.cp._problem._kernel import jit_quickly, padded_rank, shard
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
 from jaxfit.cp._solvers._sweep import Packed, unpack
+from jaxfit.cp._solvers._threads import THREADS, side_by_side
 
 # Entries times rank, past which a sweep costs more than its overheads, and far more.
 SLIGHT, COSTLY = 1 << 16, 1 << 19
@@ -37,8 +39,14 @@ def sweep_batch(
         width = 1 if count == 1 and observations.mesh is None else width
     general, packed = in_general(problem), pack_batch(problem, starts)
     sweep = _sweep_lists if observations.scatters else _sweep_arrays
-    batches = np.resize(np.arange(count), (math.ceil(count / width), width))
-    swept = [sweep(general, kinds, packed[batch], sweeps) for batch in batches]
+
+    def sweep_from(first: int) -> tuple[np.ndarray, ...]:
+        # Idle lanes repeat the batch's own last start, so no batch depends on any other.
+        lanes = np.minimum(np.arange(first, first + width), count - 1)
+        return tuple(map(np.asarray, sweep(general, kinds, packed[lanes], sweeps)))
+
+    jobs = [partial(sweep_from, first) for first in range(0, count, width)]
+    swept = side_by_side(jobs, batches_at_once(problem))
     packed, values = (np.concatenate(part)[:count] for part in zip(*swept, strict=True))
     return unpack(packed[:, :, : starts.rank], starts.shape), values
 
@@ -64,6 +72,15 @@ def batch_width(problem: Problem, rank: int) -> int:
         return devices
     # In between, narrow batches shrink in number as starts drop out.
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
+
+
+def batches_at_once(problem: Problem) -> int:
+    """How many batches are swept in threads of their own. It changes no result."""
+    # On a CPU, jaxlib's batched SVD blocks a thread of XLA's pool until others are free. Two at
+    # once can wait for each other for ever.
+    has_svd = np.any(problem.constraints.each("update") == Update.PROCRUSTES)
+    observations = problem.observations
+    return THREADS if observations.gains_by_threads and not (has_svd or observations.mesh) else 1
 
 
 def in_general(problem: Problem) -> Problem:

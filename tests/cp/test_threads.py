@@ -1,0 +1,35 @@
+"""Batches of starts are swept side by side, and the number of cores changes no result."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxfit import cp
+from jaxfit.cp._fit import load
+from jaxfit.cp._search._options import Options
+from jaxfit.cp._solvers import _batch
+from jaxfit.cp._solvers._threads import side_by_side
+
+X = np.random.default_rng(0).standard_normal((8, 7, 6))
+
+
+def test_any_number_of_threads_gives_the_same_fit(monkeypatch):
+    fits = []
+    for threads in (1, 2, 3):
+        monkeypatch.setattr(_batch, "THREADS", threads)
+        fits.append(cp.fit(X, 3, starts=27))  # The last batch has idle lanes.
+    for fit in fits[1:]:
+        assert (fit.verdict, fit.error) == (fits[0].verdict, fits[0].error)
+        np.testing.assert_array_equal(np.vstack(fit.factors), np.vstack(fits[0].factors))
+
+
+@pytest.mark.parametrize(("orthogonal", "threads"), [((), 3), ((1,), 1)])
+def test_sweeps_that_take_an_svd_run_one_at_a_time(monkeypatch, orthogonal, threads):
+    monkeypatch.setattr(_batch, "THREADS", 3)
+    problem = load(X, None, None, "squares").problem(Options(2, 8, orthogonal=orthogonal))
+    assert _batch.batches_at_once(problem) == threads
+
+
+def test_the_threads_take_the_precision_of_their_caller():
+    with jax.enable_x64(False):
+        assert side_by_side([lambda: jax.config.jax_enable_x64] * 2, 2) == [False, False]
