@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles the few modules that it imports, which is quicker than pip compiling them all.
+INSTALL ?= $(BIN)/python -m pip install --quiet --no-compile
 
 .PHONY: demo test lint install
 
@@ -22,8 +24,7 @@ install: .venv/dev.stamp
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# One stamp for each extra, so that the demo does not install the test tools. Python compiles
-# the few modules that it imports, which is quicker than pip compiling them all.
+# One stamp for each extra, so that the demo does not install the test tools.
 .venv/%.stamp: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
+	$(INSTALL) --editable ".[$*]"
 	touch $@

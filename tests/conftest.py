@@ -9,7 +9,12 @@ import pytest
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 if jax.__version__.startswith("0.10."):  # Compile everything as quickly as `fit` compiles.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false"
+        # The workers keep both cores busy, so nothing is gained by compiling in parts.
+        " --xla_cpu_parallel_codegen_split_count=1 --xla_backend_optimization_level=1",
+    )
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

@@ -26,8 +26,10 @@ def test_every_comparison_holds():
     assert [row for row in rows if not row.passed] == []
 
 
-def test_one_last_bit_changes_the_hash(monkeypatch):
-    monkeypatch.setattr(reference, "LEARNING_RATE", math.nextafter(0.25, 1))
+def test_one_last_bit_changes_the_hash(plant):
+    plant(reference, "PUBLISHED_SHA256", reference.digest(reference.study()))
+    assert compare.published_hash().passed
+    plant(reference, "LEARNING_RATE", math.nextafter(0.25, 1))
     assert not compare.published_hash().passed
 
 
