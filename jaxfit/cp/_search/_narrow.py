@@ -23,7 +23,7 @@ from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._solvers._newton._expand import expand
-from jaxfit.cp._squares._compress import Compressed, can_compress, compress
+from jaxfit.cp._squares._compress import Compressed, can_compress, compress, without_missing
 
 _FIRST_STEPS = 5  # Enough where there is no swamp, and then nothing more is compiled.
 _MOST_ROUNDS, _STEPS = 40, 8
@@ -99,7 +99,8 @@ def _subspace(
     wide = [np.hstack(mode) for mode in zip(columns, pulls, earlier.factors, strict=False)]
     inner, bases, coordinates = compress(problem, wide)
     inner = replace(inner, cutoff=math.inf)  # Its values lack what the span leaves out.
-    return Compressed(inner, bases, [own[:, : earlier.rank] for own in coordinates])
+    own = [part[:, : earlier.rank] for part in coordinates]
+    return Compressed(inner, without_missing(problem, bases), own)
 
 
 def _mapped(matrices: Sequence[np.ndarray], curve: Curve) -> Curve:

@@ -18,7 +18,7 @@ from jaxfit.cp._problem._contract import Cells
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._kernel import Kernel
 from jaxfit.cp._problem._losses import Loss
-from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._observations import Observations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._ragged._slices import Ragged
@@ -61,6 +61,12 @@ def compress(problem: Problem, factors: Sequence[Factor], model: Model | None = 
     x = _core(problem.observations, problem.loss, problem.ridge, wide)[tuple(map(slice, shape))]
     problem = replace(problem, observations=Dense(x), present=np.ones((sum(shape), 1), bool))
     return Compressed(problem, list(bases), list(small))
+
+
+def without_missing(problem: Problem, bases: Sequence[Factor]) -> list[Factor]:
+    """QR leaves rounding error in the rows of a missing slice, whose loadings must stay zero."""
+    rows = spans(problem.observations.shape)
+    return [basis * problem.present[own] for basis, own in zip(bases, rows, strict=True)]
 
 
 def equally_wide(bases: Sequence[Factor], least: int = 0) -> Model:

@@ -15,12 +15,12 @@ from jaxfit.cp._problem._contract import Cells, core
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._kernel import Kernel
 from jaxfit.cp._problem._losses import Loss
-from jaxfit.cp._problem._model import Model, spans
+from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import LARGE
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import leading_axes
 from jaxfit.cp._squares._complete import applies
-from jaxfit.cp._squares._compress import can_compress, compress, equally_wide
+from jaxfit.cp._squares._compress import can_compress, compress, equally_wide, without_missing
 
 _DIRECTIONS = (3, 2)  # For each term: the first of these that makes the tensor small.
 _POWER_STEPS = 3
@@ -51,8 +51,7 @@ def principal_core(problem: Problem, rank: int) -> Principal | None:
     for _ in range(_POWER_STEPS):
         bases = list(map(leading_axes, _unfolded(problem, bases), widths))
     small, bases, _ = compress(problem, bases)
-    present = [problem.present[rows] for rows in spans(shape)]
-    return Principal(small, [basis * own for basis, own in zip(bases, present, strict=True)])
+    return Principal(small, without_missing(problem, bases))
 
 
 def _unfolded(problem: Problem, bases: list[Factor]) -> list[Float[np.ndarray, "levels cells"]]:
