@@ -5,6 +5,9 @@ Importing `jaxfit` itself loads none of them, and none of them changes a JAX set
 """
 
 from jaxfit._errors import InputError
+from jaxfit._moved import keep_former_modules
 
 __all__ = ["InputError"]
 __version__ = "0.1.0"
+
+keep_former_modules()

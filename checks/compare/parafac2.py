@@ -12,7 +12,7 @@ from checks.compare import Comparison
 from checks.compare._cases import difference
 from checks.reference import parafac2 as reference
 from jaxfit import cp
-from jaxfit._slices import as_slices
+from jaxfit._labelled._slices import as_slices
 from jaxfit.cp._parafac2 import load_slices
 from jaxfit.cp._problem._autodiff import expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
@@ -109,7 +109,7 @@ def by_hand(case: Case) -> Comparison:
     whole, each = np.zeros(point.shape * 2), np.arange(len(point))
     whole[each, :, each] = stack_blocks(found.blocks, case.model.shape)
     for n, m in product(range(3), repeat=2):
-        if n != m or n in found.tangled:
+        if n != m or n in found.interacting:
             whole[rows[n], :, rows[m]] += found.coupling(n, m).swapaxes(2, 3)
     measured = difference([[found.product(step) for step in steps], whole], [exact, exact])
     return Comparison(f"PARAFAC2's Hessian by hand = autodiff ({case.name})", measured, 1e-12)

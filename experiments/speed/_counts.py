@@ -22,7 +22,7 @@ from experiments.speed._measure import (
     typical_seconds,
 )
 from jaxfit import cp
-from jaxfit._sparse import as_sparse
+from jaxfit._labelled._sparse import as_sparse
 from jaxfit.cp._fit import load
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch

@@ -47,7 +47,7 @@ def _once(flag: str, pairs: Any, modes: Sequence["Mode"]) -> dict[int, Any]:
 
 
 def _index(flag: str, name: str, modes: Sequence["Mode"]) -> int:
-    from jaxfit._tensor import mode_index
+    from jaxfit._labelled._tensor import mode_index
 
     return mode_index(flag, int(name) if name.isdecimal() else name, modes)
 

@@ -34,8 +34,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _write_aligned(args: argparse.Namespace, first: Any, second: Any, similarity: Any) -> None:
     """The levels are the first model's, but for those of the mode that was ignored."""
-    from jaxfit._align import axis_order
-    from jaxfit._tensor import mode_index
+    from jaxfit._labelled._align import axis_order
+    from jaxfit._labelled._tensor import mode_index
     from jaxfit.data._export import loadings_csv
     from jaxfit.data._writing import write_file
 

@@ -35,8 +35,8 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
-    from jaxfit._sparse import is_sparse
-    from jaxfit._tensor import NEVER_DENSE
+    from jaxfit._labelled._sparse import is_sparse
+    from jaxfit._labelled._tensor import NEVER_DENSE
     from jaxfit.cp._analysis._amounts import check_additive, is_additive
 
     _model.check(args)

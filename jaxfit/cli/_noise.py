@@ -31,7 +31,7 @@ def keywords(args: argparse.Namespace, prepared: "Preprocessed") -> dict[str, An
 
 def _from_file(args: argparse.Namespace, prepared: "Preprocessed") -> Any:
     from jaxfit import data
-    from jaxfit._align import level_order, with_axes_of
+    from jaxfit._labelled._align import level_order, with_axes_of
 
     source = prepared.selection or prepared.prevalent or prepared.tensor
     try:

@@ -84,7 +84,7 @@ def saved_keywords(args: argparse.Namespace, tensor: "Tensor") -> dict[str, Any]
 
 def _fixed(path: str, modes: str, tensor: "Tensor") -> dict[int, Any]:
     from jaxfit import data
-    from jaxfit._tensor import mode_index
+    from jaxfit._labelled._tensor import mode_index
     from jaxfit.cp._analysis._compare import check_labels
 
     saved = data.load(path).result

@@ -36,7 +36,7 @@ def add_report_arguments(group: Any) -> None:
 
 
 def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
-    from jaxfit._tensor import mode_index
+    from jaxfit._labelled._tensor import mode_index
 
     return mode_index("--samples", args.samples, prepared.tensor.modes)
 
@@ -132,7 +132,7 @@ def write_report(
 ) -> dict[str, Any]:
     """Write the folder for --out, with `parts` beside those that every report has."""
     from jaxfit import cp, report
-    from jaxfit._sparse import is_sparse
+    from jaxfit._labelled._sparse import is_sparse
 
     x = prepared.tensor
     # Ten more fits of sparse data take long, and add nothing to an optimum.

@@ -28,7 +28,7 @@ def check(args: argparse.Namespace, prepared: "Preprocessed") -> None:
     """Refuse now what would be refused after the fit."""
     import numpy as np
 
-    from jaxfit._tensor import as_tensor
+    from jaxfit._labelled._tensor import as_tensor
     from jaxfit.cp._analysis._resampling._resample import check_resampling
     from jaxfit.cp._problem._contract import slice_sums
 

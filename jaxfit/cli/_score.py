@@ -28,7 +28,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp, data
-    from jaxfit._tensor import mode_index
+    from jaxfit._labelled._tensor import mode_index
 
     _output.check_file(args, args.out, "--out", [".csv"])
     saved, known = data.load(args.saved), _amounts.read_known(args)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
-from jaxfit._tensor import Mode, mode_index
+from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._losses import Huber, as_loss, name_of
 from jaxfit.cp._problem._losses._refusals import constrained

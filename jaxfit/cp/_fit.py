@@ -10,9 +10,9 @@ from typing import Any
 from jax.sharding import Mesh
 
 from jaxfit._errors import whole_number
+from jaxfit._labelled._sparse import SparseTensor, as_sparse, is_sparse
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit._precision import require_float64
-from jaxfit._sparse import SparseTensor, as_sparse, is_sparse
-from jaxfit._tensor import as_tensor
 from jaxfit.cp._arguments import (
     DEFAULT_STARTS,
     checked_options,

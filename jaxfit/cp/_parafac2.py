@@ -8,8 +8,8 @@ from inspect import signature
 from typing import Any
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._slices import Slices, as_slices
 from jaxfit._precision import require_float64
-from jaxfit._slices import Slices, as_slices
 from jaxfit.cp._arguments import checked_options, given_starts
 from jaxfit.cp._divergence._finding import Finding, Verdict
 from jaxfit.cp._present._assemble import zero_result

@@ -1,7 +1,7 @@
 """Reading tensors from the files that people have, and preparing them for a fit."""
 
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._export import export
 from jaxfit.data._known import read_known
 from jaxfit.data._preprocess import preprocess

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor, as_labels, mode_index
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor, as_labels, mode_index
 from jaxfit.data._options import option
 
 _Any = TypeVar("_Any", Tensor, SparseTensor)

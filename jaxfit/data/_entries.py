@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor, as_sparse
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor, as_sparse
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, option
 

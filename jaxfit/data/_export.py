@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.data._fluorescence._openfluor import openfluor_text
 from jaxfit.data._writing import PathLike, write_file
 

@@ -7,7 +7,7 @@ class that is true of the files which lack it.
 from dataclasses import dataclass
 from typing import Any
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.data._fluorescence._corrections import Blank, Corrections, Sample
 from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._select import Selection

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._arrays._matfile import mat_variables
 from jaxfit.data._arrays._matlab import _dataset
 from jaxfit.data._damage import reading

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from jaxfit._errors import InputError
-from jaxfit._slices import as_slices
-from jaxfit._sparse import as_sparse, is_sparse
-from jaxfit._tensor import Mode, as_tensor, mode_index
+from jaxfit._labelled._slices import as_slices
+from jaxfit._labelled._sparse import as_sparse, is_sparse
+from jaxfit._labelled._tensor import Mode, as_tensor, mode_index
 from jaxfit.data._fluorescence import _corrections
 from jaxfit.data._fluorescence._scatter import masked_scatter, wavelength_modes
 from jaxfit.data._preprocessed import Preprocessed, masked_copy, refuse_if_sparse

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import lined_up, with_axes_of
 from jaxfit._errors import InputError, finite_number
-from jaxfit._slices import as_slices
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor, as_tensor, mode_index
+from jaxfit._labelled._align import lined_up, with_axes_of
+from jaxfit._labelled._slices import as_slices
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
 from jaxfit.data._fluorescence._corrections import Corrections
 from jaxfit.data._moments import mean_across
 from jaxfit.data._select import Selection

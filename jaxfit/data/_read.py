@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor, as_sparse, is_sparse
-from jaxfit._tensor import Tensor, as_tensor, is_a
+from jaxfit._labelled._sparse import SparseTensor, as_sparse, is_sparse
+from jaxfit._labelled._tensor import Tensor, as_tensor, is_a
 from jaxfit.data import _amend
 from jaxfit.data._arrays._examples import read_example
 from jaxfit.data._arrays._matlab import read_mat

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data import _format
 from jaxfit.data._damage import reading
 from jaxfit.data._preprocessed import Preprocessed

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxfit._align import label_keys
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor, mode_index
+from jaxfit._labelled._align import label_keys
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor, mode_index
 from jaxfit.data._options import listed
 
 _Any = TypeVar("_Any", Tensor, SparseTensor)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._moments import mean_across, rms_within, sparse_rms_within
 from jaxfit.data._options import listed
 

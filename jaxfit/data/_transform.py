@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor, mode_index
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor, mode_index
 from jaxfit.data._moments import mean_across
 from jaxfit.data._options import listed, option
 from jaxfit.data._select import Selection

@@ -4,7 +4,7 @@ import csv
 import io
 import shlex
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp import Diagnosis, Result
 from jaxfit.data import Preprocessed
 

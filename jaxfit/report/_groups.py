@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp import Result
 from jaxfit.report._levels import term_labels, term_series
 from jaxfit.report._panels import COLOURS, GREY, Panel, wrapped

@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp import Result
 from jaxfit.report._levels import term_labels
 from jaxfit.report._panels import Panel, wrapped

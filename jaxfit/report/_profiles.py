@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.report._panels import GREY, RED, Panel, wrapped
 
 MOST_NAMED = 40  # categories that each get a labelled bar

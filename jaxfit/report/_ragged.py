@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import FigureBase
 
-from jaxfit._slices import own_rows
+from jaxfit._labelled._slices import own_rows
 from jaxfit.cp import Parafac2Result
 from jaxfit.cp._analysis._limit_parts import blocks_of, vector_names
 from jaxfit.cp._present._listed import listed

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit._tensor import Tensor, mode_index
+from jaxfit._labelled._tensor import Tensor, mode_index
 from jaxfit.cp import (
     Amounts,
     Calibration,

@@ -6,7 +6,7 @@ import pytest
 from checks.compare.constraints import optimality
 from checks.reference.limit import limit_term, plant
 from jaxfit import InputError, cp
-from jaxfit._tensor import as_tensor
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence._verdict import must_have_optimum
 from jaxfit.cp._search._data import prepare
 from jaxfit.cp._search._options import Options

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from checks.reference.limit import plant
 from jaxfit import cp, data
-from jaxfit._tensor import as_tensor
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._exact._certificate import has_separated_pencil
 from jaxfit.cp._exact._shapes import has_complex_pencil
 from jaxfit.cp._search._data import prepare

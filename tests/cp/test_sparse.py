@@ -28,7 +28,7 @@ import json, sys, jax, numpy as np, scipy.sparse
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
 from jaxfit import cp
-from jaxfit._sparse import as_sparse
+from jaxfit._labelled._sparse import as_sparse
 from jaxfit.cp._fit import load
 x = as_sparse(scipy.sparse.coo_array(np.load(sys.argv[1])))
 mesh = jax.make_mesh((2, 4), ("starts", "levels"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxfit import cp, data, report
-from jaxfit._tensor import as_tensor
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence._judge import judge
 from jaxfit.cp._search._data import prepare
 from jaxfit.cp._search._options import Options

@@ -5,7 +5,7 @@ import pytest
 
 from checks.reference.limit import plant
 from jaxfit import cp
-from jaxfit._tensor import as_tensor
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence import _roots
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._rotations import examine_rotations

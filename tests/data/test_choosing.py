@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp, data
-from jaxfit._align import aligned
+from jaxfit._labelled._align import aligned
 from jaxfit.cp._present._result import Options
 from jaxfit.data import Mode, Tensor, _format, _storage
 

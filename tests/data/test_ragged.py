@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, data
-from jaxfit._slices import own_rows
+from jaxfit._labelled._slices import own_rows
 
 
 def frames(lengths=(3, 5, 4), shift=0.25, seed=0):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jaxfit.cp._result import Options
 
 from jaxfit import InputError, cp, data
-from jaxfit.cp._result import Options
 from jaxfit.data._writing import write_folder
 
 # Written by jaxfit 0.1.0 from `example()`. Never write it again: every release must open it.

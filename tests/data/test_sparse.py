@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from jax.experimental.sparse import BCOO
 
 from jaxfit import InputError, data
-from jaxfit._sparse import SparseTensor, as_sparse
-from jaxfit._tensor import Mode, as_tensor
+from jaxfit._labelled._sparse import SparseTensor, as_sparse
+from jaxfit._labelled._tensor import Mode, as_tensor
 
 X = np.zeros((4, 3, 2))
 X[0, 0, 0], X[0, 2, 1], X[1, 1, 0], X[1, 2, 1], X[3, 0, 1] = 4, 1, 2, 5, 3

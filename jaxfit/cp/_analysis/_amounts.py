@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import aligned
 from jaxfit._errors import InputError
-from jaxfit._sparse import is_sparse
+from jaxfit._labelled._align import aligned
+from jaxfit._labelled._sparse import is_sparse
+from jaxfit._labelled._tensor import mode_index
 from jaxfit._table import Table
-from jaxfit._tensor import mode_index
 from jaxfit.cp._analysis._fitted import check_result
 from jaxfit.cp._analysis._score import NOT_AN_OPTIMUM, check_preprocessing, score
 from jaxfit.cp._analysis._tabular import (

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, whole_number
+from jaxfit._labelled._slices import Slices, as_slices
+from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
 from jaxfit._precision import require_float64
-from jaxfit._slices import Slices, as_slices
 from jaxfit._table import Table
-from jaxfit._tensor import Tensor, as_tensor, mode_index
 from jaxfit.cp._analysis._compare import compare
 from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import balanced_model, fitted

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import axis_order
 from jaxfit._errors import InputError
+from jaxfit._labelled._align import axis_order
+from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit._table import Table
-from jaxfit._tensor import Mode, mode_index
 from jaxfit.cp._analysis._shared_axes import named_modes, needs_interpolation, on_levels, overlap
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._present._listed import listed

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit._sparse import SparseTensor
+from jaxfit._labelled._sparse import SparseTensor
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import as_deviance, null_deviance

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._sparse import SparseTensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
-from jaxfit._tensor import Mode
 from jaxfit.cp._analysis._deviances import slice_deviances
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._present._result import Result
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import as_sparse, is_sparse
-from jaxfit._tensor import Tensor, as_tensor
+from jaxfit._labelled._sparse import as_sparse, is_sparse
+from jaxfit._labelled._tensor import Tensor, as_tensor
 from jaxfit.cp._analysis._deviances import deviance_residuals
 from jaxfit.cp._fit import load
 from jaxfit.cp._present._result import Result

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import label_keys
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode
+from jaxfit._labelled._align import label_keys
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._present._listed import listed
 
 FEWEST_STANDARDS = 3  # Any line passes through two.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._sparse import is_sparse
 from jaxfit._precision import require_float64
-from jaxfit._sparse import is_sparse
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import Fitted
 from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either

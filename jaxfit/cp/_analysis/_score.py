@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import aligned
 from jaxfit._errors import InputError
+from jaxfit._labelled._align import aligned
+from jaxfit._labelled._tensor import mode_index
 from jaxfit._table import Table
-from jaxfit._tensor import mode_index
 from jaxfit.cp._analysis._fitted import balanced_model, check_result, require_loss
 from jaxfit.cp._analysis._loss_scores import best_row
 from jaxfit.cp._analysis._ragged._fitted import require_slices

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import label_keys, level_order
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, modes_of
+from jaxfit._labelled._align import label_keys, level_order
+from jaxfit._labelled._tensor import Mode, modes_of
 from jaxfit.cp._present._result import Result
 
 _LEAST_OVERLAP = 0.5  # of the shorter axis; loadings can agree on less by chance

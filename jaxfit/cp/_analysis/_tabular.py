@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
-from jaxfit._tensor import Mode
 
 # Plain numbers, with None where there is no value, since JSON has no NaN.
 Numbers = tuple[float | None, ...]

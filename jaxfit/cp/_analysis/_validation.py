@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
 from jaxfit.cp._analysis._deviances import held_out_shares
 from jaxfit.cp._divergence._verdict import polish_until_cancelled

@@ -160,7 +160,7 @@ class _PulledBack(Hessian):
             lifted.hessian,
             lifted.hessian.explicit,
         )
-        self.tangled, self.smooth = lifted.hessian.tangled, lifted.hessian.smooth
+        self.interacting, self.smooth = lifted.hessian.interacting, lifted.hessian.smooth
         self.maps = [powers * layout.node_weights(roots), *[powers] * (len(self.shape) - 2)]
         self.powers, self.unweighted = powers, point.factors[0] @ powers
         self.first_slope = lifted.gradient.factors[0]

@@ -54,7 +54,7 @@ def _redundant(problem: Problem, finding: Finding) -> Bool[np.ndarray, "rows ran
     if point.size > _MOST_PARAMETERS or any(kind.curved for kind in problem.constraints.kinds):
         return None
     local = Factors(problem).local(model, np.float64(finding.value))
-    if not local.hessian.explicit or local.hessian.tangled:
+    if not local.hessian.explicit or local.hessian.interacting:
         return None
     region = local.region
     free = region.movable & (

@@ -26,7 +26,7 @@ from jaxfit.cp._tolerances import EXACT
 _PLANES, _ROUNDS = 24, 4
 _BETWEEN_ROOTS = np.linspace(0.1, 0.9, 5)
 # The data's margin is close to the model's, so below this share of e they are not consulted.
-_HOPEFUL = 0.7
+_NEAR_ENOUGH = 0.7
 
 
 def has_separated_pencil(problem: Problem, model: Model, value: float) -> bool:
@@ -37,7 +37,7 @@ def has_separated_pencil(problem: Problem, model: Model, value: float) -> bool:
     if not (problem.is_squares and problem.observations.is_complete):
         return False
     error = math.sqrt(abs(value) + problem.rounding(model, np.float64(value))) + EXACT
-    if model.rank < 2 or np.min(model.sizes) <= _HOPEFUL * error:
+    if model.rank < 2 or np.min(model.sizes) <= _NEAR_ENOUGH * error:
         return False
     long = [n for n, levels in enumerate(model.shape) if levels >= model.rank]
     return any(_passes(problem, model, n, m, error) for n, m in combinations(long, 2))
@@ -66,7 +66,7 @@ def _passes(problem: Problem, model: Model, n: int, m: int, error: float) -> boo
     directions = _best_directions(own_left, own_right, rest)
     matrices = _slices(own_left, own_right, directions @ rest)
     own = margin(matrices)
-    if not _HOPEFUL * error < own <= 2 * error:  # A better model is within 2e of this one.
+    if not _NEAR_ENOUGH * error < own <= 2 * error:  # A better model is within 2e of this one.
         return own > 2 * error
     hessian = expand(problem, model).hessian
     if not isinstance(hessian, Contracted):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, whole_number
-from jaxfit._tensor import as_tensor
+from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._exact._pencil import coinciding, has_real_eigenvalues, nearest_triangular
 
 _ROUNDING = 1e-14

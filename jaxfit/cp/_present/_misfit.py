@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._delta import robust_noise

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Block, Finding, Limit, Verdict, blocks_of
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._sparse import check_holdable, checked_entries
-from jaxfit._tensor import Mode
+from jaxfit._labelled._sparse import check_holdable, checked_entries
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._summary import summary

@@ -30,7 +30,7 @@ class Hessian(abc.ABC):
     # Whether `coupling` can be had, which a factorisation needs.
     explicit: bool = True
     # The modes whose rows interact with each other, as they never do under an entrywise loss.
-    tangled: tuple[int, ...] = ()
+    interacting: tuple[int, ...] = ()
     # False at a kink of the function, where no Hessian is evidence of anything.
     smooth: bool = True
 
@@ -45,7 +45,7 @@ class Hessian(abc.ABC):
     def coupling(self, n: int, m: int) -> Coupling:
         """The second derivatives between two modes, as a new array.
 
-        They are different, or else one of the `tangled`: this is then what its `blocks` leave out.
+        They differ, or are one `interacting` mode: this is then what its `blocks` leave out.
         """
         raise NotImplementedError
 

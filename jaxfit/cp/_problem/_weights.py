@@ -7,7 +7,7 @@ import jax.core
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import is_sparse
+from jaxfit._labelled._sparse import is_sparse
 from jaxfit.cp._arrays import Array
 
 

@@ -14,8 +14,8 @@ from jaxtyping import Float, Int
 
 from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit._memory import require_address_space
-from jaxfit._tensor import Mode, Tensor
 from jaxfit.cp._problem._constraints import FeasibleSet
 from jaxfit.cp._problem._contract import slice_sums
 from jaxfit.cp._problem._dense import Dense

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._problem._losses import Huber
 from jaxfit.cp._problem._losses._deviance import as_deviance
 from jaxfit.cp._problem._losses._huber import DELTA_PER_SIGMA, SIGMA_PER_MEDIAN

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import as_tensor, check_shape, modes_of
+from jaxfit._labelled._tensor import as_tensor, check_shape, modes_of
 from jaxfit.cp._problem._contract import slice_sums
 from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._losses import Squares, as_loss

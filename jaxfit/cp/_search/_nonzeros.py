@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._problem._kernel import TINY
 from jaxfit.cp._problem._losses import Loss, Squares, name_of
 from jaxfit.cp._problem._losses._deviance import Scaled, as_deviance

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
-from jaxfit._slices import Slices, own_rows
+from jaxfit._labelled._slices import Slices, own_rows
 from jaxfit.cp._problem._kernel import padded_rank, padded_shape
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem

@@ -51,7 +51,7 @@ def search(
     With `regrow`, a spare term of the best solution is tried elsewhere. Batches are taken from
     `more` until several starts agree.
     """
-    field = _Field(problem, progress)
+    field = _Runs(problem, progress)
     for batch in chain([starts], more):
         field.enter(batch, regrow)
         if settle:
@@ -93,7 +93,7 @@ class _Run:
 
 
 @dataclass
-class _Field:
+class _Runs:
     """The `runs` so far, and each `screened` batch with the run that each start shares, or −1."""
 
     problem: Problem

@@ -59,7 +59,7 @@ def expand_ragged(problem: Problem, model: Model) -> Expansion:
         hessian = _Projected(
             held, _Gain(*(2 * (a + b) for a, b in zip(turning, tilting, strict=True)))
         )
-    hessian.tangled, hessian.smooth = (ROWS, COLUMNS), bool(survey.smooth.all())
+    hessian.interacting, hessian.smooth = (ROWS, COLUMNS), bool(survey.smooth.all())
     return Expansion(crop(gradient, model), hessian)
 
 

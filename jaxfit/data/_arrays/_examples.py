@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, import_extra
-from jaxfit._tensor import Mode, Tensor, as_labels, as_tensor
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels, as_tensor
 from jaxfit.data._options import Options
 
 _LOADERS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Labels, Mode, Tensor, as_labels
+from jaxfit._labelled._tensor import Labels, Mode, Tensor, as_labels
 from jaxfit.data._arrays._matfile import mat_variables
 from jaxfit.data._arrays._variables import Variable, choose, with_axes
 from jaxfit.data._damage import reading

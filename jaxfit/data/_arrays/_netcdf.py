@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jaxfit._errors import import_extra
-from jaxfit._tensor import Tensor, as_tensor
+from jaxfit._labelled._tensor import Tensor, as_tensor
 from jaxfit.data._arrays._variables import choose
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room

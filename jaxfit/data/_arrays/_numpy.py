@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
-from jaxfit._tensor import Tensor, as_tensor
+from jaxfit._labelled._tensor import Tensor, as_tensor
 from jaxfit.data._arrays._variables import Variable, choose, with_axes
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import import_extra
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor, as_labels, as_tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels, as_tensor
 from jaxfit.data._arrays._variables import Variable, choose, with_axes
 from jaxfit.data._damage import reading
 from jaxfit.data._options import Options

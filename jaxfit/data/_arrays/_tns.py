@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor, as_sparse
-from jaxfit._tensor import Tensor, as_tensor, check_shape, modes_of
+from jaxfit._labelled._sparse import SparseTensor, as_sparse
+from jaxfit._labelled._tensor import Tensor, as_tensor, check_shape, modes_of
 from jaxfit.data._damage import reading
 from jaxfit.data._entries import with_zeros
 from jaxfit.data._memory import require_bytes

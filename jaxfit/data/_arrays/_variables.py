@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor, as_labels
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed, option
 

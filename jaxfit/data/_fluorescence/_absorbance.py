@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor, as_labels, is_a, modes_of
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels, is_a, modes_of
 from jaxfit.data._fluorescence._names import companion, names_of
 from jaxfit.data._options import Options, option
 from jaxfit.data._tabular._cells import as_text

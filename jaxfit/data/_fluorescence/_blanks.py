@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import label_keys, with_axes_of
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor, is_a
+from jaxfit._labelled._align import label_keys, with_axes_of
+from jaxfit._labelled._tensor import Mode, Tensor, is_a
 from jaxfit.data._fluorescence._names import blank_levels, companion, names_of
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._read import read, read_samples

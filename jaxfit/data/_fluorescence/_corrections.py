@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._fluorescence import _absorbance, _blanks
 from jaxfit.data._fluorescence._names import names_of
 from jaxfit.data._fluorescence._scatter import roles

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 
 _BLANK = re.compile(r"(?i:blank(?!et)s?)(?![a-z])")
 _PURE_WATER = re.compile(r"(?<![a-z])(nano(pure)?|mill?i[-_ ]?q|mq)(?![a-z])", re.IGNORECASE)

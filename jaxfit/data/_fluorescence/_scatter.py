@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit._tensor import Mode, mode_index
+from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.data._options import option
 
 _WATER_RAMAN_SHIFT = 3400e-7  # the O-H stretch, 3400 per cm, in units of 1 / nm

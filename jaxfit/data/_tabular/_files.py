@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data._options import TABLE_OPTIONS, Options, listed, option
 from jaxfit.data._tabular._cells import is_number, is_text
 from jaxfit.data._tabular._layouts import sample_matrix, sheet_tensor

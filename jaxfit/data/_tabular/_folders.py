@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data._options import Options, listed
 from jaxfit.data._tabular._cells import is_number
 from jaxfit.data._tabular._layouts import sample_matrix

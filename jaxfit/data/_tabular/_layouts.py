@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _header, _scans
 from jaxfit.data._tabular._columns import coverage, is_within

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.data._entries import with_zeros
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._slices import rows_by_position
-from jaxfit._tensor import Mode
+from jaxfit._labelled._slices import rows_by_position
+from jaxfit._labelled._tensor import Mode
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular._cells import as_text

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import SparseTensor
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._sparse import SparseTensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import listed
 from jaxfit.data._tabular._cells import (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Labels, Mode
+from jaxfit._labelled._tensor import Labels, Mode
 from jaxfit.data._options import listed, option
 from jaxfit.data._tabular._cells import Dialect, as_text, mixed_labels, runs_one_way, similar_labels
 from jaxfit.data._tabular._columns import Column, column, is_within, relabelled, row_keys

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles

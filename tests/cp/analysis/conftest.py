@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxfit import cp
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 
 SHAPE = (6, 5, 4)
 MODES = (

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp, data
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxfit import cp
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._analysis._diagnose import _outliers
 
 

@@ -10,7 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp
-from jaxfit._tensor import Tensor, as_tensor
+from jaxfit._labelled._tensor import Tensor, as_tensor
 from jaxfit.cp._analysis._choose_rank import _split_mode
 from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted

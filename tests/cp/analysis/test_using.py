@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp
-from jaxfit._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 
 
 def test_fill_recovers_gaps_but_not_a_whole_slice(signal, gappy, gappy_result):

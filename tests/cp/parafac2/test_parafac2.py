@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from checks.reference.parafac2 import procrustes
 from experiments.speed._parafac2 import etch_wafers
 from jaxfit import InputError, cp, data
-from jaxfit._slices import as_slices
+from jaxfit._labelled._slices import as_slices
 from jaxfit.cp._analysis._fitted import balanced_model
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._parafac2 import load_slices

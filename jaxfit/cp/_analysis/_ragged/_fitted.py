@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._slices import as_slices
-from jaxfit._tensor import Mode
+from jaxfit._labelled._slices import as_slices
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._analysis._fitted import Fitted, balanced_model, check_error, fitted
 from jaxfit.cp._parafac2 import load_slices
 from jaxfit.cp._present._parafac2 import Parafac2Result

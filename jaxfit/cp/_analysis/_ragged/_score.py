@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._align import level_order
 from jaxfit._errors import InputError
+from jaxfit._labelled._align import level_order
+from jaxfit._labelled._slices import Slices, as_slices
 from jaxfit._precision import require_float64
-from jaxfit._slices import Slices, as_slices
 from jaxfit.cp._analysis._fitted import balanced_model
 from jaxfit.cp._arrays import nonzero
 from jaxfit.cp._divergence._judge import polish

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxfit._slices import Slices
-from jaxfit._tensor import Tensor
+from jaxfit._labelled._slices import Slices
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._analysis._compare import compare
 from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import Fitted, balanced_model

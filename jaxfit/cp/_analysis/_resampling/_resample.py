@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, whole_number
+from jaxfit._labelled._tensor import Mode, Tensor, mode_index
 from jaxfit._precision import require_float64
-from jaxfit._tensor import Mode, Tensor, mode_index
 from jaxfit.cp._analysis._fitted import Fitted
 from jaxfit.cp._analysis._limit_parts import blocks_of
 from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either, require_slices

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Mode
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._problem._constraints import Constraints
 from jaxfit.cp._problem._losses import Huber, Loss, name_of
 

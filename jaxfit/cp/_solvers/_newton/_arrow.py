@@ -50,7 +50,7 @@ class Arrow:
             part = hessian.coupling(n, m)
             rest = add_at(rest, np.s_[:, where[n], :, where[m]], part.transpose(1, 0, 2, 3))
             rest = add_at(rest, np.s_[:, where[m], :, where[n]], part.transpose(2, 3, 1, 0))
-        for n in hessian.tangled:
+        for n in hessian.interacting:
             own = hessian.coupling(n, n).transpose(1, 0, 2, 3)
             rest = add_at(rest, np.s_[:, where[n], :, where[n]], own)
         size = rank * len(kept)

@@ -17,7 +17,7 @@ from jaxfit.cp._tolerances import EXACT
 _MOST_HELD = 1 << 24
 # Multiplications in a factorisation, past which conjugate gradients are quicker: if they have a
 # compressed tensor to precondition with, and if they have not.
-_DEARER_THAN_COMPRESSED, _DEARER_THAN_PLAIN = 1e9, 1e10
+_MOST_WORK_IF_COMPRESSED, _MOST_WORK = 1e9, 1e10
 # A run is abandoned when this many more steps, as good as its best of the last few, would still
 # leave it above the cutoff. Towards a limit the gains fall by a fifth or so a step.
 _STEPS_AHEAD, _LAST_FEW = 25, 3
@@ -38,13 +38,13 @@ def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None =
 
     # The matrices are small, and BLAS threads that spin between calls would starve XLA's.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        solver, hopeless = _Thrifty(damping=1e-5), problem.is_late  # ALS has been there first.
+        solver, hopeless = _HostNewton(damping=1e-5), problem.is_late  # ALS has been there first.
         solution = iterate(_Remembering(landscape), start, solver, ends, 0 if hopeless else steps)
     given_up = hopeless and solution.status in (Status.STOPPED, Status.OUT_OF_STEPS)
     return replace(solution, status=np.int32(Status.ABANDONED)) if given_up else solution
 
 
-class _Thrifty(Newton):
+class _HostNewton(Newton):
     """Factorises for a step where that is the quicker way, and for a proof wherever it fits."""
 
     def _factorises(self, local: Local, proving: Flag) -> bool:
@@ -52,7 +52,7 @@ class _Thrifty(Newton):
         long = local.gradient.size - kept
         if not local.hessian.explicit or kept * max(kept, long) > _MOST_HELD:
             return False
-        most = _DEARER_THAN_PLAIN if local.compressed is None else _DEARER_THAN_COMPRESSED
+        most = _MOST_WORK if local.compressed is None else _MOST_WORK_IF_COMPRESSED
         return bool(proving) or kept**2 * (long / 2 + kept / 6) <= most
 
 

@@ -89,7 +89,7 @@ class Landscape(Protocol):
 
 def longest_of(modes: Sequence[int], hessian: Hessian) -> int:
     """The mode to eliminate, which must be one whose rows do not interact."""
-    return max((n for n in modes if n not in hessian.tangled), key=lambda n: hessian.shape[n])
+    return max((n for n in modes if n not in hessian.interacting), key=lambda n: hessian.shape[n])
 
 
 def positive_diagonal(blocks: Float[Array, "rows rank rank"], loss: Loss) -> Stacked:

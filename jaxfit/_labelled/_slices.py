@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import Labels, Mode, Tensor, as_labels, as_tensor, is_a, real_numbers
+from jaxfit._labelled._tensor import Labels, Mode, Tensor, as_labels, as_tensor, is_a, real_numbers
 
 _NAMES = ("slices", "rows", "columns")
 

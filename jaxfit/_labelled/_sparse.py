@@ -8,7 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._tensor import NEVER_DENSE, SPARSE_KINDS, Mode, check_shape, is_a, real_numbers
+from jaxfit._labelled._tensor import (
+    NEVER_DENSE,
+    SPARSE_KINDS,
+    Mode,
+    check_shape,
+    is_a,
+    real_numbers,
+)
 
 _MOST_CELLS = 1 << 33  # 64 GiB of float64.
 

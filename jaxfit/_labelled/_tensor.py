@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._netcdf_gaps import with_netcdf_gaps
+from jaxfit._labelled._netcdf_gaps import with_netcdf_gaps
 
 Labels = tuple[str, ...] | tuple[float, ...]
 
 SPARSE_KINDS = (
-    ("jaxfit._sparse", "SparseTensor"),
+    ("jaxfit._labelled._sparse", "SparseTensor"),
     ("scipy.sparse", "sparray", "spmatrix"),
     ("pyttb", "sptensor"),
     ("jax.experimental.sparse", "BCOO"),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._sparse import as_sparse, is_sparse
-from jaxfit._tensor import Mode, Tensor, as_tensor, modes_of
+from jaxfit._labelled._sparse import as_sparse, is_sparse
+from jaxfit._labelled._tensor import Mode, Tensor, as_tensor, modes_of
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
 

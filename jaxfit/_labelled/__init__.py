@@ -1,0 +1,1 @@
+"""Data with named, labelled modes: what readers return, and what fits accept."""

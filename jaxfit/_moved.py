@@ -1,0 +1,31 @@
+"""Modules that have moved since a release. A pickle names the module of each of its classes."""
+
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+# Each former module, and the present ones that have its classes.
+_MOVED = {
+    "jaxfit._tensor": ("jaxfit._labelled._tensor",),
+    "jaxfit._sparse": ("jaxfit._labelled._sparse",),
+    "jaxfit._slices": ("jaxfit._labelled._slices",),
+    "jaxfit.cp._result": ("jaxfit.cp", "jaxfit.cp._search._options"),
+}
+
+
+class _Former(ModuleType):
+    """Imports nothing until a class is asked for, so that `import jaxfit` stays quick."""
+
+    def __getattr__(self, name: str) -> Any:
+        # Tools that look through `sys.modules` ask for names such as `__file__`.
+        if not name.startswith("__"):
+            for module in map(importlib.import_module, _MOVED[self.__name__]):
+                if hasattr(module, name):
+                    return getattr(module, name)
+        raise AttributeError(name)
+
+
+def keep_former_modules() -> None:
+    for name in _MOVED:
+        sys.modules.setdefault(name, _Former(name))
