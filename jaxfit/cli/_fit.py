@@ -137,7 +137,7 @@ def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "R
     from jaxfit.data._export import long_csv
     from jaxfit.data._writing import write_file
 
-    missing, modelled = np.isnan(prepared.tensor), prepared.undo(cp.fill(prepared.tensor, result))
+    missing, modelled = prepared._unmeasured(), prepared.undo(cp.fill(prepared.tensor, result))
     values = np.where(missing, modelled, prepared._measured(_source.read(args)))
     file = io.BytesIO()
     if args.fill.suffix.lower() == ".npy":

@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser, mode: Callable[[str], Any]) -
         help="likewise for water's Raman line; a second width is its second order's",
     )
     add("--below-excitation", action="store_true", help="mask emission below the excitation")
+    add("--zero-below", action="store_true", help="set emission below the Rayleigh band to zero")
+    add("--interpolate", action="store_true", help="fill the scatter bands from their neighbours")
     for role in ("emission", "excitation"):
         add(f"--{role}", type=mode, metavar="MODE", help=f"the {role} mode, if it is not evident")
 

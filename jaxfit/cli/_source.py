@@ -15,7 +15,8 @@ _READING = (
 _LAYOUTS = ("long", "wide", "matrix", "paired-columns", "numbered-scans", "stacked-scans")
 _PREPROCESSING = (
     *("center", "scale", "transform", "clr_mode", "pseudocount"),
-    *("rayleigh", "raman", "below_excitation", "raman_units", "emission", "excitation"),
+    *("rayleigh", "raman", "below_excitation", "zero_below", "interpolate"),
+    *("raman_units", "emission", "excitation"),
 )
 
 

@@ -32,7 +32,7 @@ PREPROCESSING = Record(
         **plain("center", "scale", "wavelengths", "ragged"),
         "offsets": Each(Array("offset")),
         "scales": Each(Array("scale")),
-        "mask": Array("mask"),
+        **{name: Array(name) for name in ("mask", "zeros", "interpolated")},
         "selection": _SELECTION,
         "transform": Record(
             Transform, {**plain("name", "mode", "pseudocount"), "means": Array("log_means")}

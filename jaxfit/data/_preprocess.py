@@ -10,8 +10,9 @@ from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import as_sparse, is_sparse
 from jaxfit._labelled._tensor import Mode, as_tensor, mode_index
 from jaxfit.data._fluorescence import _corrections
-from jaxfit.data._fluorescence._scatter import masked_scatter, wavelength_modes
-from jaxfit.data._preprocessed import Preprocessed, masked_copy, refuse_if_sparse
+from jaxfit.data._fluorescence._scatter import scatter_notices, scatter_regions, without_scatter
+from jaxfit.data._fluorescence._wavelengths import wavelength_modes
+from jaxfit.data._preprocessed import Preprocessed, refuse_if_sparse
 from jaxfit.data._select import Selection, chosen, losses, nonzero_shares, prevalent
 from jaxfit.data._standardise import standardised
 from jaxfit.data._transform import transform_named
@@ -35,6 +36,8 @@ def preprocess(
     pseudocount: float | None = None,
     prevalence: Mapping[Any, float] | None = None,
     below_excitation: bool = False,
+    zero_below: bool = False,
+    interpolate: bool = False,
     blank: Any = None,
     absorbance: Any = None,
     path_length: float | None = None,
@@ -43,7 +46,8 @@ def preprocess(
 ) -> Preprocessed:
     """Choose levels, correct fluorescence, mask, transform, drop rare levels, centre and scale.
 
-    They run in that order. Missing entries stay missing, and `x` is unchanged.
+    They run in that order, and `x` is unchanged. Only `zero_below` and `interpolate` give a value
+    to an entry that is missing.
 
     Args:
         x: A `Tensor`, an `xarray.DataArray` or any array with three or more modes. A sparse one
@@ -64,6 +68,9 @@ def preprocess(
         prevalence: For a mode, the share of a level's observed entries that must be non-zero,
             before the transform, for it to be kept.
         below_excitation: Mask emission that is shorter than the excitation wavelength.
+        zero_below: Set to zero the emission below the first Rayleigh band, or with no `rayleigh`,
+            below the excitation wavelength.
+        interpolate: Fill the bands of `rayleigh` and `raman` from their neighbours in the sample.
         blank: `True` to subtract from each sample the one in its folder that is named as a blank,
             or else a source or an array of blanks. Those named so are not kept as samples.
         absorbance: Corrects the inner-filter effect. A folder with a spectrum for each sample, or
@@ -91,30 +98,35 @@ def preprocess(
         )
     function = transform_named(transform, clr_mode, pseudocount, tensor.modes)
     corrects = _corrections.asked_for(blank, absorbance, path_length, raman_units)
-    masks = rayleigh is not None or raman is not None or below_excitation
+    scatter = {
+        "below_excitation": below_excitation,
+        "zero_below": zero_below,
+        "interpolate": interpolate,
+    }
+    masks = rayleigh is not None or raman is not None or any(scatter.values())
     steps = Preprocessed(tensor, center, scale=scale, transform=function, ragged=bool(ragged))
     refuse_if_sparse(tensor, steps._filling_steps() | {"A fluorescence step": corrects or masks})
+    wavelengths = None
     if corrects or masks:
-        steps = replace(
-            steps, wavelengths=wavelength_modes(tensor.modes, emission, excitation, tensor.values)
-        )
+        wavelengths = wavelength_modes(tensor.modes, emission, excitation, tensor.values)
+        steps = replace(steps, wavelengths=wavelengths)
     elif emission is not None or excitation is not None:
         raise InputError(
             "emission and excitation only place a mask or a correction. Add rayleigh or raman."
         )
-    if corrects and steps.wavelengths:
+    if corrects and wavelengths:
         plan = _corrections.planned(
-            tensor.modes, steps.wavelengths, blank, absorbance, path_length, raman_units
+            tensor.modes, wavelengths, blank, absorbance, path_length, raman_units
         )
         steps = replace(steps, corrections=plan)
     steps = _chosen_and_corrected(steps, exclude, crop)
-    if masks and steps.wavelengths:
-        mask, notice = masked_scatter(
-            steps.tensor.modes, steps.wavelengths, rayleigh, raman, below_excitation
-        )
-        steps = replace(steps, tensor=_noting(steps.tensor, [notice]), mask=mask)
-    if masks or center or scale:
-        steps = replace(steps, tensor=masked_copy(steps.tensor, steps.mask))
+    if masks and wavelengths:
+        regions = scatter_regions(steps.tensor.modes, wavelengths, rayleigh, raman, **scatter)
+        treated = without_scatter(steps.tensor, wavelengths, regions)
+        treated = _noting(treated, scatter_notices(treated, wavelengths, regions))
+        steps = replace(steps, tensor=treated, **regions._asdict())
+    elif center or scale:
+        steps = replace(steps, tensor=steps._working_copy(steps.tensor))
     steps = _transformed_without_rare(steps, prevalence)
     tensor, offsets, scales = standardised(steps.tensor, center, scale, steps.ragged)
     return replace(steps, tensor=tensor, offsets=offsets, scales=scales)
@@ -158,7 +170,7 @@ def _check_can_drop(common: Selection, steps: Preprocessed) -> None:
         )
 
 
-def _noting(tensor: Any, notices: Sequence[str]) -> Any:
+def _noting(tensor: Any, notices: Iterable[str]) -> Any:
     return replace(tensor, notices=(*tensor.notices, *notices))
 
 

@@ -12,6 +12,7 @@ from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
 from jaxfit.data._fluorescence._corrections import Corrections
+from jaxfit.data._fluorescence._scatter import Regions, without_scatter
 from jaxfit.data._moments import mean_across
 from jaxfit.data._select import Selection
 from jaxfit.data._standardise import divide
@@ -28,13 +29,15 @@ class Preprocessed:
         offsets: The means subtracted, one array for each of `center`.
         scale: The modes scaled within, in order.
         scales: The divisors, one array for each of `scale`.
-        mask: True where scatter was set to missing, or `None`.
+        mask: True where scatter was removed, or `None`.
         selection: The levels that `exclude` and `crop` kept, or `None` if they dropped none.
         transform: The transform, or `None`.
         prevalent: The levels that `prevalence` then kept, or `None` if it dropped none.
         wavelengths: The modes of emission and excitation, if a step needed them.
         corrections: Those for fluorescence, or `None`.
         ragged: Whether the data are slices whose rows do not correspond.
+        zeros: True where emission was set to zero, or `None`.
+        interpolated: True in the part of `mask` that was filled from its neighbours, or `None`.
     """
 
     tensor: Any
@@ -49,6 +52,8 @@ class Preprocessed:
     wavelengths: tuple[int, int] | None = None
     corrections: Corrections | None = None
     ragged: bool = False
+    zeros: np.ndarray | None = None
+    interpolated: np.ndarray | None = None
 
     def undo(self, values: Any) -> np.ndarray:
         """`values`, such as a fitted model's, in the units of the original data.
@@ -76,7 +81,8 @@ class Preprocessed:
 
         Their modes and levels are lined up by name and label. The other modes lose the levels
         that were dropped, and `mode` loses none, so samples that were excluded can be scored.
-        They get the stored mask, transform, means across `mode` and scales of the other modes.
+        They get the stored treatment of scatter, the transform, the means across `mode` and the
+        scales of the other modes.
         A step that works inside one sample (centring across another mode, or scaling within
         `mode`) uses the new sample's own numbers. A single sample may come without its axis.
         Fluorescence needs each new sample's blank and absorbance: see `using`.
@@ -87,7 +93,7 @@ class Preprocessed:
             new_samples = as_slices(new_samples).tensor()
         new = with_axes_of(new_samples, self.tensor.modes, along)
         refuse_if_sparse(new, self._filling_steps())
-        new = masked_copy(self._corrected(new, along), self.mask)
+        new = self._working_copy(self._corrected(new, along))
         new = new if self.transform is None else self.transform.forward(new)[0]
         new = new if self.prevalent is None else self.prevalent.narrow(new, along)
         for n, offset in zip(self.center, self.offsets, strict=True):
@@ -124,8 +130,27 @@ class Preprocessed:
         return {
             "Centring": self.center,
             "The centred log-ratio": self.transform and self.transform.mode is not None,
-            "A fluorescence mask or correction": self.mask is not None or self.corrections,
+            "A fluorescence mask or correction": self.wavelengths or self.mask is not None,
         }
+
+    def _regions(self) -> Regions:
+        return Regions(self.mask, self.zeros, self.interpolated)
+
+    def _working_copy(self, tensor: Any) -> Any:
+        """The copy, with its scatter treated, that the later steps work in."""
+        if self.wavelengths is not None:
+            return without_scatter(tensor, self.wavelengths, self._regions())
+        # A file of version 1 has a mask, and does not say which modes are wavelengths.
+        values = tensor.values
+        masked = values.copy() if self.mask is None else np.where(self.mask, np.nan, values)
+        return replace(tensor, values=masked)
+
+    def _unmeasured(self) -> np.ndarray:
+        """True where `tensor` is missing, or holds a zero or an interpolation for scatter."""
+        unmeasured = np.isnan(self.tensor)
+        for region in self._regions():
+            unmeasured |= region is not None and region
+        return unmeasured
 
     def _corrected(self, new: Any, along: int) -> Any:
         if self.corrections is None:
@@ -143,7 +168,7 @@ class Preprocessed:
 
     def _check_takes_new_levels(self, along: int) -> None:
         mode = f"Mode {along} ({self.tensor.modes[along].name})"
-        if self.mask is not None and self.mask.shape[along] > 1:
+        if any(region is not None and region.shape[along] > 1 for region in self._regions()):
             role = "the wavelengths that place the scatter mask"
         elif self.corrections is not None and along in self.corrections.axes[1:]:
             role = "the wavelengths of the fluorescence corrections"
@@ -169,12 +194,6 @@ class Preprocessed:
         """Whether new slices may have rows of their own, since no step went by the old ones."""
         chosen = any(1 in step.narrowed for step in (self.selection, self.prevalent) if step)
         return self.ragged and not (chosen or self.wavelengths)
-
-
-def masked_copy(tensor: Any, mask: np.ndarray | None) -> Any:
-    """The copy that the later steps work in."""
-    values = tensor.values.copy() if mask is None else np.where(mask, np.nan, tensor.values)
-    return replace(tensor, values=values)
 
 
 def refuse_if_sparse(tensor: Tensor | SparseTensor, steps: dict[str, Any]) -> None:

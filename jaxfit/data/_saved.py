@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxfit.cp import Calibration, Resampling, Result
 
 RESULT_FILE = "result.npz"  # its name in a folder of results
-_FORMAT, _VERSION = "jaxfit-result", 2
+_FORMAT, _VERSION = "jaxfit-result", 3
 
 
 class _Pair(NamedTuple):
@@ -145,7 +145,8 @@ def _check_shapes(result: "Result") -> None:
 
 def _check_steps(steps: Preprocessed) -> None:
     shape, last = steps.tensor.shape, steps.prevalent or steps.selection
-    arrays = (*steps.offsets, *steps.scales, steps.mask, steps.transform and steps.transform.means)
+    means = steps.transform and steps.transform.means
+    arrays = (*steps.offsets, *steps.scales, *steps._regions(), means)
     if (
         np.broadcast_shapes(shape, *(a.shape for a in arrays if a is not None)) != shape
         or (len(steps.center), len(steps.scale)) != (len(steps.offsets), len(steps.scales))

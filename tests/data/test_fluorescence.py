@@ -247,3 +247,10 @@ def test_real_readings_follow_the_formulas(shared_data):
     area = np.trapezoid(np.interp(fine, em, blank["350"]), fine)
     assert tensor.shape == (7, 104, 46)
     np.testing.assert_allclose(tensor.values[1], (sample - blank) * 10 ** (total / 2) / area)
+
+
+def test_saved_zeros_and_interpolation_are_repeated_on_new_samples(tmp_path):
+    prepared = data.preprocess(X, raman=5, zero_below=True, interpolate=True, scale="ex")
+    steps = data.load(data.save(tmp_path / "r.npz", model(X), prepared)).preprocessing
+    assert steps.interpolated.any()
+    np.testing.assert_allclose(steps.apply(RAW[1:]), prepared.tensor.values[1:])

@@ -90,7 +90,7 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, at, cut):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 3}, {}, "version 3 .* Upgrade jaxfit"),
+        ({"version": 4}, {}, "version 4 .* Upgrade jaxfit"),
         ({"format": "other"}, {}, "not a saved result"),
         ({"verdict": "maybe"}, {}, "damaged"),
         ({}, {"factor_1": np.ones((3, 5))}, "shapes of its parts disagree"),

@@ -12,7 +12,7 @@ from jaxfit._errors import InputError, finite_number
 from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._fluorescence import _absorbance, _blanks
 from jaxfit.data._fluorescence._names import names_of
-from jaxfit.data._fluorescence._scatter import roles
+from jaxfit.data._fluorescence._wavelengths import roles
 from jaxfit.data._options import listed, option
 
 _MOST_ABSORBANCE = 1.5  # per cm, of excitation and emission together

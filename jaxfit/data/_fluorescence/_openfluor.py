@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfit import __version__
 from jaxfit._errors import InputError
-from jaxfit.data._fluorescence._scatter import names_wavelengths, wavelength_modes
+from jaxfit.data._fluorescence._wavelengths import names_wavelengths, wavelength_modes
 from jaxfit.data._preprocessed import Preprocessed
 
 if TYPE_CHECKING:
@@ -105,6 +105,8 @@ def _steps(steps: Preprocessed) -> Iterator[str]:
         "inner filter correction": corrections and corrections.path_length,
         "Raman normalisation": corrections and corrections.raman_units,
         "scatter removal": steps.mask is not None,
+        "zeros below the Rayleigh scatter": steps.zeros is not None,
+        "scatter interpolation": steps.interpolated is not None,
         "centring": steps.center,
         "scaling": steps.scale,
     }

@@ -1,83 +1,122 @@
-"""Where scattered light, which no CP term describes, lies in fluorescence data."""
+"""Scattered light, which no CP term describes: where it lies, and what takes its place."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit._labelled._tensor import Mode, mode_index
+from jaxfit._labelled._tensor import Mode, Tensor
+from jaxfit.data._fluorescence._wavelengths import roles, wavelength_axis
 from jaxfit.data._options import option
 
 _WATER_RAMAN_SHIFT = 3400e-7  # the O-H stretch, 3400 per cm, in units of 1 / nm
-_SHORTEST, _LONGEST = 150, 1700  # nm: the reach of fluorescence spectrometers
-_CLEAR_OF_SCATTER = 20  # nm
-_NAMES = {
-    "emission": re.compile(r"emission|(?<![a-z])em(?:ax|wl|(?![a-z]))", re.IGNORECASE),
-    "excitation": re.compile(r"excitation|(?<![a-z])exc?(?:ax|wl|(?![a-z]))", re.IGNORECASE),
-}
 
 
-def wavelength_modes(
-    modes: Sequence[Mode], emission: Any, excitation: Any, values: np.ndarray | None = None
-) -> tuple[int, int]:
-    """The emission and excitation modes: as given, or else from their names or their ranges.
+class Regions(NamedTuple):
+    """The entries that are removed, those set to zero, and those of `mask` that are filled again.
 
-    `values`, if given, may speak against the ranges.
+    Each broadcasts against the tensor, or is `None` if its step was not asked for.
     """
-    given = {"emission": emission, "excitation": excitation}
-    em, ex = (None if m is None else mode_index(role, m, modes) for role, m in given.items())
-    if em is None and ex is None:
-        em, ex = _named("emission", modes), _named("excitation", modes)
-        em, ex = _by_range(modes, values) if em is None or ex is None else (em, ex)
-    em = _partner("emission", ex, modes) if em is None else em
-    ex = _partner("excitation", em, modes) if ex is None else ex
-    if em is None or ex is None or em == ex:
+
+    mask: np.ndarray | None
+    zeros: np.ndarray | None
+    interpolated: np.ndarray | None
+
+
+def scatter_regions(
+    modes: Sequence[Mode],
+    wavelengths: tuple[int, int],
+    rayleigh: Any,
+    raman: Any,
+    *,
+    below_excitation: bool,
+    zero_below: bool,
+    interpolate: bool,
+) -> Regions:
+    """The regions that these arguments of `preprocess` describe."""
+    has_bands = rayleigh is not None or raman is not None
+    if interpolate and not has_bands:
         raise InputError(
-            "Fluorescence steps need an emission mode and an excitation mode, labelled with "
-            "wavelengths in nm, and the data do not show which they are. Name them with "
-            f"{option('emission')} and {option('excitation')}."
+            f"interpolate fills the scatter bands. Give their widths with {option('rayleigh')} "
+            f"or {option('raman')}."
         )
-    for n in (n for n in (em, ex) if not _has_wavelengths(modes[n])):
-        raise InputError(
-            f"Fluorescence steps need wavelengths in nm ({_SHORTEST} to {_LONGEST}) as the labels "
-            f"of mode {n} ({modes[n].name}). Give them with {option('labels')}."
-        )
-    return em, ex
-
-
-def names_wavelengths(modes: Sequence[Mode]) -> bool:
-    """Whether the modes' own names say that they are emission and excitation."""
-    return all(_named(role, modes) is not None for role in _NAMES)
-
-
-def masked_scatter(
-    modes: Sequence[Mode], wavelengths: tuple[int, int], rayleigh: Any, raman: Any, below: bool
-) -> tuple[np.ndarray, str]:
-    """True within the given distances of the scatter lines, and a notice that says so.
-
-    The mask broadcasts against the tensor. With `below`, it has all emission below the excitation.
-    """
-    em, ex = (_axis(modes, n) for n in wavelengths)
+    em, ex = (wavelength_axis(modes, n) for n in wavelengths)
     water = 1 / (1 / ex - _WATER_RAMAN_SHIFT)
     # A grating passes light again at twice its wavelength, which is the second order.
     lines = (ex, 2 * ex, water, 2 * water)
     widths = (*_widths("rayleigh", rayleigh, both=True), *_widths("raman", raman, both=False))
     bands = [(np.abs(em - at) <= w) & (w > 0) for at, w in zip(lines, widths, strict=True)]
-    mask = np.any([*bands, (em < ex) & bool(below)], axis=0)
-    if mask.all():
+    zeros = (em < ex) & ~bands[0] & bool(zero_below)
+    below = (em < ex) & bool(below_excitation)
+    mask = np.any([*bands, below], axis=0) & ~zeros
+    if (mask | zeros).all():
         raise InputError("The scatter mask covers every entry. Make rayleigh or raman smaller.")
-    return (
-        mask,
-        f"Scatter was masked in {mask.mean():.1%} of the entries, {roles(modes, wavelengths)}.",
+    return Regions(
+        mask=mask if has_bands or below_excitation else None,
+        zeros=zeros if zero_below else None,
+        interpolated=mask & ~below if interpolate else None,
     )
 
 
-def roles(modes: Sequence[Mode], wavelengths: Sequence[int]) -> str:
-    """Which modes were taken as which, for a notice."""
-    em, ex = (f"mode {n} ({modes[n].name})" for n in wavelengths)
-    return f"with {em} as emission and {ex} as excitation"
+def without_scatter(tensor: Tensor, wavelengths: tuple[int, int], regions: Regions) -> Tensor:
+    """A copy with the regions masked, zeroed and filled."""
+    mask, zeros, interpolated = regions
+    values = tensor.values.copy() if mask is None else np.where(mask, np.nan, tensor.values)
+    # A wavelength that a sample lacks altogether stays missing. Its only values would be made
+    # up, and they would pass for a measurement of no fluorescence.
+    observed = ~np.isnan(tensor.values)
+    em, ex = wavelengths
+    measured = observed.any(axis=em, keepdims=True) & observed.any(axis=ex, keepdims=True)
+    if zeros is not None:
+        values[zeros & measured] = 0.0
+    if interpolated is not None:
+        for n in wavelengths:  # A band at an end of the emission range is bridged by excitation.
+            gaps = interpolated & measured & np.isnan(values)
+            _bridge(values, gaps, n, np.array(tensor.modes[n].labels))
+    return replace(tensor, values=values)
+
+
+def scatter_notices(
+    treated: Tensor, wavelengths: tuple[int, int], regions: Regions
+) -> Iterator[str]:
+    mask, zeros, interpolated = regions
+    with_roles = f", {roles(treated.modes, wavelengths)}"
+    if mask is not None:
+        yield f"Scatter was masked in {mask.mean():.1%} of the entries{with_roles}."
+    if zeros is not None:
+        yield (
+            f"Emission below the first Rayleigh band was set to zero, in {zeros.mean():.1%} of "
+            f"the entries{with_roles if mask is None else ''}."
+        )
+    if interpolated is not None:
+        left = np.mean(interpolated & np.isnan(treated.values))
+        rest = f", but for {left:.2%} of the entries, which lack one on some side" if left else ""
+        yield f"The scatter bands were interpolated from their neighbours{rest}."
+
+
+def _bridge(values: np.ndarray, gaps: np.ndarray, n: int, axis: np.ndarray) -> None:
+    """Fill the `gaps` that have values on both sides along mode `n`, in place.
+
+    The cubic is shape-preserving (PCHIP), so it makes no peak and no negative value of its own.
+    """
+    from scipy.interpolate import PchipInterpolator
+
+    has_gap = gaps.any(axis=n)
+    scans = np.moveaxis(values, n, -1)[has_gap]  # (scans, wavelengths)
+    wanted = np.moveaxis(gaps, n, -1)[has_gap]
+    # Scans that miss the same wavelengths share one interpolator.
+    patterns, pattern_of = np.unique(np.isnan(scans), axis=0, return_inverse=True)
+    for p, missing in enumerate(patterns):
+        knots, first = np.unique(axis[~missing], return_index=True)
+        if len(knots) < 2:
+            continue
+        rows = pattern_of.ravel() == p
+        heights = scans[rows][:, ~missing][:, first]
+        curves = PchipInterpolator(knots, heights, axis=1, extrapolate=False)(axis)
+        scans[rows] = np.where(wanted[rows], curves, scans[rows])
+    np.moveaxis(values, n, -1)[has_gap] = scans
 
 
 def _widths(name: str, given: Any, both: bool) -> tuple[float, float]:
@@ -89,53 +128,3 @@ def _widths(name: str, given: Any, both: bool) -> tuple[float, float]:
         return first, second
     width = finite_number(name, given)
     return width, width if both else 0
-
-
-def _axis(modes: Sequence[Mode], n: int) -> np.ndarray:
-    return np.array(modes[n].labels).reshape([-1 if m == n else 1 for m in range(len(modes))])
-
-
-def _has_wavelengths(mode: Mode) -> bool:
-    return mode.is_numeric and all(_SHORTEST <= float(x) <= _LONGEST for x in mode.labels or ())
-
-
-def _only(found: list[int]) -> int | None:
-    return found[0] if len(found) == 1 else None
-
-
-def _named(role: str, modes: Sequence[Mode]) -> int | None:
-    return _only([n for n, mode in enumerate(modes) if _NAMES[role].search(mode.name)])
-
-
-def _partner(role: str, known: int | None, modes: Sequence[Mode]) -> int | None:
-    """The other mode of the pair: by its name, or as the only other one with wavelengths."""
-    if known is None:
-        return None
-    if (named := _named(role, modes)) not in (None, known):
-        return named
-    return _only([n for n, mode in enumerate(modes) if n != known and _has_wavelengths(mode)])
-
-
-def _by_range(modes: Sequence[Mode], values: np.ndarray | None) -> tuple[int | None, int | None]:
-    """Emitted light is the longer, so its range must be the higher one at both ends."""
-    axes = {n: _axis(modes, n) for n, mode in enumerate(modes) if _has_wavelengths(mode)}
-    if len(axes) == 2:
-        (ex, low), (em, high) = sorted(axes.items(), key=lambda item: item[1].max())
-        is_higher = high.min() >= low.min() and high.max() > low.max()
-        if is_higher and not _looks_swapped(high, low, values):
-            return em, ex
-    return _named("emission", modes), _named("excitation", modes)
-
-
-def _looks_swapped(em: np.ndarray, ex: np.ndarray, values: np.ndarray | None) -> bool:
-    """Whether anything speaks against these roles, as when absorbance widens the excitation."""
-    # A detector's pixels fall at odd wavelengths, and a monochromator is set to round ones.
-    if (2 * ex % 1).any() and not (2 * em % 1).any():
-        return True
-    if values is None:
-        return False
-    sides = [
-        np.broadcast_to(a > b + _CLEAR_OF_SCATTER, values.shape) for a, b in ((em, ex), (ex, em))
-    ]
-    stokes, dark = (np.abs(values[side & ~np.isnan(values)]) for side in sides)
-    return bool(stokes.size and dark.size and np.median(dark) > 2 * np.median(stokes))
