@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from jaxfit.data._moments import mean_across
 from jaxfit.data._select import Selection
 from jaxfit.data._standardise import divide
 from jaxfit.data._transform import Transform
+
+if TYPE_CHECKING:
+    from jaxfit.cp import Result, Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,28 @@ class Preprocessed:
             self.corrections.undo(restored)
         return restored
 
+    def unscaled(self, result: "Result") -> "Terms":
+        """The weights and unit-length loadings of `result`, with the scaling undone.
+
+        Scaling within a mode divides its loadings level by level, so the fitted ones are not the
+        spectra that were measured. These are. Terms keep their order, and other steps stay done.
+        """
+        from jaxfit.cp import Terms, as_terms
+        from jaxfit.cp._analysis._score import check_preprocessing
+
+        if not hasattr(result, "verdict"):
+            raise InputError("unscaled needs the result of a fit to the preprocessed tensor.")
+        check_preprocessing(self, result)
+        if self.scale and not self._unscales(result):
+            raise InputError(
+                "This loss has a link, so the data's scales are not factors of its loadings. Fit "
+                "without scale."
+            )
+        factors = list(result.factors)
+        for n, divisors in zip(self.scale, self.scales, strict=True):
+            factors[n] = factors[n] * divisors.reshape(-1, 1)
+        return as_terms(Terms(result.weights, tuple(factors)))
+
     def apply(self, new_samples: Any, mode: int | str = 0) -> Any:
         """New levels of `mode`, treated as the original ones were.
 
@@ -125,6 +150,12 @@ class Preprocessed:
             old, sources=sources, path_length=length, finds_blanks=old.finds_blanks or blank is True
         )
         return replace(self, corrections=new)
+
+    def _unscales(self, result: "Result") -> bool:
+        """Whether there is a scaling that the loadings of `result` can take back."""
+        from jaxfit.cp._analysis._amounts import is_additive
+
+        return bool(self.scale) and is_additive(result.options.loss)
 
     def _filling_steps(self) -> dict[str, Any]:
         return {

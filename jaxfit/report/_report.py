@@ -64,7 +64,7 @@ _FIGURES = (
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
     *("amounts", "calibration", "concentrations", "intervals", "refits", "profiles"),
-    "outliers",
+    *("outliers", "loadings-unscaled"),
 )
 # Every name that `Report.write` may use, so that a command can check its folder before it works.
 FILES = (
@@ -207,6 +207,9 @@ class Report:
         result = cp_part(self.result)
         modes = result.modes
         tables = {"loadings": loadings_csv(modes, result)}
+        if self.preprocessing and self.preprocessing._unscales(result):
+            unscaled = self.preprocessing.unscaled(self.result)
+            tables["loadings-unscaled"] = loadings_csv(modes, unscaled)
         if isinstance(self.result, Parafac2Result):
             tables["profiles"] = profiles_csv(self.result)
         if self.errors:

@@ -1,5 +1,6 @@
 """From an instrument's readings to corrected data, and to a file for OpenFluor."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray
 
 from jaxfit import InputError, cp, data
 from jaxfit.data import Mode, Tensor
+from jaxfit.report import Report
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -254,3 +256,20 @@ def test_saved_zeros_and_interpolation_are_repeated_on_new_samples(tmp_path):
     steps = data.load(data.save(tmp_path / "r.npz", model(X), prepared)).preprocessing
     assert steps.interpolated.any()
     np.testing.assert_allclose(steps.apply(RAW[1:]), prepared.tensor.values[1:])
+
+
+def test_unscaled_loadings_are_the_measured_spectra(lab):
+    prepared = corrected(lab, scale=["row", "column", "sample"])
+    scaled = prepared.tensor.values  # all ones
+    fitted = replace(model(prepared.tensor), weights=np.array([np.linalg.norm(scaled), 0]))
+    weights, factors = prepared.unscaled(fitted)
+    np.testing.assert_allclose(np.einsum("r,ir,jr,kr->ijk", weights, *factors), TRUE, atol=1e-12)
+    np.testing.assert_allclose(-factors[2][:, 0], SPECTRA[1] / np.linalg.norm(SPECTRA[1]))
+    tables = Report(fitted, preprocessing=prepared)._tables()
+    for name, expected in (("loadings", fitted.factors), ("loadings-unscaled", factors)):
+        written = pd.read_csv(io.BytesIO(tables[name]))["term 0"][1:]
+        np.testing.assert_allclose(written, np.concatenate(expected)[:, 0])
+    with pytest.raises(InputError, match="has a link"):
+        prepared.unscaled(replace(fitted, options=replace(fitted.options, loss="poisson_log")))
+    with pytest.raises(InputError, match="for the fitted data"):
+        prepared.unscaled(model(X._take(0, [0])))

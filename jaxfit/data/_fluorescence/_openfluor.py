@@ -73,9 +73,8 @@ def _check(result: "Result", steps: Preprocessed | None, wavelengths: tuple[int,
 
 
 def _spectra(tag: str, n: int, result: "Result", steps: Preprocessed | None) -> Iterator[str]:
-    loadings = result.factors[n][:, result.weights != 0]
-    for mode, divisors in zip(steps.scale, steps.scales, strict=True) if steps else ():
-        loadings = loadings * divisors.reshape(-1, 1) if mode == n else loadings
+    terms = steps.unscaled(result) if steps else result
+    loadings = terms.factors[n][:, result.weights != 0]
     loadings = loadings / loadings[np.abs(loadings).argmax(axis=0), range(loadings.shape[1])] + 0.0
     # A wavelength at which everything is missing has no loading, and a zero would pass for one.
     measured = set(range(len(loadings))) - set(
