@@ -4,6 +4,7 @@ from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._export import export
 from jaxfit.data._known import read_known
+from jaxfit.data._models._read import read_model
 from jaxfit.data._preprocess import preprocess
 from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._read import read
@@ -19,5 +20,6 @@ __all__ = [
     "preprocess",
     "read",
     "read_known",
+    "read_model",
     "save",
 ]
