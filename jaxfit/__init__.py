@@ -8,6 +8,6 @@ from jaxfit._errors import InputError
 from jaxfit._moved import keep_former_modules
 
 __all__ = ["InputError"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 keep_former_modules()

@@ -11,6 +11,15 @@ _MOVED = {
     "jaxfit._sparse": ("jaxfit._labelled._sparse",),
     "jaxfit._slices": ("jaxfit._labelled._slices",),
     "jaxfit.cp._result": ("jaxfit.cp", "jaxfit.cp._search._options"),
+    "jaxfit.cp._analysis._terms": ("jaxfit.cp",),
+    "jaxfit.cp._als": ("jaxfit.cp",),
+    "jaxfit.cp._closed_forms": ("jaxfit.cp",),
+    "jaxfit.cp._constraints": ("jaxfit.cp",),
+    "jaxfit.cp._driver": ("jaxfit.cp",),
+    "jaxfit.cp._model": ("jaxfit.cp",),
+    "jaxfit.cp._newton": ("jaxfit.cp",),
+    "jaxfit.cp._optax": ("jaxfit.cp",),
+    "jaxfit.cp._stops": ("jaxfit.cp",),
 }
 
 

@@ -38,7 +38,7 @@ class Mode:
     metadata: Mapping[str, Labels] = field(default_factory=dict, compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"metadata": {}} | state)  # release 0.1.0 pickled none
+        vars(self).update({"metadata": {}} | state)  # the first release pickled none
 
     @property
     def is_numeric(self) -> bool:

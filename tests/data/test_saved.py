@@ -13,7 +13,7 @@ from jaxfit.cp._result import Options
 from jaxfit import InputError, cp, data
 from jaxfit.data._writing import write_folder
 
-# Written by jaxfit 0.1.0 from `example()`. Never write it again: every release must open it.
+# Written in format 1 from `example()`. Never write it again: every release must open it.
 VERSION_1 = Path(__file__).with_name("saved-version-1.npz")
 MODES = (
     data.Mode("sample", ("=1+1", "Ångström")),

@@ -2,25 +2,39 @@
 
 import json
 import pickle
+import runpy
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
-from jaxfit import cp, data, report
-from tests.released import write
+from jaxfit import cli, cp, data, report
+from tests.released import record
 
-RELEASE = Path(__file__).with_name("0.1.0")
-THEN = json.loads((RELEASE / "interface.json").read_text())
-SAVED = json.loads((RELEASE / "content.json").read_text())
+RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 OPTIONAL_KINDS = ("VAR_POSITIONAL", "VAR_KEYWORD")
+# Attributes that came after format 1, and that have no default for a pickle of that time.
+LACKING = {"scores": "metadata", "ranks": "halves", "comparison": "aligned"}
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+def each_recorded(file, part=None):
+    """Gives a test each `release`, each `name` in that file of it, and what is recorded, `old`."""
+    cases = []
+    for release in RELEASES:
+        recorded = json.loads((release / file).read_text())
+        for name, old in (recorded[part] if part else recorded).items():
+            cases.append(pytest.param(release, name, old, id=f"{release.name}-{name}"))
+    return pytest.mark.parametrize(("release", "name", "old"), cases)
 
 
 @pytest.fixture(scope="module")
 def now():
-    return write.interface()
+    return record.interface()
 
 
 def assert_takes_the_same_calls(old, new):
@@ -32,67 +46,103 @@ def assert_takes_the_same_calls(old, new):
     assert all("default" in added or added["kind"] in OPTIONAL_KINDS for added in by_name.values())
 
 
-@pytest.mark.parametrize("name", THEN["names"])
-def test_a_released_name_takes_the_same_calls(now, name):
-    old, new = THEN["names"][name], now["names"][name]
+@each_recorded("interface.json", "names")
+def test_a_released_name_takes_the_same_calls(now, release, name, old):
+    new = now["names"][name]
     assert_takes_the_same_calls(old["parameters"], new["parameters"])
     assert set(old.get("fields", ())) <= {*new.get("fields", ()), *new.get("members", ())}
     for member, parameters in old.get("members", {}).items():
         assert_takes_the_same_calls(parameters, new["members"][member])
 
 
-@pytest.mark.parametrize("command", THEN["commands"])
-def test_a_released_command_takes_the_same_flags(now, command):
-    old, new = THEN["commands"][command], now["commands"][command]
-    for name, flag in old.items():
-        assert (new[name]["values"], new[name]["default"]) == (flag["values"], flag["default"])
-        assert set(flag["choices"]) <= set(new[name]["choices"])
-    assert all(old.get(name, {}).get("required") for name in new if new[name]["required"])
+@each_recorded("interface.json", "commands")
+def test_a_released_command_takes_the_same_flags(now, release, name, old):
+    new = now["commands"][name]
+    for flag, was in old.items():
+        assert (new[flag]["values"], new[flag]["default"]) == (was["values"], was["default"])
+        assert set(was["choices"]) <= set(new[flag]["choices"])
+    assert all(old.get(flag, {}).get("required") for flag in new if new[flag]["required"])
 
 
-def assert_holds(new, old):
+@each_release
+def test_a_program_written_for_a_release_runs(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli, "_configure_jax", lambda: None)  # which would outlast this test
+    runpy.run_path(str(release / "program.py"))
+
+
+def assert_holds(new, old, where=""):
     """`new` may have more fields. Numbers that are computed on loading may round differently."""
     if isinstance(old, dict):
-        for name in old:
-            assert_holds(new[name], old[name])
+        named = {str(key): new[key] for key in new} if isinstance(new, Mapping) else None
+        for name in old.keys() - {"table"}:  # whose words may improve
+            part = getattr(new, name) if named is None else named[name]
+            assert_holds(part, old[name], f"{where}.{name}")
     elif isinstance(old, list):
-        for pair in zip(new, old, strict=True):
-            assert_holds(*pair)
+        items = new.tolist() if hasattr(new, "tolist") else new
+        for at, pair in enumerate(zip(items, old, strict=True)):
+            assert_holds(*pair, f"{where}[{at}]")
     else:
-        assert new == (pytest.approx(old, rel=1e-9, abs=1e-12) if isinstance(old, float) else old)
+        expected = pytest.approx(old, rel=1e-9, abs=1e-12) if isinstance(old, float) else old
+        assert record.plain(new) == expected, where
 
 
-@pytest.mark.parametrize("name", SAVED)
-def test_a_released_result_opens_whole_and_survives_saving_again(tmp_path, name):
-    assert_holds(write.content(RELEASE / name), SAVED[name])
-    again = data.save(tmp_path / "again.npz", *data.load(RELEASE / name))
-    assert_holds(write.content(again), SAVED[name])
+@each_recorded("content.json")
+def test_a_released_result_opens_whole_and_survives_saving_again(tmp_path, release, name, old):
+    assert_holds(record.content(release / name), old)
+    saved = data.load(release / name)
+    extras = {"calibration": saved.calibration, "resampling": saved.resampling}
+    assert_holds(record.content(data.save(tmp_path / "again.npz", *saved, **extras)), old)
 
 
-def test_released_results_can_still_be_used():
-    result, steps = data.load(RELEASE / "preprocessed.npz")
-    scores = cp.score(steps.apply(write.measured()), result)
+@each_release
+def test_released_results_can_still_be_used(release):
+    result, steps = data.load(release / "preprocessed.npz")
+    scores = cp.score(steps.apply(record.measured()), result)
     np.testing.assert_allclose(scores.values, result.factors[0], atol=1e-6)
-    assert data.load(RELEASE / "no-optimum.npz").result.limit.error_at(1e9) < 1e-6
+    assert data.load(release / "no-optimum.npz").result.limit.error_at(1e9) < 1e-6
 
 
-def test_a_released_folder_is_known_as_ours_when_overwritten(tmp_path):
-    folder = shutil.copytree(RELEASE / "out", tmp_path / "out")
-    report.Report(data.load(RELEASE / "optimum.npz").result).write(folder, overwrite=True)
+@each_release
+def test_a_released_folder_is_known_as_ours_when_overwritten(tmp_path, release):
+    folder = shutil.copytree(release / "out", tmp_path / "out")
+    report.Report(data.load(release / "optimum.npz").result).write(folder, overwrite=True)
     assert data.load(folder).result.modes[0].labels is None
     assert not (folder / "slices.csv").exists()
 
 
-def test_a_pickled_result_opens_and_can_be_saved(tmp_path):
-    result = pickle.loads((RELEASE / "no-optimum.pickle").read_bytes())
-    assert "no optimum" in str(result)
-    assert_holds(write.content(data.save(tmp_path / "again.npz", result)), SAVED["no-optimum.npz"])
+def unpickled(release, name):
+    return pickle.loads((release / "pickles" / f"{name}.pickle").read_bytes())
 
 
-def test_training_resumes_from_a_monitored_checkpoint_as_the_manual_says():
-    (optimiser, params), saved = write.watched(), np.load(RELEASE / "monitor.checkpoint")
+@each_recorded("pickles.json")
+def test_a_pickle_opens_whole_and_prints(request, tmp_path, release, name, old):
+    if release.name == "format-1" and name in LACKING:
+        request.applymarker(pytest.mark.xfail(reason=f"it has no {LACKING[name]}", strict=True))
+    thing = unpickled(release, name)
+    assert_holds(thing, old)
+    record.plain(thing)  # reads each field and property of today's class, old or new
+    for shown in ("__str__", "__repr__", "_repr_html_"):
+        assert not hasattr(thing, shown) or getattr(thing, shown)()
+    if isinstance(thing, cp.Result | cp.Parafac2Result):
+        again = data.load(data.save(tmp_path / "again.npz", thing)).result
+        assert_holds(again, {field: old[field] for field in ("verdict", "factors", "limit")})
+
+
+@each_release
+def test_pickles_can_still_be_used(release):
+    steps, result = unpickled(release, "preprocessed"), unpickled(release, "loaded").result
+    scores = cp.score(steps.apply(unpickled(release, "tensor")), result)
+    np.testing.assert_allclose(scores.values, result.factors[0], atol=1e-6)
+    assert "optimum" in unpickled(release, "report").html()
+
+
+@each_release
+def test_training_resumes_from_a_monitored_checkpoint_as_the_manual_says(release):
+    (optimiser, params), saved = record.watched(), np.load(release / "monitor.checkpoint")
     fresh = optimiser.init(params)
     shape = jax.tree.structure(fresh.inner)
-    inner = jax.tree.unflatten(shape, [saved[f"arr_{n}"] for n in range(shape.num_leaves)])
-    step, _ = optimiser.update(saved["params"], fresh._replace(inner=inner), saved["params"])
-    np.testing.assert_allclose(step, saved["step"], rtol=1e-6)
+    arrays = jax.tree.unflatten(shape, [saved[f"arr_{n}"] for n in range(shape.num_leaves)])
+    for inner in (arrays, unpickled(release, "monitor").inner):
+        step, _ = optimiser.update(saved["params"], fresh._replace(inner=inner), saved["params"])
+        np.testing.assert_allclose(step, saved["step"], rtol=1e-6)

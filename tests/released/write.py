@@ -1,155 +1,191 @@
 """Record what a release offers and saves. Run it with that release's code, and only once:
 
-    PYTHONPATH=RELEASE python tests/released/write.py tests/released/0.1.0
+    PYTHONPATH=RELEASE python tests/released/write.py tests/released/format-N
 
-The tests import `interface` and `content` to ask the same questions of today's code.
+A file that is there already is kept. Add a `program.py` that uses the release's keywords and flags.
 """
 
-import argparse
-import dataclasses
-import enum
-import importlib
-import inspect
+import contextlib
 import json
-import os
 import pickle
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
 import optax
+from record import MODES, content, interface, measured, plain, watched
 
-from jaxfit import cli, cp, data, optim
+from jaxfit import cli, cp, data, optim, report
 
-PACKAGES = ("jaxfit", "jaxfit.cli", "jaxfit.cp", "jaxfit.data", "jaxfit.optim", "jaxfit.report")
-MODES = (
-    data.Mode("sample", ("=1+1", "Ångström", "c", "d", "e")),
-    data.Mode("emission", (300.0, 340.0, 380.5, 420.0, 460.0, 500.0)),
-    data.Mode("excitation", (250.0, 275.0, 300.0, 325.0)),
-)
+X = measured()
+BORDER = np.array([[[0.0, 1], [1, 0]], [[1, 0], [0, 0]]])
+IS_FORMAT_1 = not hasattr(cp, "parafac2")
 
 
-def interface():
-    """Every public name with its parameters and members, and every command with its flags."""
-    names = {}
-    for package in map(importlib.import_module, PACKAGES):
-        for name in package.__all__:
-            names[f"{package.__name__}.{name}"] = _described(getattr(package, name))
-    (commands,) = (a for a in cli._parser()._actions if isinstance(a, argparse._SubParsersAction))
-    flags = {name: _flags(parser) for name, parser in commands.choices.items()}
-    return {"names": names, "commands": flags | {"": _flags(cli._parser())}}
-
-
-def _described(thing):
-    if not inspect.isclass(thing):
-        return {"parameters": _parameters(thing)}
-    ours = [base for base in thing.__mro__ if base.__module__.startswith("jaxfit")]
-    members = {name for base in ours for name in vars(base) if not name.startswith("_")}
-    fields = [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-    is_plain = issubclass(thing, enum.Enum | Exception)
-    return {
-        "parameters": [] if is_plain else _parameters(thing),
-        "fields": fields or list(getattr(thing, "_fields", ())),
-        "members": {name: _parameters(getattr(thing, name, None)) for name in sorted(members)},
+def least_squares():
+    """What every release can do. It saves some of it, and returns what a user might pickle."""
+    best, diverging = cp.fit(X.values, 2), cp.fit(BORDER, 2)
+    prepared = data.preprocess(X, center=0, scale=[2, 0], rayleigh=(10, 5), raman=5)
+    results = {
+        "optimum": best,
+        "no-optimum": diverging,
+        "bounded": cp.fit(BORDER, 2, bound=3.0, seed=4),
+        "constrained": cp.fit(X, 2, nonnegative=[0], orthogonal=1, ridge=1e-4, starts=3),
+        "fixed": cp.fit(X, 2, fixed={2: best.factors[2]}),
+    }
+    for name, result in results.items():
+        data.save(f"{name}.npz", result)
+    data.save("preprocessed.npz", cp.fit(prepared.tensor, 2), prepared)
+    model = cp.Model(tuple(best.factors))
+    diagnosis = cp.diagnose(X.values, best)
+    return results | {
+        "tensor": X,
+        "mode": MODES[0],
+        "preprocessed": prepared,
+        "loaded": data.load("preprocessed.npz"),
+        "ranks": cp.choose_rank(X, [1, 2], split="emission", starts=4),
+        "remedies": cp.remedies(BORDER, diverging),
+        "size-curve": cp.size_curve(BORDER, diverging),
+        "scores": cp.score(X.values[:2], best),
+        "diagnosis": diagnosis,
+        "standard-errors": cp.standard_errors(X.values, best),
+        "comparison": cp.compare(best, results["constrained"]),
+        "closed-form": cp.closed_form(BORDER),
+        "terms": cp.as_terms(best),
+        "solution": cp.solve(X.values, model, cp.ALS(), max_steps=2),
+        "solvers": [cp.ALS(), cp.Newton(), cp.Settled(), cp.ErrorStop(0.1), cp.SizeStop(3.0)],
+        "constraints": cp.Constraints(nonnegative=(0,), bound=3.0),
+        "report": report.Report(best, diagnosis=diagnosis),
     }
 
 
-def _parameters(function):
-    if not callable(function):
-        return []
-    return [
-        {"name": p.name, "kind": p.kind.name} | _default(p)
-        for p in inspect.signature(function).parameters.values()
-    ]
+def other_families():
+    """The losses, models and limits that came with format 2."""
+    counts = np.round(X.values / 8)
+    counts[0, 0] = 0
+    sparse = data.SparseTensor(np.argwhere(counts), counts[counts > 0], counts.shape, MODES)
+    separated = counts + 3
+    separated[2] = 0
+    ragged = [X.values[k, : 6 - k % 3] for k in range(5)]
+    results = {
+        "poisson": cp.fit(counts, 1, loss="poisson", starts=4),
+        "poisson-log": cp.fit(counts, 1, loss="poisson_log", starts=4),
+        "bernoulli": cp.fit(0.6 + 0.3 * (counts > 1), 1, loss="bernoulli", starts=4),
+        "separation": cp.fit(separated, 1, loss="poisson_log", starts=4),
+        "huber": cp.fit(X, 2, loss="huber", delta=0.08, starts=4),
+        "own-loss": cp.fit(X, 1, loss=optax.log_cosh, starts=2),
+        "noise": cp.fit(X, 2, noise=1 + X.values / 10, starts=4, time_limit=600),
+        "sparse": cp.fit(sparse, 1, loss="poisson", starts=4),
+        "unobserved": cp.fit(np.array([[[1], [np.nan]], [[0], [1]]]), 1, starts=4),
+    }
+    assert all(results[kind].limit.kind == kind for kind in ("separation", "unobserved"))
+    for name, result in results.items():
+        data.save(f"{name}.npz", result)
+    prepared = data.preprocess(ragged, scale=2, ragged=True)
+    results["parafac2"] = cp.parafac2(prepared.tensor, 2, starts=4)
+    data.save("parafac2.npz", results["parafac2"], prepared)
+    slices = sys.modules["jaxfit._slices"].as_slices(ragged)
+    return results | {"sparse-tensor": sparse, "slices": slices}
 
 
-def _default(parameter):
-    if parameter.default is parameter.empty:
-        return {}
-    is_code = inspect.isroutine(parameter.default)
-    return {"default": parameter.default.__name__ if is_code else repr(parameter.default)}
-
-
-def _flags(parser):
+def analyses():
+    """The preprocessing and the analyses that came with format 2."""
+    groups = data.Mode("sample", MODES[0].labels, {"site": ("bog", "fen", "bog", "fen", "bog")})
+    x = data.Tensor(X.values, (groups, *MODES[1:]))
+    prepared = data.preprocess(x, scale=0)
+    result = cp.fit(prepared.tensor, 2, starts=4)
+    amounts = cp.amounts(result, prepared)
+    calibration = cp.calibrate(amounts, {"A": np.linspace(1, 3, 15)[:5] ** 2})
+    bootstrap = cp.resample(prepared.tensor, result, count=20)
+    data.save("calibrated.npz", result, prepared, calibration=calibration, resampling=bootstrap)
+    mixtures = np.einsum("ia,ajk->ijk", X.values[:, :2, 0] % 1, BORDER)
+    limit = cp.fit(mixtures, 2, starts=4)
+    jackknife = cp.resample(mixtures, limit, method="jackknife")
+    data.save("jackknifed.npz", limit, resampling=jackknife)
+    fluorescence = data.preprocess(
+        x,
+        blank=np.full((6, 4), 0.01),
+        absorbance=np.array([[240, 0.1, 0.2, 0.3, 0.4, 0.5], [520, 0, 0, 0, 0, 0]]),
+        rayleigh=10,
+        below_excitation=True,
+    )
+    composition = data.preprocess(
+        x,
+        exclude={0: ["d"]},
+        crop={1: (340, 500)},
+        transform="clr",
+        clr_mode=1,
+        prevalence={1: 0.5},
+    )
+    for name, steps in {"fluorescence": fluorescence, "composition": composition}.items():
+        data.save(f"{name}.npz", cp.fit(steps.tensor, 1, starts=4), steps)
     return {
-        spelling: {
-            "values": action.nargs,
-            "required": action.required,
-            "default": repr(action.default),
-            "choices": sorted(action.choices or ()),
-        }
-        for action in parser._actions
-        for spelling in action.option_strings or [action.dest]
+        "amounts": amounts,
+        "calibration": calibration,
+        "bootstrap": bootstrap,
+        "jackknife": jackknife,
+        "fluorescence": fluorescence,
+        "composition": composition,
+        "loaded-with-calibration": data.load("calibrated.npz"),
     }
 
 
-def content(path):
-    """What a saved result holds, and what its preprocessing does to `measured()`."""
-    result, steps = data.load(path)
-    found = {"result": plain(result), "model": plain(steps.undo(result.reconstruct()))}
-    if result.shape == measured().shape:
-        found["applied"] = plain(steps.apply(measured()).values)
-    names = ("center", "offsets", "scale", "scales", "mask")
-    return found | {name: plain(getattr(steps, name)) for name in names}
-
-
-def plain(value):
-    if dataclasses.is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if value != value else value
-
-
-def measured():
-    """Two made-up terms and a ripple."""
-    first, second = (np.linspace(a, b, 15) ** 2 for a, b in ((1, 3), (2, 0.2)))
-    factors = np.split(np.column_stack([first, second + np.arange(15) % 3]), [5, 11])
-    ripple = np.sin(np.arange(120.0) ** 2).reshape(5, 6, 4)
-    return data.Tensor(np.einsum("ir,jr,kr->ijk", *factors) + 0.1 * ripple, MODES)
-
-
-def watched():
-    """A monitored optimiser with a second state, and its parameters."""
-    optimiser = optax.chain(optax.clip(0.5), optax.adam(0.1))
-    return optim.monitor(optimiser, every=1), np.array([1.0, -0.2], np.float32)
-
-
-def _write_by_other_means():
-    """What users keep without `data.save`: a pickled result, and a training run's checkpoint."""
-    Path("no-optimum.pickle").write_bytes(pickle.dumps(data.load("no-optimum.npz").result))
+def optimisers():
+    """An audit, a run, and a training run's checkpoint as arrays and as a pickle."""
     optimiser, params = watched()
     first, state = optimiser.update(params, optimiser.init(params), params)
     second, _ = optimiser.update(params + first, state, params + first)
     with Path("monitor.checkpoint").open("wb") as file:
         np.savez(file, *jax.tree.leaves(state), params=params + first, step=second)
 
+    def loss(w, batch):
+        return 1e-9 * ((w - batch) ** 2).sum()
 
-def _write(folder):
-    jax.config.update("jax_enable_x64", True)
-    folder.mkdir()
-    os.chdir(folder)
-    x, border = measured(), np.zeros((2, 2, 2))
-    border[0, 0, 1] = border[0, 1, 0] = border[1, 0, 0] = 1
-    best = cp.fit(x.values, 2)
-    data.save("optimum.npz", best)
-    data.save("no-optimum.npz", cp.fit(border, 2))
-    data.save("bounded.npz", cp.fit(border, 2, bound=3.0, seed=4))
-    data.save("constrained.npz", cp.fit(x, 2, nonnegative=[0], orthogonal=1, ridge=1e-4, starts=3))
-    data.save("fixed.npz", cp.fit(x, 2, fixed={2: best.factors[2]}))
-    prepared = data.preprocess(x, center=0, scale=[2, 0], rayleigh=(10, 5), raman=5)
-    data.save("preprocessed.npz", cp.fit(prepared.tensor, 2), prepared)
-    np.savez("x.npz", x=x.values, **{mode.name: mode.labels for mode in MODES})
+    batches = np.ones((3, 2), np.float32)
+    return {
+        "audit": optim.audit(optax.adam, loss, params, batches, learning_rate=0.1),
+        "units": optim.units(optax.adam, learning_rate=0.1),
+        "run": optim.run(optim.adagrad(0.1), loss, params, batches),
+        "monitor": state,
+    }
+
+
+def out_folder():
+    np.savez("x.npz", x=X.values, **{mode.name: mode.labels for mode in MODES})
     cli.main(["fit", "x.npz", "--rank", "2", "--scale", "excitation", "--out", "out"])
     for bulky in [Path("x.npz"), Path("out/report.html"), *Path("out").glob("*.png")]:
         bulky.unlink()  # nothing reads the page or its figures back
-    saved = {path.name: content(path) for path in [*sorted(Path().glob("*.npz")), Path("out")]}
-    Path("content.json").write_text(json.dumps(saved) + "\n")
-    Path("interface.json").write_text(json.dumps(interface()) + "\n")
-    _write_by_other_means()
+
+
+def write_all():
+    things = least_squares() | optimisers()
+    if not IS_FORMAT_1:
+        things |= other_families() | analyses()
+    out_folder()
+    Path("pickles").mkdir()
+    for name, thing in things.items():
+        Path(f"pickles/{name}.pickle").write_bytes(pickle.dumps(thing))
+    saved = [*sorted(Path().glob("*.npz")), Path("out")]
+    records = {
+        "interface": interface(),
+        "content": plain({path.name: content(path) for path in saved}),
+        "pickles": plain(things),
+    }
+    for name, values in records.items():
+        Path(f"{name}.json").write_text(json.dumps(values) + "\n")
+
+
+def copy_if_new(source, target):
+    if not Path(target).exists():
+        shutil.copy(source, target)
 
 
 if __name__ == "__main__":
-    _write(Path(sys.argv[1]))
+    jax.config.update("jax_enable_x64", True)
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            write_all()
+        shutil.copytree(scratch, sys.argv[1], copy_function=copy_if_new, dirs_exist_ok=True)
