@@ -6,6 +6,7 @@ import pytest
 
 from jaxfit import cp
 from jaxfit.cp._fit import load
+from jaxfit.cp._search import _starts
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers import _batch
 from jaxfit.cp._solvers._threads import side_by_side
@@ -33,3 +34,20 @@ def test_sweeps_that_take_an_svd_run_one_at_a_time(monkeypatch, orthogonal, thre
 def test_the_threads_take_the_precision_of_their_caller():
     with jax.enable_x64(False):
         assert side_by_side([lambda: jax.config.jax_enable_x64] * 2, 2) == [False, False]
+
+
+def test_newton_compiles_for_the_precision_and_device_of_the_caller(monkeypatch):
+    seen, config, device = [], jax.config, jax.devices()[0]
+
+    def note_settings(*_, **__):
+        seen.append((config.jax_enable_x64, config.jax_default_device))
+
+    monkeypatch.setattr(_starts, "_compiled", set())
+    monkeypatch.setattr(_starts, "expand", note_settings)
+    monkeypatch.setattr(_starts, "sweep_batch", note_settings)
+    data, options = load(X, None, None, "squares"), Options(2, 8)
+    problem, starts = data.problem(options), _starts.draw_starts(data, options)
+    monkeypatch.setattr(type(problem), "value", note_settings)
+    with jax.enable_x64(False), jax.default_device(device):
+        _starts.compile_kernels(problem, starts)
+    assert seen == [(False, device)] * 3

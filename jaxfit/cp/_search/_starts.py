@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -13,6 +12,7 @@ from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._threads import side_by_side
 
 _compiled: set[Hashable] = set()
 
@@ -35,11 +35,12 @@ def compile_kernels(problem: Problem, starts: Model) -> None:
     key = (jax.tree.structure((observations, problem.loss)), observations.shape, starts.rank)
     if not observations.is_large and observations.mesh is None and key not in _compiled:
         _compiled.add(key)
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(
-                lambda model: (expand(problem, model), problem.value(model)), pick(starts, 0)
-            )
-            sweep_batch(problem, pick(starts, [0]), sweeps=0)
+        model = pick(starts, 0)
+        jobs = [
+            lambda: (expand(problem, model), problem.value(model)),
+            lambda: sweep_batch(problem, pick(starts, [0]), sweeps=0),
+        ]
+        side_by_side(jobs, threads=2)
 
 
 def pick(starts: Model, which: int | slice | Sequence[int] | np.ndarray) -> Model:
