@@ -1,10 +1,13 @@
 """Keeping compiled code between runs of the command."""
 
+import contextlib
 import os
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
+
+_MOST_BYTES = 256 * 10**6
 
 
 def keep_compiled_code() -> None:
@@ -16,6 +19,9 @@ def keep_compiled_code() -> None:
     import jax
 
     folder = _cache_folder()
+    # A folder that the user chose may hold other programs' code, so it is theirs to limit.
+    if folder and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        _trim(Path(folder))
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
@@ -27,6 +33,22 @@ def keep_compiled_code() -> None:
             show(message, category, filename, *rest)
 
     warnings.showwarning = mend_or_show
+
+
+def _trim(folder: Path) -> None:
+    """Remove the entries that were used longest ago, until the rest are within the limit.
+
+    JAX's own limit would not do: it stores nothing more once it meets an entry that was written
+    without it, as all those of earlier releases were.
+    """
+    with contextlib.suppress(OSError):  # Another run is trimming it too.
+        entries = {path: path.stat() for path in folder.glob("*-cache")}
+        excess = sum(entry.st_size for entry in entries.values()) - _MOST_BYTES
+        for path in sorted(entries, key=lambda path: entries[path].st_atime):
+            if excess <= 0:
+                break
+            path.unlink()
+            excess -= entries[path].st_size
 
 
 def _remove_entries(folder: Path, warning: str) -> bool:

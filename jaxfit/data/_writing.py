@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from jaxfit._errors import InputError
@@ -83,20 +84,33 @@ def _digest(content: bytes) -> str:
 def _replace(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write every file aside, then rename each into place. On any failure, put the old back."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".jaxfit-", dir=folder) as aside:
-        new, old = Path(aside, "new"), Path(aside, "old")
+    with _naming(folder / next(iter(files))):
+        aside = tempfile.TemporaryDirectory(prefix=".jaxfit-", dir=folder)
+        new, old = Path(aside.name, "new"), Path(aside.name, "old")
         new.mkdir()
         old.mkdir()
+    with aside:
         for name, content in files.items():
-            _write_through(new / name, content)
-            if (folder / name).exists():
-                shutil.copy2(folder / name, old / name)
+            with _naming(folder / name):
+                _write_through(new / name, content)
+                if (folder / name).exists():
+                    shutil.copy2(folder / name, old / name)
         try:
             for name in files:
-                (new / name).replace(folder / name)
+                with _naming(folder / name):
+                    (new / name).replace(folder / name)
         except BaseException:
             _restore(folder, old, [name for name in files if not (new / name).exists()])
             raise
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put `path` in a failure. A full disk would name no file, and others the copy aside."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def _write_through(path: Path, content: bytes) -> None:

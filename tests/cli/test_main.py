@@ -94,6 +94,20 @@ def test_commands_get_float64_a_cache_and_a_forgiving_terminal(tmp_path):
     assert label == "\\xd6"
 
 
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_the_commands_own_cache_keeps_what_was_used_last(tmp_path, is_chosen):
+    folder = tmp_path / "jaxfit"
+    folder.mkdir()
+    for name, used in {"b-cache": 3, "a-cache": 2, "c-cache": 4, "notes": 1}.items():
+        with (folder / name).open("wb") as file:
+            file.truncate(10**8)
+        os.utime(folder / name, (used, 0))
+    chosen = {"JAX_COMPILATION_CACHE_DIR": folder} if is_chosen else {}
+    python(PROBE.format(body="pass"), XDG_CACHE_HOME=tmp_path, **chosen)
+    kept = {"b-cache", "c-cache", "notes"} | ({"a-cache"} if is_chosen else set())
+    assert {path.name for path in folder.iterdir()} == kept
+
+
 def test_an_unwritable_cache_stops_nothing(tmp_path):
     (tmp_path / "file").touch()
     done = python(PROBE.format(body=REPORT), JAX_COMPILATION_CACHE_DIR=tmp_path / "file" / "cache")
