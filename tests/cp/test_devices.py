@@ -28,7 +28,7 @@ import json, sys, jax, numpy as np
 jax.config.update("jax_enable_x64", True)
 jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_address=sys.argv[2])
 from jaxfit import cp
-sharding = jax.NamedSharding(jax.make_mesh((2,), ("levels",)), jax.P("levels"))
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), ("levels",)), jax.P("levels"))
 result = cp.fit(jax.make_array_from_process_local_data(sharding, np.load(sys.argv[1])), 2)
 """
 
