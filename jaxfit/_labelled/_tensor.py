@@ -1,5 +1,6 @@
 """An array with named, labelled modes: what readers return and what fits accept."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -121,6 +122,9 @@ def mode_index(argument: str, mode: Any, modes: Sequence[Mode]) -> int:
     names = [m.name for m in modes]
     if isinstance(mode, str) and mode in names:
         return names.index(mode)
+    unitless = [without_unit(name) for name in names]
+    if isinstance(mode, str) and unitless.count(mode) == 1:
+        return unitless.index(mode)
     plain = [f"mode {n}" for n in range(len(modes))]
     if isinstance(mode, str) and mode in plain:  # also once a reader has found it a name
         return plain.index(mode)
@@ -128,6 +132,11 @@ def mode_index(argument: str, mode: Any, modes: Sequence[Mode]) -> int:
         return int(mode)
     named = [f"{n}" if name == f"mode {n}" else f"{n} ({name})" for n, name in enumerate(names)]
     raise InputError(f"{argument}: there is no mode {mode!r}. The modes are {', '.join(named)}.")
+
+
+def without_unit(name: str) -> str:
+    """The "emission" of "emission (nm)"."""
+    return re.sub(r"\s*(\([^()]*\)|\[[^][]*\])$", "", name)
 
 
 def as_labels(vector: np.ndarray) -> Labels:

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _cache, _compare, _fit, _rank, _score
+from jaxfit.cli import _audit, _cache, _compare, _describe, _fit, _rank, _score
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[ModuleType, ...] = (_fit, _rank, _score, _compare, _audit)
+_COMMANDS: tuple[ModuleType, ...] = (_describe, _fit, _rank, _score, _compare, _audit)
 
 # What a shell reports for a program stopped by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -55,7 +55,8 @@ def _run(argv: Sequence[str] | None) -> int:
     except SystemExit as stop:  # argparse has printed the help, the version or its complaint
         return int(stop.code or 0)
     args.words = sys.argv[1:] if argv is None else list(argv)  # for a report to quote
-    _configure_jax()
+    if getattr(args, "needs_jax", True):
+        _configure_jax()
     return args.run(args) or 0
 
 

@@ -25,6 +25,7 @@ def add_arguments(add: Callable[..., Any]) -> None:
 def add_labels(add: Callable[..., Any]) -> None:
     about = "label a mode, with a list or with FIRST:LAST:STEP, as in excitation=250:450:5"
     add("--labels", **_by_mode("LABELS", _labels), help=about)
+    add("--names", **_by_mode("NAME", str), help="rename a mode, as in 'row=emission (nm)'")
 
 
 def keywords(args: argparse.Namespace, modes: Sequence["Mode"]) -> dict[str, Any]:

@@ -7,12 +7,17 @@ from jaxfit.cli import _choosing, _fluorescence, _model
 
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
+    from jaxfit.data._options import Options
 
 _READING = (
     *("variable", "modes", "sheet", "decimal", "encoding", "included_only"),
     *("layout", "absent", "missing", "sparse", "sort"),
+    *("separator", "header", "row_labels", "metadata", "repeats"),
 )
-_LAYOUTS = ("long", "wide", "matrix", "paired-columns", "numbered-scans", "stacked-scans")
+_LAYOUTS = (
+    *("long", "wide", "matrix"),
+    *("paired-columns", "numbered-scans", "stacked-scans", "scan-settings", "range-header"),
+)
 _PREPROCESSING = (
     *("center", "scale", "transform", "clr_mode", "pseudocount"),
     *("rayleigh", "raman", "below_excitation", "zero_below", "interpolate"),
@@ -34,10 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load(args: argparse.Namespace) -> "Preprocessed":
-    """The tensor that the arguments name, preprocessed as they ask."""
-    from jaxfit import data
+    """The tensor that the arguments name, preprocessed as they ask.
+
+    What was read is printed at once, so that a misread is seen before the wait for a fit.
+    """
+    from jaxfit.data._description import describe
 
     tensor = read(args)
+    if not getattr(args, "json", False):
+        print(f"Read {describe(tensor).line()}", flush=True)
+    return prepare(args, tensor)
+
+
+def prepare(args: argparse.Namespace, tensor: "Tensor") -> "Preprocessed":
+    """`tensor`, preprocessed as the arguments ask."""
+    from jaxfit import data
+
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
     keywords |= _choosing.keywords(args, tensor.modes) | _fluorescence.sources(args)
     return data.preprocess(tensor, **keywords, ragged=_model.is_parafac2(args))
@@ -45,11 +62,19 @@ def load(args: argparse.Namespace) -> "Preprocessed":
 
 def read(args: argparse.Namespace) -> "Tensor":
     """The tensor that the arguments name, with no preprocessing."""
-    from jaxfit import data
+    from jaxfit.data._read import read_with
 
-    labels = {mode(name): given for name, given in args.labels or ()}
+    return read_with(args.source, options(args))
+
+
+def options(args: argparse.Namespace) -> "Options":
+    """The flags for reading, as the readers take them."""
+    from jaxfit.data._options import Options
+
     keywords = {name: getattr(args, name) for name in _READING}
-    return data.read(args.source, **keywords, labels=labels, ragged=_model.is_parafac2(args))
+    for name in ("labels", "names"):
+        keywords[name] = {mode(key): given for key, given in getattr(args, name) or ()}
+    return Options.of(**keywords, ragged=_model.is_parafac2(args))
 
 
 def mode(text: str) -> int | str:
@@ -81,10 +106,32 @@ def _add_preprocessing(parser: argparse.ArgumentParser) -> None:
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
-        "reading", "Needed only where a file is ambiguous."
+        "reading", "What is stated here is not guessed. jaxfit describe shows what was decided."
     ).add_argument
     add("--variable", metavar="NAME", help="the array to read, or a long table's column of values")
     add("--modes", type=_names, metavar="COLUMNS", help="a table's mode columns, such as a,b,c")
+    add(
+        "--metadata",
+        action="append",
+        metavar="FILE",
+        help="a table about the samples or another mode, joined by label; --modes may name its "
+        "columns",
+    )
+    add("--repeats", choices=["mean", "sum"], help="combine rows or samples in the same place")
+    add("--separator", metavar="CHAR", help="what parts the cells: a character, tab or space")
+    add("--header", type=_header, metavar="ROW", help="the header's row, counted from 0")
+    add(
+        "--no-header",
+        dest="header",
+        action="store_const",
+        const=False,
+        help="the first row is data",
+    )
+    add(
+        "--row-labels",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first column holds labels",
+    )
     add("--sheet", metavar="NAME", help="the sheet of a workbook that holds the table")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: '.' or ','")
     add("--encoding", metavar="NAME", help="the encoding of text that is not UTF-8, such as cp1252")
@@ -107,3 +154,11 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _header(text: str) -> int:
+    if text.lower() in ("false", "none"):
+        return False
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"give a row, counted from 0, not {text!r}")
+    return int(text)

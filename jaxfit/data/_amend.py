@@ -8,18 +8,23 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
-from jaxfit._labelled._tensor import Tensor, as_labels, mode_index
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels, mode_index
 from jaxfit.data._options import option
 
 _Any = TypeVar("_Any", Tensor, SparseTensor)
 _RUNNERS_UP = 10  # the values just below the maximum, whose counts it is held against
 
 
+def holds_code(values: np.ndarray, code: float) -> np.ndarray:
+    """Where `values` have this code, also if it was stored as float32."""
+    with np.errstate(over="ignore"):
+        return np.isin(values, [code, float(np.float32(code))])
+
+
 def with_missing(tensor: _Any, codes: Sequence[float]) -> _Any:
-    """With NaN for each code. One that was stored as float32 is still found."""
+    """With NaN for each code."""
     for code in codes:
-        with np.errstate(over="ignore"):
-            found = np.isin(tensor.values, [code, float(np.float32(code))])
+        found = holds_code(tensor.values, code)
         if isinstance(tensor, SparseTensor) and (found.any() or code == 0):
             raise InputError(f"A sparse tensor cannot hold missing values, such as {code:g}.")
         notice = f"{found.sum():,} entries hold {code:.15g}, and count as missing."
@@ -44,13 +49,14 @@ def noting_saturation(tensor: _Any) -> _Any:
     return replace(tensor, notices=(*tensor.notices, notice))
 
 
-def with_labels(tensor: _Any, labels: Any) -> _Any:
-    """With these labels for the modes that `labels` names, in place of any that they had."""
-    if not isinstance(labels, Mapping):
+def with_names_and_labels(tensor: _Any, names: Any, labels: Any) -> _Any:
+    """With these in place of what the modes had. `labels` may use a mode's old name or its new."""
+    modes = _renamed(tensor.modes, {} if names is None else names)
+    if not isinstance(labels, Mapping | None):
         raise InputError('labels goes by mode, as in labels={"excitation": [250, 260, 270]}.')
-    modes = list(tensor.modes)
-    for mode, given in labels.items():
-        n = mode_index("labels", mode, modes)
+    old_names = {mode.name for mode in tensor.modes} - {mode.name for mode in modes}
+    for mode, given in (labels or {}).items():
+        n = mode_index("labels", mode, tensor.modes if mode in old_names else modes)
         is_list = isinstance(given, Iterable) and not isinstance(given, str)
         new = as_labels(np.array(list(given) if is_list else [given]))
         if len(new) != tensor.shape[n]:
@@ -60,6 +66,20 @@ def with_labels(tensor: _Any, labels: Any) -> _Any:
             )
         modes[n] = replace(modes[n], labels=new)
     return replace(tensor, modes=tuple(modes))
+
+
+def _renamed(modes: Sequence[Mode], names: Any) -> list[Mode]:
+    is_mapping = isinstance(names, Mapping)
+    if not is_mapping or not all(isinstance(new, str) and new.strip() for new in names.values()):
+        raise InputError('names gives text by mode, as in names={1: "emission (nm)"}.')
+    new = {mode_index("names", mode, modes): name.strip() for mode, name in names.items()}
+    if len(new) < len(names):
+        raise InputError("names gives two names for one mode. Give one.")
+    renamed = [replace(mode, name=new.get(n, mode.name)) for n, mode in enumerate(modes)]
+    for name in new.values():
+        if sum(mode.name == name for mode in renamed) > 1:
+            raise InputError(f"names: two modes would be called {name!r}. Give each its own name.")
+    return renamed
 
 
 def ascending(tensor: _Any) -> _Any:

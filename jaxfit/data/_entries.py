@@ -28,7 +28,9 @@ def with_zeros(entries: SparseTensor, where: str, options: Options) -> Tensor | 
             f"{option('sparse')}, or delete their rows to count them as zero."
         )
     is_large = cells > _MOST_DENSE_CELLS and len(values) < _MOST_SPARSE_SHARE * cells
-    if options.sparse or (options.sparse is None and is_large and not has_gaps):
+    stays_sparse = options.sparse or (options.sparse is None and is_large and not has_gaps)
+    options.settle("sparse", "sparse" if stays_sparse else "dense")
+    if stays_sparse:
         notice = f"The tensor is kept sparse: {np.count_nonzero(values):,} cells are not zero."
         return as_sparse(replace(entries, notices=(*entries.notices, notice)))
     remedy = "It can stay sparse only with no missing values." if has_gaps else "Keep it sparse."

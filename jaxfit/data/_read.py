@@ -14,9 +14,9 @@ from jaxfit.data._arrays._matlab import read_mat
 from jaxfit.data._arrays._netcdf import read_netcdf, read_xarray
 from jaxfit.data._arrays._numpy import read_npy, read_npz
 from jaxfit.data._arrays._r import read_r
-from jaxfit.data._arrays._tns import read_tns
+from jaxfit.data._arrays._tns import has_toolbox_header, read_tns
 from jaxfit.data._entries import with_zeros
-from jaxfit.data._options import Options, missing_codes
+from jaxfit.data._options import Options
 from jaxfit.data._tabular._files import read_matrices, read_text, read_workbook
 from jaxfit.data._tabular._folders import entries_of, is_pattern, read_folder, table_files
 from jaxfit.data._tabular._frames import PARQUET_SUFFIXES, read_frame, read_parquet
@@ -54,6 +54,12 @@ def read(
     labels: Mapping[Any, Any] | None = None,
     sort: bool = False,
     ragged: bool = False,
+    separator: str | None = None,
+    header: int | None = None,
+    row_labels: bool | None = None,
+    names: Mapping[Any, str] | None = None,
+    metadata: Any = None,
+    repeats: str | None = None,
 ) -> Any:
     """Read a tensor, with the names and labels of its modes. NaN marks what is missing.
 
@@ -71,7 +77,7 @@ def read(
         encoding: The encoding of text files that are not UTF-8, such as `"cp1252"`.
         included_only: Keep only the levels that a PLS_Toolbox DataSet marks as included.
         layout: `"long"` or `"wide"` for a table. For a sample, `"matrix"`, `"paired-columns"`,
-            `"numbered-scans"` or `"stacked-scans"`.
+            `"numbered-scans"`, `"stacked-scans"`, `"scan-settings"` or `"range-header"`.
         absent: What a row that a long table omits means: `"missing"` (the default) or `"zero"`.
         missing: A code for missing or off-scale values, or several: numbers, or text in a table.
         sparse: Whether data that omit their zeros stay sparse. By default, large ones do.
@@ -79,6 +85,13 @@ def read(
         sort: Put the levels of every numeric axis in rising order.
         ragged: Read slices for `cp.parafac2`, which must share their columns and need not share
             their rows. The shorter ones end in missing rows.
+        separator: The character between the cells of a text file. `" "` is any run of spaces.
+        header: The row of the file that names the columns, counted from 0, or `False` for none.
+        row_labels: Whether the first column holds labels, and not data.
+        names: For a mode, a new name. It may end with a unit, as `"emission (nm)"` does.
+        metadata: A table with a row for each level of some mode, as a file or a `DataFrame`, or a
+            list of such tables. It is joined by label, and its columns may be the `modes`.
+        repeats: `"mean"` or `"sum"`, to combine the rows or samples that fall in the same place.
 
     Raises:
         InputError: The source cannot be read, or could be read in more than one way.
@@ -88,24 +101,45 @@ def read(
     >>> read(table).modes[0]
     Mode(name='site', labels=('a', 'b'))
     """
-    words, numbers = missing_codes(missing)
-    options = Options(
-        *(variable, modes, sheet, decimal, encoding, included_only),
-        *(layout, absent, sparse, words, numbers, sort, ragged),
+    options = Options.of(
+        variable=variable,
+        modes=modes,
+        sheet=sheet,
+        decimal=decimal,
+        encoding=encoding,
+        included_only=included_only,
+        layout=layout,
+        absent=absent,
+        missing=missing,
+        sparse=sparse,
+        labels=labels,
+        sort=sort,
+        ragged=ragged,
+        separator=separator,
+        header=header,
+        row_labels=row_labels,
+        names=names,
+        metadata=metadata,
+        repeats=repeats,
     )
+    return read_with(source, options)
+
+
+def read_with(source: Any, options: Options) -> Any:
+    """As `read`. Afterwards, `options.settled` says how the source was taken."""
     reader = None
     if isinstance(source, str | os.PathLike) and not _is_example(source):
         reader = _reader(path := Path(source).expanduser())
         found = reader(path, options)
     else:
         found = _read_object(source, options)
-    if sparse and not isinstance(found, SparseTensor):
+    if options.sparse and not isinstance(found, SparseTensor):
         raise InputError("Only a table that omits its zeros can be sparse. Set absent to zero.")
     tensor: Any = found if isinstance(found, SparseTensor) else as_tensor(found)
-    tensor = _amend.with_missing(tensor, numbers)
+    tensor = _amend.with_missing(tensor, options.missing_numbers)
     tensor = _amend.noting_saturation(tensor) if reader in _INSTRUMENT_READERS else tensor
-    tensor = tensor if labels is None else _amend.with_labels(tensor, labels)
-    return _amend.ascending(tensor) if sort else tensor
+    tensor = _amend.with_names_and_labels(tensor, options.names, options.labels)
+    return _amend.ascending(tensor) if options.sort else tensor
 
 
 def read_samples(path: Path, options: Options) -> Tensor:
@@ -146,7 +180,7 @@ def _reader(path: Path) -> _Reader:
         return read_parquet if _is_parquet_folder(path) else read_folder
     for suffix, reader in _READERS.items():
         if path.name.lower().endswith(suffix):
-            return reader
+            return read_tns if reader is read_text and has_toolbox_header(path) else reader
     raise InputError(
         f"{path} is not of a type that jaxfit reads. Save it as one of: {', '.join(_READERS)}."
     )

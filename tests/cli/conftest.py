@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def refusal(main, capsys):
 
     def run(line):
         status, (out, err) = main(line.split()), capsys.readouterr()
-        assert (status, out) == (2, "")
+        assert status == 2 and re.fullmatch(r"(Read .*\n)*", out)
         return err
 
     return run

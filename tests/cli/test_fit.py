@@ -62,7 +62,7 @@ def test_no_optimum_succeeds_and_only_names_the_remedies(jaxfit, w, monkeypatch)
     assert (limit.pop("kind"), limit.pop("regions")) == ("cancelling", [])
     assert limit == pytest.approx({"distance": 0.5, "constant": 0.03125, "exponent": 2}, rel=1e-3)
     words = jaxfit("fit w.npy --rank 2 --standard-errors")
-    assert words.startswith("Verdict: no optimum")
+    assert words.splitlines()[1].startswith("Verdict: no optimum")
     assert "Add --remedies" in words
     assert "No standard errors: --standard-errors needs" in words
 

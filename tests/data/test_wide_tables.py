@@ -85,7 +85,8 @@ def test_thousands_are_not_taken_for_fractions(read):
 
 
 def test_numbers_that_describe_a_key_are_metadata_unless_that_may_be_chance(read):
-    few = read(with_column(2, "age", [30, 30, 41, 41, 52, 52]))
+    assert read(with_column(2, "age", [30, 30, 41, 41, 52, 52])).shape == (3, 2, 4)
+    few = read(with_column(2, "age", [30, 30, 41, 41, 30, 30]))
     assert few.shape == (3, 2, 5) and "never change within a level of 'person'" in few.notices[1]
     frame = grid(person="abcde", visit=range(4))
     frame.insert(2, "age", np.repeat([30, 41, 52, 63, 74], 4))

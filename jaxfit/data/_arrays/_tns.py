@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import warnings
 from itertools import chain, islice
 from pathlib import Path
@@ -17,6 +18,13 @@ from jaxfit.data._memory import require_bytes
 from jaxfit.data._options import Options
 
 _GROWTH = 8  # bytes of arrays for a byte of text
+_TOOLBOX_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*(sp)?tensor\s*\n\s*\d+\s*\n")
+
+
+def has_toolbox_header(path: Path) -> bool:
+    """Whether a file starts as Tensor Toolbox's `export_data` does, under whatever name."""
+    with path.open("rb") as file:
+        return bool(_TOOLBOX_HEADER.match(file.read(64)))
 
 
 def read_tns(path: Path, options: Options) -> Tensor | SparseTensor:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._options import listed, option
+from jaxfit.data._options import SEPARATORS, Options, listed, option
 
 Cell = str | float
 """Text without spaces around it, or a number from a format that stores numbers as such."""
@@ -147,6 +147,14 @@ class Dialect:
         """With the decimal mark that these numbers show, if any of them has one."""
         texts = [c for c in cells if isinstance(c, str) and ("." in c or "," in c)]
         return replace(self, decimal=self.decimal or (self._decimal_mark(texts) if texts else None))
+
+    def record(self, cells: Iterable[Cell], options: Options) -> None:
+        """Settle the separator, and the decimal mark that these values were read with."""
+        if self.separator is not None:
+            words = {character: word for word, character in SEPARATORS.items()}
+            options.settle("separator", words.get(self.separator, repr(self.separator)))
+        if mark := self.settled(cells).decimal:
+            options.settle("decimal", repr(mark))
 
     def annotations(self, cells: Sequence[Cell]) -> tuple[float, ...] | tuple[str, ...]:
         """Like `labels`, for metadata, which may have gaps among its numbers."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit.data._tabular._cells import is_number, is_text
+from jaxfit.data._tabular._cells import is_missing, is_number, is_text
 
 _SAMPLE_CELLS = 1000
 
@@ -40,6 +40,11 @@ class Column:
     def blank(self) -> np.ndarray:
         """Which rows are empty."""
         return np.array([cell == "" for cell in self.cells], bool)[self.codes]
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """Which rows are empty, or say that they have no value."""
+        return np.array([is_missing(cell) for cell in self.cells], bool)[self.codes]
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
@@ -73,6 +78,20 @@ def is_within(one: Column, key: Column) -> bool:
     by_level = np.zeros(key.size, one.codes.dtype)
     by_level[key.codes] = one.codes
     return bool((by_level[key.codes] == one.codes).all())
+
+
+def cells_by_level(one: Column, key: Column) -> list[Any] | None:
+    """The cell that `one` has in each level of `key`, or `None` if it does not describe them.
+
+    A gap is filled from its level's other rows, unless most rows have one, as among remarks.
+    """
+    known = np.ones(len(one.codes), bool) if is_within(one, key) else ~one.gaps
+    by_level = np.full(key.size, -1)
+    by_level[key.codes[known]] = one.codes[known]
+    is_constant = (by_level[key.codes[known]] == one.codes[known]).all()
+    if not is_constant or known.mean() < 0.5 or len(set(by_level.tolist())) < 2:
+        return None
+    return ["" if code < 0 else one.cells[code] for code in by_level]
 
 
 def row_keys(columns: Sequence[Column]) -> np.ndarray:

@@ -7,11 +7,11 @@ from pathlib import Path
 from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor
-from jaxfit.data._options import TABLE_OPTIONS, Options, listed, option
+from jaxfit.data._options import SHEET_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Options, listed, option
 from jaxfit.data._tabular._cells import is_number, is_text
-from jaxfit.data._tabular._layouts import sample_matrix, sheet_tensor
+from jaxfit.data._tabular._layouts import sample_matrices, sheet_tensor
 from jaxfit.data._tabular._sheets import TEXT_SUFFIXES, Sheet, text_sheet
-from jaxfit.data._tabular._stack import left_out, samples_among, stack
+from jaxfit.data._tabular._stack import in_natural_order, left_out, samples_among, stack
 from jaxfit.data._tabular._xlsx import workbook_sheets
 
 _SAMPLE_ROWS = 2000
@@ -19,13 +19,13 @@ _SAMPLE_ROWS = 2000
 
 def read_text(path: Path, options: Options) -> Tensor | SparseTensor:
     """The table in a delimited text file."""
-    options.allow("a text file", *TABLE_OPTIONS, "encoding")
+    options.allow("a text file", *TABLE_OPTIONS, *SHEET_OPTIONS, *TEXT_OPTIONS)
     return sheet_tensor(text_sheet(path, options), options)
 
 
 def read_workbook(path: Path, options: Options) -> Tensor | SparseTensor:
     """A workbook with a table on one sheet, or with one sample on each."""
-    options.allow("a workbook", *TABLE_OPTIONS, "sheet")
+    options.allow("a workbook", *TABLE_OPTIONS, *SHEET_OPTIONS, "sheet")
     sheets, notices = workbook_sheets(path, options)
     if options.sheet is not None:
         return sheet_tensor(sheets[0], options)
@@ -42,10 +42,11 @@ def read_matrices(path: Path, options: Options) -> Tensor:
 
 
 def _stacked(sheets: Sequence[Sheet], path: Path, options: Options) -> Tensor:
-    samples = samples_among([m for s in sheets if (m := sample_matrix(s, options))], str(path))
-    used = {sample.body.name for sample in samples}
-    tensor = stack(samples, str(path), options.ragged)
-    return left_out(tensor, [s.name for s in sheets if s.name not in used])
+    matrices = [matrix for sheet in sheets for matrix in sample_matrices(sheet, options)]
+    samples = samples_among(matrices, str(path))
+    used = {sample.body.where for sample in samples}
+    tensor = stack(in_natural_order(samples), str(path), options)
+    return left_out(tensor, [s.name for s in sheets if s.where not in used])
 
 
 def _workbook_tensor(
@@ -60,8 +61,9 @@ def _workbook_tensor(
         )
     if tables or len(sheets) == 1:
         (sheet,) = tables or sheets
+        options.settle("sheet", repr(sheet.name))
         return left_out(sheet_tensor(sheet, options), [s.name for s in numeric if s is not sheet])
-    options.allow("a workbook of matrices", "decimal", "layout", "missing")
+    options.allow("a workbook of matrices", *SHEET_OPTIONS)
     return _stacked(sheets, path, options)
 
 

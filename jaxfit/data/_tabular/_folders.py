@@ -9,17 +9,17 @@ from pathlib import Path
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Tensor
-from jaxfit.data._options import Options, listed
+from jaxfit.data._options import SHEET_OPTIONS, TEXT_OPTIONS, Options, listed, option
 from jaxfit.data._tabular._cells import is_number
-from jaxfit.data._tabular._layouts import sample_matrix
+from jaxfit.data._tabular._layouts import sample_matrices
 from jaxfit.data._tabular._matrix import Matrix
 from jaxfit.data._tabular._sheets import TEXT_SUFFIXES, text_sheet
-from jaxfit.data._tabular._stack import left_out, samples_among, stack
+from jaxfit.data._tabular._stack import in_natural_order, left_out, samples_among, stack
 from jaxfit.data._tabular._xlsx import WORKBOOK_SUFFIXES, workbook_sheets
 from jaxfit.data._writing import MANIFEST
 
 _OFTEN_PROSE = (".txt", ".dat")
-_Found = dict[Path, Matrix]
+_Found = list[tuple[Path, Matrix]]
 
 
 def is_pattern(path: Path) -> bool:
@@ -49,21 +49,23 @@ def files_below(source: Path) -> list[Path]:
 
 def read_folder(source: Path, options: Options) -> Tensor:
     """The samples in a folder or pattern or, if it holds none itself, in its subfolders."""
-    options.allow("a folder of matrices", "decimal", "encoding", "layout", "missing")
+    options.allow("a folder of matrices", *SHEET_OPTIONS, *TEXT_OPTIONS)
     if options.layout in ("long", "wide"):
         raise InputError(f"{source} holds a file a sample. For a table, give its file.")
     entries = entries_of(source)
     found = _matrices(entries, options)
-    if len(found) < 2 and not any(matrix.has_numeric_columns for matrix in found.values()):
+    if len(found) < 2 and not any(matrix.has_numeric_columns for _, matrix in found):
         below = [entry for folder in _subfolders(entries) for entry in entries_of(folder)]
         if deeper := _without_spectra(_matrices(below, options)):
             found, entries = deeper, entries + below
-    samples = samples_among(list(found.values()), str(source))
-    used = {path: m for path, m in found.items() if any(m is sample for sample in samples)}
+    samples = samples_among([matrix for _, matrix in found], str(source))
+    used = [(path, m) for path, m in found if any(m is sample for sample in samples)]
     _refuse_two_kinds(used, source)
-    root = Path(os.path.commonpath([path.absolute().parent for path in used]))
-    placed = [replace(m, folder=_folder_name(path, root)) for path, m in used.items()]
-    return left_out(stack(placed, str(source), options.ragged), _unused(entries, list(used)))
+    paths = [path for path, _ in used]
+    root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+    placed = [replace(m, folder=_folder_name(path, root)) for path, m in used]
+    placed = placed if len(set(paths)) == 1 else in_natural_order(placed)
+    return left_out(stack(placed, str(source), options), _unused(entries, paths))
 
 
 def _matches(pattern: Path) -> list[str]:
@@ -82,42 +84,43 @@ def _subfolders(entries: Sequence[Path]) -> Iterator[Path]:
 def _matrices(entries: Sequence[Path], options: Options) -> _Found:
     folders = dict.fromkeys(path.parent for path in entries)
     files = [f for at in folders for f in table_files([p for p in entries if p.parent == at])]
-    return {path: matrix for path in files if (matrix := _file_matrix(path, options))}
+    return [(path, matrix) for path in files for matrix in _file_matrices(path, options)]
 
 
-def _file_matrix(path: Path, options: Options) -> Matrix | None:
+def _file_matrices(path: Path, options: Options) -> list[Matrix]:
     if path.suffix.lower() in TEXT_SUFFIXES:
-        return sample_matrix(text_sheet(path, options), options)
+        return sample_matrices(text_sheet(path, options), options)
     sheets, notices = workbook_sheets(path, options)
-    matrices = [m for s in sheets if (m := sample_matrix(replace(s, name=path.stem), options))]
-    if len(matrices) > 1:
+    found = [m for s in sheets if (m := sample_matrices(replace(s, name=path.stem), options))]
+    if len(found) > 1:
         raise InputError(
             f"{path} has matrices on several sheets. Keep one in each file of a folder, or give "
             "this workbook as the source."
         )
-    return next((replace(m, notices=(*m.notices, *notices)) for m in matrices), None)
+    return [replace(m, notices=(*m.notices, *notices)) for matrices in found for m in matrices]
 
 
 def _without_spectra(found: _Found) -> _Found:
     """Without the folders that hold only single spectra, such as absorbance."""
-    folders = {path.parent for path, matrix in found.items() if not matrix.is_spectrum}
-    return {path: matrix for path, matrix in found.items() if path.parent in folders}
+    folders = {path.parent for path, matrix in found if not matrix.is_spectrum}
+    return [(path, matrix) for path, matrix in found if path.parent in folders]
 
 
 def _refuse_two_kinds(found: _Found, source: Path) -> None:
     """Matrices labelled by numbers, beside files of another kind, such as their absorbance."""
-    scans = [path for path, matrix in found.items() if matrix.has_numeric_columns]
-    others = [path for path, matrix in found.items() if _is_companion(matrix)]
+    scans = [path for path, matrix in found if matrix.has_numeric_columns]
+    others = [path for path, matrix in found if _is_companion(matrix)]
     if not scans or not others:
         return
     pattern = _pattern([path.name for path in scans], [path.name for path in others])
     folder = scans[0].parent if len({path.parent for path in scans}) == 1 else source / "**"
     remedy = f"Give a pattern as the source, in quotes: '{folder / pattern}'." if pattern else ""
-    other = found[others[0]]
+    other = dict(found)[others[0]]
     lack = "has no row labels" if other.rows is None else "has other columns"
     raise InputError(
         f"{source} holds files of two kinds: {others[0]} {lack}, unlike {scans[0].name}. "
         + (remedy or f"Move {listed(p.name for p in others)} away, or label them as the rest.")
+        + f" If they are of one kind, say what its first row is with {option('header')}."
     )
 
 

@@ -1,47 +1,62 @@
 """Choosing among the named layouts. Where two fit, the user chooses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor
-from jaxfit.data._options import Options, listed, option
+from jaxfit.data._options import SHEET_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Options, listed, option
 from jaxfit.data._tabular import _header, _scans
 from jaxfit.data._tabular._columns import coverage, is_within
 from jaxfit.data._tabular._long import Long, as_long, long_tensor
-from jaxfit.data._tabular._matrix import Matrix, find_matrix
+from jaxfit.data._tabular._matrix import Matrix, count_titles, find_matrix
 from jaxfit.data._tabular._roles import WELL_FILLED, is_called_value
 from jaxfit.data._tabular._sheets import Sheet
 from jaxfit.data._tabular._stack import stack
 from jaxfit.data._tabular._table import Table, sheet_table
 from jaxfit.data._tabular._wide import Wide, as_wide, wide_tensor
 
-# The layouts of one sample. Each gives `None` for a sheet that does not have it.
-_INSTRUMENTS: dict[str, Callable[[Sheet], Matrix | None]] = {
+_INSTRUMENTS: dict[str, Callable[[Sheet], list[Matrix]]] = {
     "paired-columns": _scans.paired_columns,
     "numbered-scans": _scans.numbered_scans,
     "stacked-scans": _scans.stacked_scans,
+    "scan-settings": _scans.scan_settings,
+    "range-header": _scans.range_header,
 }
-_SAMPLES = {**_INSTRUMENTS, "matrix": find_matrix}
+_SAMPLES = (*_INSTRUMENTS, "matrix")
+# The layouts that name themselves, so that one file is enough to tell them from a table.
+_EVIDENT = {
+    "paired-columns": _scans.named_pairs,
+    "scan-settings": _scans.scan_settings,
+    "range-header": _scans.range_header,
+}
 _NEARLY_FULL = 0.8  # a grid of samples, of which a few were lost
 
 
-def sample_matrix(sheet: Sheet, options: Options) -> Matrix | None:
-    """The one sample in a sheet, or `None` if it holds none in any layout that is allowed."""
-    if options.layout is not None:
-        return _SAMPLES[options.layout](sheet)
-    return _instrument_matrix(sheet) or find_matrix(sheet)
+def sample_matrices(sheet: Sheet, options: Options) -> list[Matrix]:
+    """The samples in a sheet, in any layout that is allowed. Most layouts hold one."""
+    if options.layout in _INSTRUMENTS:
+        options.allow(f"the layout {options.layout!r}", *TABLE_OPTIONS, *TEXT_OPTIONS, "sheet")
+        return _instrument_matrices(sheet, {options.layout: _INSTRUMENTS[options.layout]})
+    is_open = options.layout is None and not options.states_edges
+    if is_open and (matrices := _instrument_matrices(sheet, _INSTRUMENTS)):
+        return matrices
+    matrix = find_matrix(sheet, options)
+    return [matrix] if matrix else []
 
 
 def sheet_tensor(sheet: Sheet, options: Options) -> Tensor | SparseTensor:
-    """The tensor in one sheet: a long or wide table, or a single sample."""
+    """The tensor in one sheet: a long or wide table, or the samples of an instrument."""
     if options.layout in _SAMPLES:
-        options.allow("a matrix", "sheet", "decimal", "encoding", "layout", "missing")
-        if matrix := sample_matrix(sheet, options):
-            return stack([matrix], sheet.where)
+        options.allow("a matrix", "sheet", *SHEET_OPTIONS, *TEXT_OPTIONS)
+        if matrices := sample_matrices(sheet, options):
+            return stack(matrices, sheet.where, options)
         raise InputError(f"{sheet.where} does not have the layout {options.layout!r}.")
-    if not options.asks_for_table and (matrix := _scans.named_pairs(sheet)):
-        return stack([matrix], sheet.where)
+    is_open = not options.asks_for_table and not options.states_edges
+    if is_open and (matrices := _instrument_matrices(sheet, _EVIDENT)):
+        options.allow("a matrix", "sheet", *SHEET_OPTIONS, *TEXT_OPTIONS)
+        return stack(matrices, sheet.where, options)
     return table_tensor(_table(sheet, options), options)
 
 
@@ -75,25 +90,42 @@ def _is_rival(wide: Wide, long: Long) -> bool:
     return is_full and coverage(long.keys) < WELL_FILLED
 
 
-def _instrument_matrix(sheet: Sheet) -> Matrix | None:
-    found = {name: matrix for name, find in _INSTRUMENTS.items() if (matrix := find(sheet))}
+def _instrument_matrices(
+    sheet: Sheet, layouts: Mapping[str, Callable[[Sheet], list[Matrix]]]
+) -> list[Matrix]:
+    found = {name: matrices for name, find in layouts.items() if (matrices := find(sheet))}
     if len(found) > 1:
         raise InputError(f"{sheet.where} fits {listed(found)}. Choose with {option('layout')}.")
-    return next(iter(found.values()), None)
+    return [replace(matrix, layout=name) for name in found for matrix in found[name]]
 
 
 def _table(sheet: Sheet, options: Options) -> Table:
+    if options.header is not None and options.header is not False:
+        return _headed(_header.without_comments(sheet.from_header(options.header)), 0, options)
     sheet = _header.without_comments(sheet)
+    if options.header is False:
+        return _headless(sheet, count_titles(sheet), options)
     at = _header.row_naming(sheet, options.modes or ())
     at = _header.row_of_names(sheet) if at is None else at
     if at is not None:
-        return sheet_table(*_header.split_at(sheet, at))
+        return _headed(sheet, at, options)
     at = _header.first_wide_row(sheet)
     if options.layout == "wide" or (options.layout is None and _heads_wide_table(sheet, at)):
-        return sheet_table(*_header.split_at(sheet, at))
+        return _headed(sheet, at, options)
+    return _headless(sheet, at, options)
+
+
+def _headed(sheet: Sheet, at: int, options: Options) -> Table:
+    options.settle("header", f"row {sheet.lines[at] - 1}")
+    return replace(sheet_table(*_header.split_at(sheet, at)), row_labels=options.row_labels)
+
+
+def _headless(sheet: Sheet, at: int, options: Options) -> Table:
+    options.settle("header", "none")
     body = sheet.part(slice(at, None))
     notice = f"{sheet.where} has no header, so its columns go by their numbers."
-    return sheet_table([f"column {number}" for number in body.columns], body, [notice])
+    table = sheet_table([f"column {number}" for number in body.columns], body, [notice])
+    return replace(table, row_labels=options.row_labels)
 
 
 def _heads_wide_table(sheet: Sheet, at: int) -> bool:
@@ -104,7 +136,7 @@ def _heads_wide_table(sheet: Sheet, at: int) -> bool:
 
 
 def _stated_wide(table: Table, options: Options) -> Wide:
-    options.allow("a wide table", "modes", "sheet", "decimal", "encoding", "layout", "missing")
+    options.allow("a wide table", "modes", "repeats", "sheet", *SHEET_OPTIONS, *TEXT_OPTIONS)
     if wide := as_wide(table, options):
         return wide
     raise InputError(

@@ -16,6 +16,7 @@ from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._columns import Column, ascending, coverage, distinct_rows
 from jaxfit.data._tabular._ragged import check_three_modes, long_slices, packed, with_text_labels
+from jaxfit.data._tabular._repeats import without_repeats
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _MOST_TO_COMBINE = 12  # columns, whose every subset is tried as a grid
@@ -40,11 +41,12 @@ def as_long(table: Table, options: Options) -> Long:
     values = None
     if options.variable is not None:
         values = _roles.named_column(options.variable, columns, "variable", where)
-    free = [c for c in _roles.without_row_names(columns) if c not in chosen and c is not values]
+    free = [c for c in table.fields if c not in chosen and c is not values]
     _require_enough(table, chosen, free, values)
-    values = values or _roles.evident_values(free)
+    labels = columns[0] if table.row_labels else None
+    values = values or _roles.evident_values(free, labels)
     inferred = values is None
-    values = values or _roles.inferred_values(free, chosen, where, options.omits_zeros)
+    values = values or _roles.inferred_values(free, labels, chosen, where, options.omits_zeros)
     rest = [c for c in free if c is not values]
     keys = chosen or _roles.mode_columns(rest)
     if options.ragged:
@@ -61,11 +63,18 @@ def long_tensor(table: Table, roles: Long, options: Options) -> Tensor | SparseT
     levels = list(map(ascending, levels)) if options.omits_zeros else levels
     others = [c for c in table.columns if c is not roles.values and c not in roles.keys]
     modes, shape = table.modes(levels, others), tuple(key.size for key in levels)
-    notices = list(table.notices)
+    levels, numbers, repeated = without_repeats(
+        levels, numbers, options, table.where, table.row_name
+    )
+    notices = [*table.notices, *repeated]
+    table.record("long", levels, [roles.values], options)
+    options.settle("variable", repr(roles.values.name))
+    if math.prod(shape) > len(numbers):
+        options.settle("absent", options.absent or "missing")
     if roles.inferred and (roles.values is not table.columns[-1] or options.omits_zeros):
         notices.append(f"The values were taken from column {roles.values.name!r}.")
     if not options.modes:
-        named = [c.name for c in _roles.without_row_names(table.columns) if c in others]
+        named = [c.name for c in table.fields if c in others]
         notices += other_column_notices(named, modes)
     if options.ragged:
         levels, modes = packed(levels, modes, shape[-1], table.where)

@@ -1,5 +1,6 @@
 """One sample's matrix in a sheet, with labels in its first row and column."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular._cells import (
     Cell,
     as_text,
@@ -28,6 +30,7 @@ class Matrix:
     """The cells that hold values, and their labels. An axis without labels has `None`.
 
     `names` are those of its two axes, where the file gives them. `folder` is where it was found.
+    `header` is the file's row of column labels, from 0, and `corner` is where the labels meet.
     """
 
     body: Sheet
@@ -36,6 +39,9 @@ class Matrix:
     names: tuple[str, str] = ("", "")
     notices: tuple[str, ...] = ()
     folder: str = ""
+    layout: str = "matrix"
+    header: int | None = None
+    corner: Cell | None = None
 
     def values(self) -> np.ndarray:
         """The numbers, once the labels are seen to give each its own place."""
@@ -54,23 +60,67 @@ class Matrix:
         return self.body.cells.shape[1] + (self.rows is not None) <= 2
 
 
-def find_matrix(sheet: Sheet) -> Matrix | None:
+def find_matrix(sheet: Sheet, options: Options) -> Matrix | None:
     """The matrix under any title, or `None` if the sheet has no block of numbers."""
-    sheet = sheet.part(slice(_header_row(sheet.cells), None)).trimmed()
+    if options.header is None:
+        start = _header_row(sheet.cells)
+    elif options.header is False:
+        start = count_titles(sheet)
+    else:
+        start = int(np.sum(sheet.lines <= options.header))
+    titles = sheet.left_out(np.arange(len(sheet.cells)) < start) if options.header is False else []
+    sheet = sheet.part(slice(start, None)).trimmed()
     if min(sheet.cells.shape) < 2 or not _holds_numbers(sheet.cells[1:, 1:]):
         return None
-    sheet = _without_row_numbers(_with_corner(sheet))
+    if options.header is not False and options.row_labels is not False:
+        sheet = _with_corner(sheet)
+    if options.header is not False and options.row_labels is None:
+        sheet = _without_row_numbers(sheet)
+    has_header, has_row_labels = _edges(sheet, options)
+    if has_header and has_row_labels:
+        matrix = _labelled(sheet, options)
+    elif has_header:
+        matrix = Matrix(sheet.part(slice(1, None)), None, _labels(sheet.cells[0], sheet))
+    elif has_row_labels:
+        matrix = Matrix(sheet.part(columns=slice(1, None)), _labels(sheet.cells[:, 0], sheet), None)
+    else:
+        matrix = Matrix(sheet, None, None)
+    header = int(sheet.lines[0]) - 1 if has_header else None
+    return replace(matrix, header=header, notices=(*titles, *matrix.notices))
+
+
+def count_titles(sheet: Sheet) -> int:
+    """How many of the first rows are a lone word or a comment, and so cannot be data."""
+    for at, row in enumerate(sheet.cells):
+        filled = row[row != ""]
+        is_comment = str(filled[0]).startswith("#") and not any(map(is_number, filled))
+        if not is_comment and (len(filled) > 1 or not is_text(filled[0])):
+            return at
+    return 0
+
+
+def _edges(sheet: Sheet, options: Options) -> tuple[bool, bool]:
+    """Whether the first row is a header, and whether the first column holds labels."""
+    top, side = sheet.cells[0], sheet.cells[1:, 0]
+    if options.header is False:
+        return False, all(map(is_text, side)) if options.row_labels is None else options.row_labels
+    if options.row_labels is False:
+        return options.header is not None or all(map(is_text, top)), False
+    if options.row_labels:
+        # A first row that has no label of its own, or that has words, is not a row of data.
+        is_header = is_missing(top[0]) or all(map(is_text, top[1:])) or not _has_no_labels(sheet)
+        return options.header is not None or is_header, True
     if _has_no_labels(sheet):
-        return Matrix(sheet, None, None)
-    if all(map(is_text, sheet.cells[0])) and _are_measurements(sheet.cells[1:, 0], sheet):
-        return Matrix(sheet.part(slice(1, None)), None, _labels(sheet.cells[0], sheet))
-    return _labelled(sheet)
+        return options.header is not None, options.header is not None and top[0] == ""
+    return True, not (all(map(is_text, top)) and _are_measurements(side, sheet))
 
 
-def _labelled(sheet: Sheet) -> Matrix:
+def _labelled(sheet: Sheet, options: Options) -> Matrix:
     corner, below = sheet.cells[0, 0], sheet.part(slice(1, None))
     notes = _note_rows(below)
     body = below.part(~notes)
+    if options.row_labels is None:
+        _refuse_settings(body)
     remarks = _remark_columns(sheet.cells[0], body)
     notices = below.left_out(notes) + [
         f"{sheet.where}: column {n} holds remarks, and was left out."
@@ -79,7 +129,22 @@ def _labelled(sheet: Sheet) -> Matrix:
     kept = np.flatnonzero(~remarks)[1:]
     rows, columns = _labels(body.cells[:, 0], sheet), _labels(sheet.cells[0, kept], sheet)
     name = as_text(corner) if is_text(corner) else ""
-    return Matrix(body.part(columns=kept), rows, columns, (name, ""), tuple(notices))
+    return Matrix(body.part(columns=kept), rows, columns, (name, ""), tuple(notices), corner=corner)
+
+
+def _refuse_settings(body: Sheet) -> None:
+    """Rows such as Start and Stop, which stand above an axis and are the same for every scan."""
+    side = body.cells[:, 0]
+    count = len(list(itertools.takewhile(is_text, side)))
+    if count < 2 or len(side) - count < 3 or not runs_one_way(_labels(side[count:], body)):
+        return
+    if any(len(set(row[1:])) == 1 and is_number(row[1]) for row in body.cells[:count]):
+        raise InputError(
+            f"{body.where}: the rows {listed(side[:count])} may be the instrument's settings. If "
+            f"so, delete them or, if the last of them labels the columns, give "
+            f"{body.lines[count - 1] - 1} as {option('header')}. If they are data, add "
+            f"{option('row_labels')}."
+        )
 
 
 def _holds_numbers(cells: np.ndarray) -> bool:

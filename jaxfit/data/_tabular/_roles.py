@@ -51,18 +51,20 @@ def is_called_value(column: Column) -> bool:
     return column.name.casefold() in ("value", "values")
 
 
-def evident_values(columns: _Columns) -> Column | None:
+def evident_values(columns: _Columns, labels: Column | None) -> Column | None:
     """The column that is called "value", or the only one with numbers if the rest are a grid."""
-    numeric = [c for c in columns if c.is_numeric]
+    numeric = [c for c in columns if c.is_numeric and c is not labels]
     named = list(filter(is_called_value, columns))
     if len(named) == 1:
         return named[0]
     return numeric[0] if len(numeric) == 1 and not _spoilt_values(columns) else None
 
 
-def inferred_values(columns: _Columns, modes: _Columns, where: str, omits_zeros: bool) -> Column:
+def inferred_values(
+    columns: _Columns, labels: Column | None, modes: _Columns, where: str, omits_zeros: bool
+) -> Column:
     """The column of numbers that leaves the others as a grid with one row to a cell."""
-    numeric = [c for c in columns if c.is_numeric]
+    numeric = [c for c in columns if c.is_numeric and c is not labels]
     if not numeric:
         raise InputError(
             f"{where} has no column of numbers among {listed(c.name for c in columns)}. Write the "

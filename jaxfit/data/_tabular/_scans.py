@@ -1,6 +1,10 @@
-"""The layouts in which fluorometers write one sample as a series of scans."""
+"""The layouts in which fluorometers write a sample as a series of scans.
+
+Each gives the samples in a sheet, or none if the sheet does not have that layout.
+"""
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,35 +12,39 @@ from dataclasses import replace
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit.data._options import option
+from jaxfit.data._options import listed, option
 from jaxfit.data._tabular._cells import Cell, as_text, is_number, is_text, runs_one_way
 from jaxfit.data._tabular._matrix import Matrix
 from jaxfit.data._tabular._sheets import Sheet
 
 _AXES = ("emission", "excitation")
-_SCAN_NAME = re.compile(r".*[_ -](EX|EM)[_ -]?(\d+(?:[.,]\d+)?)", re.IGNORECASE)
+_SCAN_NAME = re.compile(r"(?P<sample>.*)[_ -](?P<held>EX|EM)[_ -]?(?P<fixed>\d+([.,]\d+)?)", re.I)
+_RANGE = re.compile(
+    r"(\d+(?:[.,]\d+)?) " * 3 + r"*;? *(?P<name>Emission|Excitation)\((?P<along>columns|rows)\)"
+)
 _ENDS_IN_WAVELENGTH = re.compile(r".*?[_ ]?(\d{3,4}(?:[.,]\d+)?)")
 _HEADER_ROWS = 50
+_Scans = dict[int, re.Match[str]]  # the names of scans, by their first columns
 
 
-def paired_columns(sheet: Sheet) -> Matrix | None:
+def paired_columns(sheet: Sheet) -> list[Matrix]:
     """Cary Eclipse: a column of wavelengths and one of intensities for each scan, then a log.
 
     It applies if every other column is headed like `pond_EX_250`, or holds the same axis.
     """
-    if matrix := named_pairs(sheet):
-        return matrix
+    if matrices := named_pairs(sheet):
+        return matrices
     body = _rows_of_numbers(sheet).trimmed()
     count, width = body.cells.shape
     if count < 3 or width < 4 or width % 2 or (body.cells[:, ::2] != body.cells[:, :1]).any():
-        return None
+        return []
     if not runs_one_way(axis := body.numbers()[:, 0].tolist()):
-        return None
-    return Matrix(body.part(columns=slice(1, None, 2)), axis, None)
+        return []
+    return [Matrix(body.part(columns=slice(1, None, 2)), axis, None)]
 
 
-def named_pairs(sheet: Sheet) -> Matrix | None:
-    """Paired columns under the names of their scans."""
+def named_pairs(sheet: Sheet) -> list[Matrix]:
+    """Paired columns under the names of their scans: a matrix for each sample that they name."""
     for at, row in enumerate(sheet.cells[:_HEADER_ROWS]):
         names = {n: m for n, cell in enumerate(row) if (m := _SCAN_NAME.fullmatch(as_text(cell)))}
         if len(names) < 2 or any(n + 1 in names for n in names):
@@ -49,15 +57,59 @@ def named_pairs(sheet: Sheet) -> Matrix | None:
         below = sheet.part(slice(at + 1, None))
         log = np.flatnonzero(below.cells[:, min(names)] == row[min(names)])
         below = below.part(slice(log[0] if len(log) else None))
-        scans = [_scan(below.part(columns=[n, n + 1])) for n in names]
-        is_excitation_scan = names[min(names)][1].upper() == "EM"
-        return _from_scans(
-            sheet, scans, [_number(m[2]) for m in names.values()], is_excitation_scan
+        samples = _by_sample(names, sheet.name)
+        return [_from_pairs(replace(below, name=name), own) for name, own in samples.items()]
+    return []
+
+
+def scan_settings(sheet: Sheet) -> list[Matrix]:
+    """Edinburgh Instruments: a column for each scan, with its settings above its readings."""
+    rows = {as_text(row[0]): at for at, row in enumerate(sheet.cells[:_HEADER_ROWS])}
+    if "Type" not in rows or "Fixed/Offset" not in rows:
+        return []
+    scans = np.flatnonzero(sheet.cells[rows["Type"]] != "")[1:]
+    kinds = set(sheet.cells[rows["Type"], scans])
+    if kinds not in ({"Emission Scan"}, {"Excitation Scan"}):
+        raise InputError(
+            f"{sheet.place(rows['Type'])}: the scans are of type {listed(sorted(kinds))}. Export "
+            "emission scans alone, or excitation scans alone."
         )
-    return None
+    fixed = _with_wavelengths(sheet.part([rows["Fixed/Offset"]], scans), slice(None))[0].tolist()
+    below = sheet.part(slice(rows["Fixed/Offset"] + 1, None), [0, *scans])
+    readings = _with_wavelengths(_rows_of_numbers(below))
+    if len(set(readings[:, 0])) < len(readings):
+        raise InputError(f"{sheet.where}: a wavelength repeats in the first column. Delete one.")
+    by_wavelength = [dict(readings[:, [0, n]].tolist()) for n in range(1, len(scans) + 1)]
+    return [_from_scans(sheet, by_wavelength, fixed, kinds == {"Excitation Scan"})]
 
 
-def numbered_scans(sheet: Sheet) -> Matrix | None:
+def range_header(sheet: Sheet) -> list[Matrix]:
+    """Panorama: a line with the first, last and step of each wavelength, then bare intensities."""
+    lines = [" ".join(map(as_text, row)).strip() for row in sheet.cells[:2]]
+    found = {match["along"]: match for match in map(_RANGE.fullmatch, lines) if match}
+    if len(found) < 2 or {match["name"] for match in found.values()} != {"Emission", "Excitation"}:
+        return []
+    values = sheet.part(slice(2, None)).trimmed().numbers()
+    axes = []
+    # The axis that is marked "columns" runs down each column.
+    for size, match in zip(values.shape, (found["columns"], found["rows"]), strict=True):
+        first, last, step = (_number(match[n]) for n in (1, 2, 3))
+        if not math.isclose(first + (size - 1) * step, last):
+            raise InputError(
+                f"{sheet.where}: its header has {match['name'].lower()} from {first:g} to {last:g} "
+                f"in steps of {step:g}, and its numbers have {size} such levels. Export it again."
+            )
+        axes.append(np.linspace(first, last, size).round(9).tolist())
+    if found["columns"]["name"] == "Excitation":
+        values, axes = values.T, axes[::-1]
+    notice = (
+        "Panorama writes 0 or 100 where it measured nothing. If the data have such a corner, give "
+        f"that number as {option('missing')}."
+    )
+    return [Matrix(sheet.holding(values), axes[0], axes[1], _AXES, (notice,))]
+
+
+def numbered_scans(sheet: Sheet) -> list[Matrix]:
     """Cary Eclipse, customised: a row of names such as `pond_250`, over a row of 1, 2, 3, ..."""
     for at, row in enumerate(sheet.cells[1:_HEADER_ROWS], 1):
         scans = [n for n, cell in enumerate(row) if is_number(cell)]
@@ -73,15 +125,15 @@ def numbered_scans(sheet: Sheet) -> Matrix | None:
         body = _rows_of_numbers(sheet.part(slice(at + 1, None), [axis, *scans]), whole=True)
         numbers, fixed = _with_wavelengths(body), [_number(m[1]) for m in found.values() if m]
         body = body.part(columns=slice(1, None))
-        return Matrix(body, numbers[:, 0].tolist(), fixed, _AXES) if len(numbers) else None
-    return None
+        return [Matrix(body, numbers[:, 0].tolist(), fixed, _AXES)] if len(numbers) else []
+    return []
 
 
-def stacked_scans(sheet: Sheet) -> Matrix | None:
+def stacked_scans(sheet: Sheet) -> list[Matrix]:
     """Shimadzu: two columns, in which the emission wavelengths start again for each scan."""
     body = _rows_of_numbers(sheet).trimmed()
     if body.cells.shape[1] != 2 or not _starts_again(list(body.cells[:, 0])):
-        return None
+        return []
     axis, values = _with_wavelengths(body).T
     length = len(set(axis))
     for row in np.flatnonzero(axis != np.resize(axis[:length], len(axis)))[:1].tolist():
@@ -95,8 +147,8 @@ def stacked_scans(sheet: Sheet) -> Matrix | None:
         "Stacked scans do not record their excitation wavelengths. Give them with "
         f"{option('labels')}, as in --labels excitation=250:450:5."
     )
-    matrix = _holding(sheet, values.reshape(-1, length).T)
-    return Matrix(matrix, axis[:length].tolist(), None, _AXES, (notice,))
+    matrix = sheet.holding(values.reshape(-1, length).T)
+    return [Matrix(matrix, axis[:length].tolist(), None, _AXES, (notice,))]
 
 
 def spectra(sheet: Sheet) -> tuple[Sequence[Cell], np.ndarray]:
@@ -129,16 +181,32 @@ def _rows_of_numbers(sheet: Sheet, whole: bool = False) -> Sheet:
     return sheet.part([row for row in inside if any(map(is_number, sheet.cells[row]))])
 
 
-def _with_wavelengths(body: Sheet) -> np.ndarray:
-    """The numbers, of which the first column may have no gap."""
+def _with_wavelengths(body: Sheet, columns: slice = slice(1)) -> np.ndarray:
+    """The numbers, of which the first `columns` are wavelengths and may have no gap."""
     numbers = body.numbers()
-    for row in np.flatnonzero(np.isnan(numbers[:, 0])).tolist():
-        raise InputError(f"{body.place(row, 0)}: the wavelength is missing. Fill it in.")
+    for row, column in np.argwhere(np.isnan(numbers[:, columns])).tolist():
+        raise InputError(f"{body.place(row, column)}: the wavelength is missing. Fill it in.")
     return numbers
 
 
 def _number(text: str) -> float:
     return float(text.replace(",", "."))
+
+
+def _by_sample(scans: _Scans, file_name: str) -> dict[str, _Scans]:
+    """Scans that all have their own wavelength are one sample, whatever they are called."""
+    if len({_number(match["fixed"]) for match in scans.values()}) == len(scans):
+        return {file_name: scans}
+    samples: dict[str, _Scans] = {}
+    for n, match in scans.items():
+        samples.setdefault(match["sample"], {})[n] = match
+    return samples
+
+
+def _from_pairs(sheet: Sheet, scans: _Scans) -> Matrix:
+    readings = [_scan(sheet.part(columns=[n, n + 1])) for n in scans]
+    fixed = [_number(match["fixed"]) for match in scans.values()]
+    return _from_scans(sheet, readings, fixed, scans[min(scans)]["held"].upper() == "EM")
 
 
 def _scan(pair: Sheet) -> dict[float, float]:
@@ -161,10 +229,5 @@ def _from_scans(
         raise InputError(f"{sheet.where} has {fault}. Export each sample to a file of its own.")
     values = np.array([[scan.get(wavelength, np.nan) for scan in scans] for wavelength in axis])
     if is_excitation_scan:
-        return Matrix(_holding(sheet, values.T), fixed, axis, _AXES)
-    return Matrix(_holding(sheet, values), axis, fixed, _AXES)
-
-
-def _holding(sheet: Sheet, values: np.ndarray) -> Sheet:
-    lines, columns = (np.arange(size) + 1 for size in values.shape)
-    return replace(sheet, cells=values.astype(object), lines=lines, columns=columns)
+        return Matrix(sheet.holding(values.T), fixed, axis, _AXES)
+    return Matrix(sheet.holding(values), axis, fixed, _AXES)

@@ -57,6 +57,21 @@ class Sheet:
         cells = self.cells[rows][:, columns]
         return replace(self, cells=cells, lines=self.lines[rows], columns=self.columns[columns])
 
+    def from_header(self, header: int) -> "Sheet":
+        """The rows from the one that the user calls the header, or the next if that is blank."""
+        below = self.part(self.lines > header).trimmed()
+        if len(below.cells) < 2:
+            raise InputError(
+                f"{self.where} has no data below row {header}, counted from 0. Check "
+                f"{option('header')}."
+            )
+        return below
+
+    def holding(self, values: np.ndarray) -> "Sheet":
+        """With these numbers in place of its cells."""
+        lines, columns = (np.arange(size) + 1 for size in values.shape)
+        return replace(self, cells=values.astype(object), lines=lines, columns=columns)
+
     def trimmed(self) -> "Sheet":
         """Without the rows and columns that are blank."""
         filled = self.cells != ""
@@ -68,7 +83,10 @@ def text_sheet(path: Path, options: Options, columns: int = 3) -> Sheet:
     require_bytes(_GROWTH * path.stat().st_size, f"Reading {path}", SMALLER_FORM)
     lines = _lines(path, options.encoding)
     with reading(path, "a table of text"):
-        separator = _separator(lines, columns)
+        named = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None  # a line for Excel
+        if named:
+            lines[0] = "\n"
+        separator = options.separator or (named[1] if named else _separator(lines, columns))
         rows = dict(_numbered(_split(lines, separator)))
     return sheet_of(path.stem, str(path), rows, separator, options)
 
@@ -99,9 +117,7 @@ def _numbered(reader: Any) -> Iterator[tuple[int, list[str]]]:
 
 
 def _separator(lines: Sequence[str], columns: int) -> str:
-    """The separator that a line names for Excel, that parts numbers, or that splits most lines."""
-    if lines and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
-        return named[1]
+    """The separator that parts numbers, or else that splits most lines."""
     # Lines of numbers outweigh a log of words, and show which commas are decimal marks.
     sample = lines[:_SAMPLE_LINES]
     numeric = {

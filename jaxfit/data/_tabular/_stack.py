@@ -11,14 +11,14 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._memory import require_room
-from jaxfit.data._options import listed
+from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular._cells import (
     as_text,
     is_number,
     mixed_labels,
-    runs_one_way,
     similar_labels,
 )
+from jaxfit.data._tabular._edges import with_checked_edges
 from jaxfit.data._tabular._matrix import Matrix
 from jaxfit.data._tabular._ragged import stacked_rows, with_text_labels
 
@@ -49,12 +49,18 @@ def left_out(tensor: _Any, unused: Sequence[str]) -> _Any:
     return replace(tensor, notices=(notice, *tensor.notices)) if unused else tensor
 
 
-def stack(matrices: Sequence[Matrix], where: str, ragged: bool = False) -> Tensor:
-    """A tensor of samples, rows and columns, with the samples in natural order."""
+def in_natural_order(matrices: Sequence[Matrix]) -> list[Matrix]:
+    """By name, with s2 before s10."""
     from natsort import natsorted, ns
 
-    matrices = natsorted(matrices, key=lambda m: (m.body.name, m.folder), alg=ns.IGNORECASE)
-    matrices = _with_shared_axis(matrices)
+    return natsorted(matrices, key=lambda m: (m.body.name, m.folder), alg=ns.IGNORECASE)
+
+
+def stack(matrices: Sequence[Matrix], where: str, options: Options) -> Tensor:
+    """A tensor of samples, rows and columns."""
+    matrices, ragged = with_checked_edges(matrices, options), options.ragged
+    for matrix in matrices:
+        _record(matrix, options)
     folders = tuple(matrix.folder for matrix in matrices)
     samples = Mode(
         "sample", _sample_names(matrices), {"folder": folders} if len(set(folders)) > 1 else {}
@@ -76,27 +82,12 @@ def stack(matrices: Sequence[Matrix], where: str, ragged: bool = False) -> Tenso
     return Tensor(values, (samples, rows, columns), tuple(notices))
 
 
-def _with_shared_axis(matrices: list[Matrix]) -> list[Matrix]:
-    """Bare matrices whose first columns are all the same run of numbers have it as labels."""
-    first = matrices[0].body.cells[:, 0]
-    if len(matrices) < 2 or len(first) < 3 or any(m.rows is not None for m in matrices):
-        return matrices
-    axis = matrices[0].body.dialect.labels(list(first))
-    shared = [list(m.body.cells[:, 0]) == list(first) for m in matrices]
-    is_copy = all(np.array_equal(m.body.cells, matrices[0].body.cells) for m in matrices)
-    if is_copy or not all(shared) or not runs_one_way(axis):
-        return matrices
-    notice = "The first column is the same in every matrix, and was taken as the rows' labels."
-    return [
-        replace(
-            m,
-            body=m.body.part(columns=slice(1, None)),
-            rows=axis,
-            columns=m.columns and m.columns[1:],
-            notices=(*m.notices, notice),
-        )
-        for m in matrices
-    ]
+def _record(matrix: Matrix, options: Options) -> None:
+    options.settle("layout", matrix.layout)
+    matrix.body.dialect.record(matrix.body.cells.flat, options)
+    if matrix.layout == "matrix":
+        options.settle("header", "none" if matrix.header is None else f"row {matrix.header}")
+        options.settle("row_labels", "data" if matrix.rows is None else "labels")
 
 
 def _sample_names(matrices: Sequence[Matrix]) -> tuple[str, ...]:
@@ -143,7 +134,8 @@ def _common_size(axis: int, grids: list, matrices: Sequence[Matrix]) -> int:
             raise InputError(
                 f"{bare.where} has no {('row', 'column')[axis]} labels, so it cannot be lined up "
                 f"with {matrix.body.where}. Put labels in the first row and column of each "
-                "matrix, and leave the corner empty."
+                f"matrix and leave the corner empty, or give {option('header')} and "
+                f"{option('row_labels')}."
             )
     return bare.cells.shape[axis]
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Labels, Mode
-from jaxfit.data._options import listed, option
-from jaxfit.data._tabular._cells import Dialect, as_text, mixed_labels, runs_one_way, similar_labels
-from jaxfit.data._tabular._columns import Column, column, is_within, relabelled, row_keys
+from jaxfit.data._options import Options, listed, option
+from jaxfit.data._tabular._cells import Dialect, mixed_labels, runs_one_way, similar_labels
+from jaxfit.data._tabular._columns import Column, cells_by_level, column, relabelled
+from jaxfit.data._tabular._roles import without_row_names
 from jaxfit.data._tabular._sheets import Sheet
 
 
@@ -22,9 +23,22 @@ class Table:
     row: Callable[[int], object]
     dialect: Dialect
     notices: Sequence[str] = ()
+    row_labels: bool | None = None
+
+    @property
+    def fields(self) -> list[Column]:
+        """The columns, without a first one that only names or numbers the rows."""
+        if self.row_labels is None:
+            return without_row_names(self.columns)
+        first = self.columns[0]
+        names_rows = self.row_labels and (first.size == len(first.codes) or not first.name)
+        return list(self.columns[names_rows:])
 
     def place(self, row: int, at: Column) -> str:
         return f"{self.where}, row {self.row(row)}, column {at.name!r}"
+
+    def row_name(self, row: int) -> str:
+        return f"row {self.row(row)}"
 
     def numbers(self, columns: Sequence[Column]) -> np.ndarray:
         """These columns as a matrix of rows by columns. They share one decimal mark."""
@@ -42,15 +56,13 @@ class Table:
         return np.column_stack([numbers[starts[n] + c.codes] for n, c in enumerate(columns)])
 
     def levels(self, keys: Sequence[Column]) -> list[Column]:
-        """Each key with its cells as labels, once the keys are seen to tell the rows apart."""
+        """Each key with its cells as labels."""
         for key in (key for key in keys if key.blank.any()):
             raise InputError(
                 f"{self.place(int(np.argmax(key.blank)), key)}: the label is empty. "
                 "Fill it in, or delete the row."
             )
-        levels = [relabelled(key, self.dialect.labels(key.cells)) for key in keys]
-        self._refuse_repeats(levels)
-        return levels
+        return [relabelled(key, self.dialect.labels(key.cells)) for key in keys]
 
     def modes(self, levels: Sequence[Column], others: Sequence[Column]) -> tuple[Mode, ...]:
         """A mode for each of `levels`, with those of `others` that describe it as metadata."""
@@ -59,24 +71,19 @@ class Table:
             for n, key in enumerate(levels)
         )
 
-    def _metadata(self, key: Column, others: Sequence[Column]) -> dict[str, Labels]:
-        first_rows = np.unique(key.codes, return_index=True)[1]
-        return {
-            c.name: self.dialect.annotations([c.cells[code] for code in c.codes[first_rows]])
-            for c in others
-            if c.name and is_within(c, key)
-        }
+    def record(
+        self, layout: str, keys: Sequence[Column], values: Sequence[Column], options: Options
+    ) -> None:
+        """Settle the layout, the modes and the spelling of the `values`."""
+        options.settle("layout", layout)
+        options.settle("modes", listed(key.name for key in keys))
+        self.dialect.record((cell for each in values for cell in each.cells), options)
+        if len(self.fields) < len(self.columns):
+            options.settle("row_labels", "names of rows, and no mode")
 
-    def _refuse_repeats(self, levels: list[Column]) -> None:
-        keys = row_keys(levels)
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        for row in np.flatnonzero(first[group] != np.arange(len(keys))):
-            cell = ", ".join(f"{m.name} = {as_text(m.cells[m.codes[row]])}" for m in levels)
-            later, earlier = self.row(int(row)), self.row(int(first[group[row]]))
-            raise InputError(
-                f"{self.where}: row {later} repeats row {earlier} ({cell}). Delete or average "
-                "repeated rows, or add a column that numbers replicates."
-            )
+    def _metadata(self, key: Column, others: Sequence[Column]) -> dict[str, Labels]:
+        found = {c.name: cells for c in others if c.name and (cells := cells_by_level(c, key))}
+        return {name: self.dialect.annotations(cells) for name, cells in found.items()}
 
 
 def sheet_table(names: Sequence[str], body: Sheet, notices: Sequence[str]) -> Table:

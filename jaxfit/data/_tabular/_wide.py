@@ -1,8 +1,10 @@
 """The wide layout: a row a sample, named by its first columns, and then a column a variable."""
 
 import itertools
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +15,9 @@ from jaxfit.data._memory import require_room
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular import _roles
 from jaxfit.data._tabular._cells import is_missing, is_number, says_total
-from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
+from jaxfit.data._tabular._columns import Column, cells_by_level, coverage, distinct_rows, is_within
 from jaxfit.data._tabular._ragged import check_three_modes, packed, with_text_labels
+from jaxfit.data._tabular._repeats import without_repeats
 from jaxfit.data._tabular._table import Table, label_notices, other_column_notices
 
 _BY_CHANCE = 1e-4  # how often a column of small counts may pass for metadata
@@ -33,7 +36,7 @@ def as_wide(table: Table, options: Options) -> Wide | None:
     It is wide if two or more of its first columns tell the rows apart and fill at least half of
     their grid, and two or more columns of numbers follow them.
     """
-    columns = _roles.without_row_names(table.columns)
+    columns = table.fields
     keys = [
         _roles.named_column(n, table.columns, "modes", table.where) for n in options.modes or ()
     ]
@@ -42,7 +45,9 @@ def as_wide(table: Table, options: Options) -> Wide | None:
         return None
     rest = _after_keys(columns, keys)
     # Numbers that describe a key's levels, such as each subject's age, come before the variables.
-    variables = list(itertools.dropwhile(lambda c: any(_describes(c, key) for key in keys), rest))
+    variables = list(
+        itertools.dropwhile(lambda c: any(_describes(c, key, rest[-1]) for key in keys), rest)
+    )
     return Wide(keys, variables) if len(variables) >= 2 else None
 
 
@@ -54,22 +59,44 @@ def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
         variables, numbers = variables[:-1], numbers[:, :-1]
     levels = table.levels(keys)
     used = {*keys, *variables}
-    others = [c for c in _roles.without_row_names(table.columns) if c not in used]
+    others = [c for c in table.fields if c not in used]
     modes = table.modes(levels, others)
     modes += (_variable_mode(table, variables, [mode.name for mode in modes]),)
-    if options.ragged:
-        check_three_modes([mode.name for mode in modes], table.where)
-        levels, modes = packed(levels, modes, len(variables), table.where)
-    shape = (*(key.size for key in levels), len(variables))
-    require_room(shape, f"The tensor in {table.where}", f"Check {option('modes')}.")
-    array = np.full(shape, np.nan)
-    array[tuple(key.codes for key in levels)] = numbers
+    table.record("wide", levels, variables, options)
+    tensor = on_grid(levels, numbers, modes, options, table.where, table.row_name)
     notices = [
         *table.notices,
-        *_layout_notices(Wide(levels, variables), options.ragged),
+        *_layout_notices(Wide(levels, variables)),
+        *tensor.notices,
         *other_column_notices([c.name for c in others], modes),
-        *label_notices(list(map(with_text_labels, modes[:-1])), options.sort),
+        *label_notices(list(map(with_text_labels, tensor.modes[:-1])), options.sort),
     ]
+    return replace(tensor, notices=tuple(notices))
+
+
+def on_grid(
+    levels: Sequence[Column],
+    numbers: np.ndarray,
+    modes: tuple[Mode, ...],
+    options: Options,
+    where: str,
+    name: Callable[[int], str],
+) -> Tensor:
+    """The tensor with each sample's `numbers` where its `levels` say. `name` gives its name."""
+    levels, numbers, notices = without_repeats(levels, numbers, options, where, name)
+    if options.ragged:
+        check_three_modes([mode.name for mode in modes], where)
+        levels, modes = packed(levels, modes, numbers.shape[-1], where)
+    grid = tuple(key.size for key in levels)
+    require_room(grid + numbers.shape[1:], f"The tensor in {where}", f"Check {option('modes')}.")
+    array = np.full(grid + numbers.shape[1:], np.nan)
+    array[tuple(key.codes for key in levels)] = numbers
+    if (absent := math.prod(grid) - len(numbers)) and not options.ragged:
+        pairs = " and ".join(key.name for key in levels)
+        notices.append(
+            f"{absent:,} of the {math.prod(grid):,} combinations of {pairs} have no sample, and "
+            "count as missing."
+        )
     return Tensor(array, modes, tuple(notices))
 
 
@@ -101,11 +128,18 @@ def _after_keys(columns: Sequence[Column], keys: Sequence[Column]) -> list[Colum
     return after or [c for c in columns[: min(places)] if _holds_numbers(c)]
 
 
-def _describes(column: Column, key: Column) -> bool:
-    """Whether a column is constant within each level of `key`, and hardly by chance."""
-    rows = len(column.codes)
-    two_agree = np.sum((np.bincount(column.codes) / rows) ** 2)
-    return is_within(column, key) and bool(two_agree ** (rows - key.size) < _BY_CHANCE)
+def _describes(column: Column, key: Column, variable: Column) -> bool:
+    """Whether a column is constant within each level of `key`, gaps aside, and hardly by chance."""
+    if column is variable or (cells := cells_by_level(column, key)) is None:
+        return False
+    known = np.ones(len(column.codes), bool) if is_within(column, key) else ~column.gaps
+    repeats = known.sum() - len(np.unique(key.codes[known]))
+    two_agree = np.sum((np.bincount(column.codes[known]) / known.sum()) ** 2)
+    # A few levels cannot rule out chance, unless each has a number of its own, and measurements
+    # such as the last variable never repeat.
+    values = [cell for cell in cells if not is_missing(cell)]
+    stands_out = len(set(values)) == len(values) and variable.size == len(variable.codes)
+    return bool(two_agree**repeats < _BY_CHANCE or (stands_out and repeats >= len(values) > 1))
 
 
 def _holds_numbers(column: Column) -> bool:
@@ -128,19 +162,16 @@ def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[st
     return Mode("column" if "variable" in taken else "variable", tuple(labels))
 
 
-def _layout_notices(roles: Wide, ragged: bool) -> Iterator[str]:
+def _layout_notices(roles: Wide) -> Iterator[str]:
     keys, variables = roles
     yield (
         f"Read as a wide table: {listed(key.name for key in keys)} name each row, and the columns "
         f"from {variables[0].name!r} to {variables[-1].name!r} are the levels of the last mode."
     )
-    if (share := coverage(keys)) < 1 and not ragged:
-        rows = len(keys[0].codes)
-        yield f"{round(rows / share) - rows:,} samples have no row, and count as missing."
     # A rare taxon is zero nearly everywhere, and says nothing by being so throughout a level.
     varied = [c for c in variables if 2 * np.bincount(c.codes).max() <= len(c.codes)]
     for key in keys:
-        if fixed := [c.name for c in varied if is_within(c, key)]:
+        if fixed := [c.name for c in varied if cells_by_level(c, key)]:
             yield (
                 f"These variables never change within a level of {key.name!r}: {listed(fixed)}. "
                 f"If they are not measurements, drop them with {option('exclude')}."
