@@ -200,7 +200,8 @@ def _by_sample(scans: _Scans, file_name: str) -> dict[str, _Scans]:
     samples: dict[str, _Scans] = {}
     for n, match in scans.items():
         samples.setdefault(match["sample"], {})[n] = match
-    return samples
+    # Names that each have a lone scan may count the scans, and not name samples.
+    return samples if min(map(len, samples.values())) > 1 else {file_name: scans}
 
 
 def _from_pairs(sheet: Sheet, scans: _Scans) -> Matrix:
