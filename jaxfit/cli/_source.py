@@ -21,7 +21,7 @@ _LAYOUTS = (
 _PREPROCESSING = (
     *("center", "scale", "transform", "clr_mode", "pseudocount"),
     *("rayleigh", "raman", "below_excitation", "zero_below", "interpolate"),
-    *("raman_units", "emission", "excitation"),
+    *("raman_units", "subtract_blank", "absorbance_baseline", "emission", "excitation"),
 )
 
 
@@ -56,7 +56,8 @@ def prepare(args: argparse.Namespace, tensor: "Tensor") -> "Preprocessed":
     from jaxfit import data
 
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
-    keywords |= _choosing.keywords(args, tensor.modes) | _fluorescence.sources(args)
+    keywords |= _choosing.keywords(args, tensor.modes)
+    keywords |= _fluorescence.sources(args) | _fluorescence.curves(args)
     return data.preprocess(tensor, **keywords, ragged=_model.is_parafac2(args))
 
 

@@ -16,14 +16,16 @@ from jaxfit.data._transform import Transform
 
 MODES = Each(Record(Mode, plain("name", "labels", "metadata")))
 _SELECTION = Record(Selection, {"modes": MODES, **plain("shape", "kept")})
+_SAMPLE = plain("name", "digest", "blank", "absorbance", "dilution", "came_subtracted")
 _CORRECTIONS = Record(
     Corrections,
     {
         **plain("axes", "subtracts", "finds_blanks", "path_length", "raman_units", "corrected"),
+        **plain("curves", "baseline", "subtract_blank", "dilutes"),
         "blanks": Each(Record(Blank, {**plain("name", "area"), "values": Array("blank")})),
-        "samples": Each(Record(Sample, plain("name", "digest", "blank", "absorbance"))),
+        "samples": Each(Record(Sample, _SAMPLE)),
     },
-    unsaved={"sources": (None, None)},
+    unsaved={"sources": (None, None), "dilution": None},
 )
 
 PREPROCESSING = Record(

@@ -9,7 +9,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import as_sparse, is_sparse
 from jaxfit._labelled._tensor import Mode, as_tensor, mode_index
-from jaxfit.data._fluorescence import _corrections
+from jaxfit.data._fluorescence._request import Request
 from jaxfit.data._fluorescence._scatter import scatter_notices, scatter_regions, without_scatter
 from jaxfit.data._fluorescence._wavelengths import wavelength_modes
 from jaxfit.data._preprocessed import Preprocessed, refuse_if_sparse
@@ -42,6 +42,11 @@ def preprocess(
     absorbance: Any = None,
     path_length: float | None = None,
     raman_units: bool = False,
+    subtract_blank: bool | None = None,
+    emission_correction: Any = None,
+    excitation_correction: Any = None,
+    absorbance_baseline: bool | tuple[float, float] | None = None,
+    dilution: Any = None,
     ragged: bool = False,
 ) -> Preprocessed:
     """Choose levels, correct fluorescence, mask, transform, drop rare levels, centre and scale.
@@ -77,6 +82,14 @@ def preprocess(
             a table or an array with a column of wavelengths and then a column a sample.
         path_length: That of the absorbance cell, in cm. The default is 1.
         raman_units: Divide each sample by the area of its blank's Raman peak.
+        subtract_blank: `False` takes only the Raman area from the blank. By default it is
+            subtracted, except from samples whose files say that the instrument did that.
+        emission_correction, excitation_correction: The instrument's spectral correction: a file or
+            a table of wavelengths, and of the factors that readings are multiplied by.
+        absorbance_baseline: A range in nm, over which each absorbance's mean is subtracted from
+            it. `True` is 680 to 700.
+        dilution: What the samples are multiplied by: a number, a factor for each name, a file of
+            those, or the name of a column of their metadata.
         ragged: `x` holds slices for `cp.parafac2`, and may be a list. Centring across the slices
             then subtracts each column's mean over all their rows.
 
@@ -97,7 +110,18 @@ def preprocess(
             "they have no scales. Scale within the slices or the columns."
         )
     function = transform_named(transform, clr_mode, pseudocount, tensor.modes)
-    corrects = _corrections.asked_for(blank, absorbance, path_length, raman_units)
+    request = Request(
+        blank=blank,
+        subtract_blank=subtract_blank,
+        emission_correction=emission_correction,
+        excitation_correction=excitation_correction,
+        absorbance=absorbance,
+        absorbance_baseline=absorbance_baseline,
+        path_length=path_length,
+        raman_units=raman_units,
+        dilution=dilution,
+    )
+    corrects = request.corrects
     scatter = {
         "below_excitation": below_excitation,
         "zero_below": zero_below,
@@ -115,10 +139,7 @@ def preprocess(
             "emission and excitation only place a mask or a correction. Add rayleigh or raman."
         )
     if corrects and wavelengths:
-        plan = _corrections.planned(
-            tensor.modes, wavelengths, blank, absorbance, path_length, raman_units
-        )
-        steps = replace(steps, corrections=plan)
+        steps = replace(steps, corrections=request.planned(tensor.modes, wavelengths))
     steps = _chosen_and_corrected(steps, exclude, crop)
     if masks and wavelengths:
         regions = scatter_regions(steps.tensor.modes, wavelengths, rayleigh, raman, **scatter)

@@ -12,7 +12,9 @@ from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
 from jaxfit.data._fluorescence._corrections import Corrections
+from jaxfit.data._fluorescence._request import Request
 from jaxfit.data._fluorescence._scatter import Regions, without_scatter
+from jaxfit.data._fluorescence._wavelengths import wavelength_modes
 from jaxfit.data._moments import mean_across
 from jaxfit.data._select import Selection
 from jaxfit.data._standardise import divide
@@ -76,7 +78,7 @@ class Preprocessed:
             restored += offset
         restored = restored if self.transform is None else self.transform.inverse(restored)
         if self.corrections is not None:
-            self.corrections.undo(restored)
+            self.corrections.undo(restored, self.tensor.modes)
         return restored
 
     def unscaled(self, result: "Result") -> "Terms":
@@ -128,9 +130,14 @@ class Preprocessed:
         return new
 
     def using(
-        self, *, blank: Any = None, absorbance: Any = None, path_length: float | None = None
+        self,
+        *,
+        blank: Any = None,
+        absorbance: Any = None,
+        path_length: float | None = None,
+        dilution: Any = None,
     ) -> "Preprocessed":
-        """The same steps, with the blank and the absorbance of the samples that `apply` will get.
+        """The same steps, with the blank, absorbance and dilution of the samples for `apply`.
 
         The arguments are those of `preprocess`. Without a blank, new samples get one that comes
         among them, or else the original one if there was only one.
@@ -140,6 +147,9 @@ class Preprocessed:
             raise InputError("No blank was subtracted from the fitted data. Leave out blank.")
         if (absorbance is not None or path_length is not None) and not (old and old.path_length):
             raise InputError("The fitted data had no inner-filter correction. Give no absorbance.")
+        if old is None and dilution is not None:
+            wavelengths = self.wavelengths or wavelength_modes(self.tensor.modes, None, None)
+            old = Request().planned(self.tensor.modes, wavelengths)
         if old is None:
             return self
         length = (
@@ -149,6 +159,7 @@ class Preprocessed:
         new = replace(
             old, sources=sources, path_length=length, finds_blanks=old.finds_blanks or blank is True
         )
+        new = replace(new, dilution=dilution, dilutes=old.dilutes or dilution is not None)
         return replace(self, corrections=new)
 
     def _unscales(self, result: "Result") -> bool:

@@ -1,6 +1,7 @@
 """Absorbance spectra, by the names of their samples, at the wavelengths of a matrix."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._errors import InputError
+from jaxfit._errors import InputError, finite_number
 from jaxfit._labelled._tensor import Mode, Tensor, as_labels, is_a, modes_of
 from jaxfit.data._fluorescence._names import companion, names_of
-from jaxfit.data._options import Options, option
+from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular._cells import as_text
 from jaxfit.data._tabular._folders import files_below, is_pattern
 from jaxfit.data._tabular._scans import spectra
@@ -23,6 +24,7 @@ _FORMS = (
     "or array, with a column of wavelengths and then a column for each sample."
 )
 _HEADINGS = ("abs", "absorbance", "od")
+_BASELINE = (680.0, 700.0)  # nm, as in staRdom's abs_blcor
 
 
 def read_absorbance(source: Any, options: Options) -> dict[str, np.ndarray]:
@@ -33,7 +35,7 @@ def read_absorbance(source: Any, options: Options) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     files = [path] if path.is_file() else files_below(path)
     for file in files:
-        for sheet in _sheets(file, options):
+        for sheet in sheets_of("absorbance", file, options):
             for name, spectrum in _in_sheet(sheet).items():
                 # Samples of one name in several folders are labelled as folder/name.
                 is_twin = sum(other.stem == file.stem for other in files) > 1
@@ -47,6 +49,9 @@ def read_absorbance(source: Any, options: Options) -> dict[str, np.ndarray]:
 
 def spectrum_of_each(source: Any, names: Sequence[str]) -> list[np.ndarray | None]:
     """Each sample's spectrum, if `source` has it."""
+    if isinstance(source, np.ndarray | list | tuple):  # with no names to go by, by order
+        numbers = _columns(source, 1 + len(names))
+        return [numbers[:, [0, n]] for n in range(1, numbers.shape[1])]
     found = _by_name(source, names)
     known = list(found)
     places = (companion(name, known) for name in names)
@@ -68,11 +73,37 @@ def at_wavelengths(spectrum: np.ndarray, wavelengths: np.ndarray, name: str) -> 
     return np.interp(wavelengths, np.sort(axis), values[np.argsort(axis)])
 
 
-def _sheets(file: Path, options: Options) -> list[Sheet]:
+def without_baseline(spectrum: np.ndarray, band: tuple[float, float], name: str) -> np.ndarray:
+    """Less its mean over `band`, where nothing should absorb."""
+    (low, high), (axis, values) = band, spectrum.T
+    inside = values[(low <= axis) & (axis <= high) & np.isfinite(values)]
+    if not inside.size:
+        raise InputError(
+            f"The absorbance of {name!r} has no reading from {low:g} to {high:g} nm. Give "
+            f"{option('absorbance_baseline')} a range that was measured, where nothing absorbs."
+        )
+    return np.column_stack([axis, values - inside.mean()])
+
+
+def baseline_band(given: Any) -> tuple[float, float] | None:
+    """The range that `absorbance_baseline` asks for."""
+    if given is None or isinstance(given, bool):
+        return _BASELINE if given else None
+    if np.shape(given) == (2,):
+        low, high = (finite_number("absorbance_baseline", end) for end in given)
+        if low <= high:
+            return low, high
+    raise InputError(
+        f"absorbance_baseline must be True or a range such as (680, 700), not {given}."
+    )
+
+
+def sheets_of(argument: str, file: Path, options: Options) -> list[Sheet]:
+    """Those of a text table or a workbook that has two columns or more."""
     if file.suffix.lower() in TEXT_SUFFIXES:
         return [text_sheet(file, options, columns=2)]
     if file.suffix.lower() not in WORKBOOK_SUFFIXES:
-        raise InputError(f"absorbance: {file} is not a text table or a workbook. {_FORMS}")
+        raise InputError(f"{argument}: {file} is not a table. Save it as .csv or .xlsx.")
     sheets = workbook_sheets(file, options)[0]
     return [replace(sheets[0], name=file.stem)] if len(sheets) == 1 else sheets
 
@@ -105,6 +136,8 @@ def _by_name(source: Any, names: Sequence[str]) -> dict[str, np.ndarray]:
         names, source = [as_text(str(name)) for name in table.columns[1:]], table.to_numpy()
     elif isinstance(source, Tensor) or is_a(source, "xarray", "DataArray"):
         names, source = _labelled(source, names)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"absorbance has several spectra of {listed(repeated)}. Give one each.")
     numbers = _columns(source, 1 + len(names))
     return {name: numbers[:, [0, n]] for n, name in enumerate(names, 1)}
 

@@ -12,6 +12,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._align import label_keys, with_axes_of
 from jaxfit._labelled._tensor import Mode, Tensor, is_a
 from jaxfit.data._fluorescence._names import blank_levels, companion, names_of
+from jaxfit.data._fluorescence._spectral import Curve, factors_at
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._read import read, read_samples
 
@@ -32,8 +33,11 @@ class BlankScan:
         pairs = ((self.emission, emission), (self.excitation, excitation))
         return self.values[np.ix_(*(self._levels(*pair) for pair in pairs))]
 
-    def raman_area(self) -> float:
-        """The integral of the band, with straight lines between the measured points."""
+    def raman_area(self, curves: tuple[Curve, Curve]) -> float:
+        """The integral of the band, with straight lines between the measured points.
+
+        The blank gets the spectral correction of `curves` first, as the samples do.
+        """
         em, ex = (np.array(mode.labels, float) for mode in (self.emission, self.excitation))
         (low, high), rows, columns = _RAMAN_BAND, np.argsort(em), np.argsort(ex)
         band = f"emission {low:g} to {high:g} nm at excitation {_RAMAN_EXCITATION:g} nm"
@@ -42,11 +46,19 @@ class BlankScan:
                 f"Raman units need {band}, and the blank {self.name} does not reach that. Give "
                 f"one that does, or leave out {option('raman_units')}."
             )
-        scan = [
-            np.interp(_RAMAN_EXCITATION, ex[columns], row[columns]) for row in self.values[rows]
-        ]
         points = np.unique(np.clip(em, low, high))
-        area = float(np.trapezoid(np.interp(points, em[rows], scan), points))
+
+        def integral(values: np.ndarray) -> float:
+            scan = [np.interp(_RAMAN_EXCITATION, ex[columns], row[columns]) for row in values[rows]]
+            return float(np.trapezoid(np.interp(points, em[rows], scan), points))
+
+        factors = np.outer(*map(factors_at, curves, (self.emission, self.excitation)))
+        if np.isnan(integral(factors)):
+            raise InputError(
+                f"Raman units need {band}, and the spectral correction does not cover the "
+                f"readings around that. Give one that does, or leave out {option('raman_units')}."
+            )
+        area = integral(self.values * factors)
         if not area > 0:
             raise InputError(
                 f"The blank {self.name} has no Raman peak over {band}: the area is {area:g}. Give "
@@ -109,18 +121,7 @@ def blank_of_each(
     """Each sample's own blank, or its folder's, or else the one that serves them all."""
     stack = blanks._transposed(axes)
     names = names_of(stack.modes[0], stack.shape[0])
-    own = [companion(name, names) for name in names_of(samples, count)]
-    homes, folders = stack.modes[0].metadata.get("folder"), samples.metadata.get("folder")
-    if stack.modes[0].labels is None or samples.labels is None:
-        own = list(range(count)) if len(names) == count else [None]
-    if any(level is not None for level in own):
-        groups = [() if level is None else (level,) for level in own]
-    elif homes and folders:
-        groups = [tuple(n for n, home in enumerate(homes) if home == at) for at in folders]
-    elif len(set(homes or ())) > 1:
-        groups = [()] * count  # blanks of several days, and no telling which day a sample is of
-    else:
-        groups = [tuple(range(len(names)))] * count
+    groups = _groups(samples, count, stack.modes[0], len(names))
     em, ex = (_labelled(stack, n, grid[axes[n]]) for n in (1, 2))
     made = {
         g: BlankScan(_name([names[n] for n in g], stack), stack.values[list(g)].mean(0), em, ex)
@@ -128,6 +129,33 @@ def blank_of_each(
         if g
     }
     return [made.get(group) for group in groups]
+
+
+def _groups(samples: Mode, count: int, blanks: Mode, available: int) -> list[tuple[int, ...]]:
+    """For each sample, the blanks whose mean it gets."""
+    names, sample_names = names_of(blanks, available), names_of(samples, count)
+    if blanks.labels is None or samples.labels is None:
+        if available == count:  # with no names to go by, a blank a sample goes by order
+            return [(n,) for n in range(count)]
+    elif available > 1:
+        own = [companion(name, names) for name in sample_names]
+        if any(level is not None for level in own):
+            return [() if level is None else (level,) for level in own]
+    homes, folders = blanks.metadata.get("folder"), samples.metadata.get("folder")
+    if homes and folders:
+        groups = [tuple(n for n, home in enumerate(homes) if home == at) for at in folders]
+    elif len(set(homes or ())) > 1:
+        groups = [()] * count  # blanks of several days, and no telling which day a sample is of
+    else:
+        groups = [tuple(range(available))] * count
+    for group in (g for g in dict.fromkeys(groups) if len(g) == groups.count(g) > 1):
+        served = [name for name, g in zip(sample_names, groups, strict=True) if g == group]
+        raise InputError(
+            f"There is one blank for each of {listed(served)}, but no name matches: the blanks "
+            f"are {listed(names[n] for n in group)}. Name each after its sample, as in "
+            f"{served[0]}_blank. If their mean is meant, give that as {option('blank')}."
+        )
+    return groups
 
 
 def _name(names: list[str], stack: Tensor) -> str:

@@ -19,6 +19,7 @@ from jaxfit.data._tabular._cells import (
     runs_one_way,
     says_total,
 )
+from jaxfit.data._tabular._processing import processing_of
 from jaxfit.data._tabular._sheets import Sheet
 
 # "230 nm", and the X230 that R makes of a column called 230.
@@ -31,6 +32,7 @@ class Matrix:
 
     `names` are those of its two axes, where the file gives them. `folder` is where it was found.
     `header` is the file's row of column labels, from 0, and `corner` is where the labels meet.
+    `processing` is what the header says that the instrument's software did to it.
     """
 
     body: Sheet
@@ -42,6 +44,7 @@ class Matrix:
     layout: str = "matrix"
     header: int | None = None
     corner: Cell | None = None
+    processing: str = ""
 
     def values(self) -> np.ndarray:
         """The numbers, once the labels are seen to give each its own place."""
@@ -69,6 +72,7 @@ def find_matrix(sheet: Sheet, options: Options) -> Matrix | None:
     else:
         start = int(np.sum(sheet.lines <= options.header))
     titles = sheet.left_out(np.arange(len(sheet.cells)) < start) if options.header is False else []
+    processing = processing_of(sheet)
     sheet = sheet.part(slice(start, None)).trimmed()
     if min(sheet.cells.shape) < 2 or not _holds_numbers(sheet.cells[1:, 1:]):
         return None
@@ -86,7 +90,7 @@ def find_matrix(sheet: Sheet, options: Options) -> Matrix | None:
     else:
         matrix = Matrix(sheet, None, None)
     header = int(sheet.lines[0]) - 1 if has_header else None
-    return replace(matrix, header=header, notices=(*titles, *matrix.notices))
+    return replace(matrix, header=header, processing=processing, notices=(*titles, *matrix.notices))
 
 
 def count_titles(sheet: Sheet) -> int:

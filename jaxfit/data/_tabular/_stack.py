@@ -20,6 +20,7 @@ from jaxfit.data._tabular._cells import (
 )
 from jaxfit.data._tabular._edges import with_checked_edges
 from jaxfit.data._tabular._matrix import Matrix
+from jaxfit.data._tabular._processing import PROCESSING, processing_notices
 from jaxfit.data._tabular._ragged import stacked_rows, with_text_labels
 
 _Any = TypeVar("_Any", bound=Tensor | SparseTensor)
@@ -62,9 +63,11 @@ def stack(matrices: Sequence[Matrix], where: str, options: Options) -> Tensor:
     for matrix in matrices:
         _record(matrix, options)
     folders = tuple(matrix.folder for matrix in matrices)
-    samples = Mode(
-        "sample", _sample_names(matrices), {"folder": folders} if len(set(folders)) > 1 else {}
-    )
+    steps = tuple(matrix.processing for matrix in matrices)
+    metadata = {"folder": folders} if len(set(folders)) > 1 else {}
+    metadata |= {PROCESSING: steps} if any(steps) else {}
+    sample_names = _sample_names(matrices)
+    samples = Mode("sample", sample_names, metadata)
     blocks = [matrix.values() for matrix in matrices]
     name = _axis_name(0, matrices)
     own = stacked_rows(name, samples, matrices) if ragged else None
@@ -78,6 +81,7 @@ def stack(matrices: Sequence[Matrix], where: str, options: Options) -> Tensor:
     for n, block in enumerate(blocks):
         values[n][np.ix_(row_places[n], column_places[n])] = block
     notices = list(dict.fromkeys(notice for matrix in matrices for notice in matrix.notices))
+    notices += processing_notices(sample_names, steps)
     notices += _grid_notices(matrices, (rows, columns), None if ragged else shape[1:])
     return Tensor(values, (samples, rows, columns), tuple(notices))
 
