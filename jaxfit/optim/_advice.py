@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxfit.optim._dimensions.blame import power_of_c
 from jaxfit.optim._findings import Leaf, some
+from jaxfit.optim._held import Held
 from jaxfit.optim._rehearsal import Outcome, Rehearsal, Trainer
 from jaxfit.optim._settings import Settings
 from jaxfit.optim._units import Units
@@ -38,7 +39,8 @@ def by_design(units: Units, names: list[str], whole: bool) -> str:
 class Adviser:
     """`leaves` are all the leaves, and `patients` the names of those to cure.
 
-    The steps of the leaves in `following` follow the scale of the loss by design.
+    The steps of the leaves in `following` follow the scale of the loss by design. Those in
+    `held` are cured only once they travel as they do when freed.
     """
 
     def __init__(
@@ -49,10 +51,12 @@ class Adviser:
         leaves: dict[str, Leaf],
         patients: list[str],
         following: list[str],
+        held: dict[str, Held],
     ) -> None:
         self._rehearsal, self._settings, self._train = rehearsal, settings, train
         self._columns = [k for k, name in enumerate(leaves) if name in patients]
         self._following = [k for k, name in enumerate(leaves) if name in following]
+        self._held = {k: held[name] for k, name in enumerate(leaves) if name in held}
         self._underflows = any(leaves[name].underflow > _UNDERFLOWING for name in patients)
         self._least = max(_clear_of_underflow(leaves[name]) for name in patients)
         self._actual = train(1.0)
@@ -86,7 +90,8 @@ class Adviser:
 
     def _is_cured(self, outcome: Outcome) -> bool:
         worst = np.fmax.reduce(outcome.shares[:, self._columns], axis=0)
-        return outcome.is_finite and bool(np.all(worst <= CURED))
+        is_free = all(held.is_freed(outcome.travel[k]) for k, held in self._held.items())
+        return outcome.is_finite and is_free and bool(np.all(worst <= CURED))
 
     def _lower(self, exponents: Mapping[str, Any], c: float) -> Advice | None:
         """Lower every hyperparameter that has units, then put back those that can stay."""

@@ -10,6 +10,7 @@ from jaxfit.optim import _notes
 from jaxfit.optim._advice import Advice, Adviser, by_design
 from jaxfit.optim._derive import Derivation
 from jaxfit.optim._findings import RULED, UNCHANGED, Audit, Leaf
+from jaxfit.optim._held import Held, Reach
 from jaxfit.optim._jax_version import Unreadable
 from jaxfit.optim._rehearsal import Gradient, Outcome, Rehearsal, Trainer
 from jaxfit.optim._settings import Factory, Settings, checked
@@ -34,10 +35,11 @@ def audit(
     """Rehearse training at many scales of the loss, and say where epsilon sets the step.
 
     `factory(**hyperparameters)` makes the optimiser, as for `units`. `params` is any pytree,
-    Equinox models included, and stays as it is. Each run takes a step on `loss(params, batch)`
-    for each of the first 100 `batches`, or without them 20 steps on `loss(params)`, in the
-    dtypes of `params`. It takes more if the optimiser accumulates for longer than that. With
-    `has_aux`, the loss returns `(loss, aux)`.
+    Equinox and Flax NNX models included, and stays as it is.
+
+    Each run takes a step on `loss(params, batch)` for each of the first 100 `batches`, or without
+    them 20 steps on `loss(params)`, in the dtypes of `params`. It takes more if the optimiser
+    accumulates for longer than that. With `has_aux`, the loss returns `(loss, aux)`.
 
     >>> import jax.numpy as jnp, optax
     >>> found = audit(optax.adam, lambda w: 1e-10 * jnp.sum(w**2), jnp.ones(3), learning_rate=0.01)
@@ -52,9 +54,11 @@ def audit(
         rehearsal.extend(_ACCUMULATED_STEPS * needed)
         actual = train(1.0)
     gradients = rehearsal.gradients(rehearsal.start, actual.params)
-    drifts = np.array([_drifts(actual, train(c)) for c in _SCALES])
+    drifts, suspects = _at_every_scale(rehearsal, train, actual)
     leaves = _leaves(rehearsal.start, actual, gradients, drifts[:, 1:])
     signals = [name for name, g in gradients.items() if g.size and not g.is_noise]
+    held = _held(suspects, leaves, signals)
+    leaves |= {name: leaves[name]._replace(share=leaf.share) for name, leaf in held.items()}
     ruled = [name for name in signals if leaves[name].share > RULED]
     underflowing = [name for name in signals if leaves[name].underflow > 0.5]
 
@@ -66,13 +70,16 @@ def audit(
     advice = Advice("", {})
     if patients:
         exponents = {key: p for name in patients for key, p in asked[name].items() if p > 0}
-        advice = Adviser(rehearsal, settings, train, leaves, patients, following).advise(exponents)
+        held = {name: held[name] for name in patients if name in held}
+        adviser = Adviser(rehearsal, settings, train, leaves, patients, following, held)
+        advice = adviser.advise(exponents)
 
     faults = list(_notes.on_hyperparameters(settings, rehearsal.start))
+    hazards = [] if faults else list(_notes.on_decay(settings, rehearsal))
     if not actual.is_finite:
         remedy = "" if faults else " Lower the learning rate, or use a wider dtype."
         faults.insert(0, f"Training reached NaN or infinity.{remedy}")
-    elif actual.is_idle and not patients:
+    elif actual.is_idle and not patients and not held:
         faults.append(_notes.on_no_step(len(rehearsal.arguments), needed))
     faults += _notes.on_lost_steps(advice.outcome or actual, leaves, signals)
     notes = [
@@ -81,7 +88,8 @@ def audit(
         by_design(units, following, whole=not patients) if following else "",
         advice.note,
         *faults,
-        "" if flagged or faults else "Epsilon rules no leaf: there is nothing to set.",
+        *hazards,
+        "" if patients or faults else _notes.on_progress(rehearsal, actual, not flagged + hazards),
     ]
     return Audit(
         units=units,
@@ -112,6 +120,28 @@ def _exponents_by_leaf(
     if adaptive or derivation is None:
         return dict.fromkeys(names, units.exponents)
     return {name: derivation.of_leaf(leaves.index(name)) for name in names}
+
+
+def _at_every_scale(
+    rehearsal: Rehearsal, train: Trainer, actual: Outcome
+) -> tuple[np.ndarray, dict[str, Held]]:
+    """The drifts by scale, and the leaves that a larger loss moves much further."""
+    drifts, reach = [], Reach(rehearsal, actual, train(0.0))
+    for c in _SCALES:
+        outcome = train(c)  # One at a time, as each is twice the size of the model.
+        drifts.append(_drifts(actual, outcome))
+        if c > 1:
+            reach.include(outcome)
+    return np.array(drifts), reach.held()
+
+
+def _held(
+    suspects: dict[str, Held], leaves: dict[str, Leaf], signals: list[str]
+) -> dict[str, Held]:
+    """Beside a ruled leaf, one with a small share may only be waiting for that one to move."""
+    any_ruled = any(leaves[name].share > RULED for name in signals)
+    unexplained = [name for name in signals if math.isnan(leaves[name].share) or not any_ruled]
+    return {name: suspects[name] for name in unexplained if name in suspects}
 
 
 def _drifts(actual: Outcome, scaled: Outcome) -> np.ndarray:

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 
+from jaxfit.optim._decay import undecaying_dtypes
 from jaxfit.optim._findings import Leaf, some
-from jaxfit.optim._rehearsal import LONGEST_WAIT, Gradient, Outcome
+from jaxfit.optim._rehearsal import LONGEST_WAIT, Gradient, Outcome, Rehearsal
 from jaxfit.optim._settings import Settings
-from jaxfit.optim._trees import is_float_array
+from jaxfit.optim._trees import is_float_array, widened
 from jaxfit.optim._units import Units
+
+_STALLED = 1e-3  # A rehearsal that lowers the loss by less than this part of it shows no training.
 
 
 def on_gradients(
@@ -43,8 +45,7 @@ def on_optimiser(units: Units, settings: Settings, leaves: dict[str, Leaf]) -> I
 
 def on_hyperparameters(settings: Settings, params: Any) -> Iterator[str]:
     """Those that the state holds in so coarse a dtype that they become 0 or 1."""
-    optimiser = settings.build()
-    wide = jax.tree.map(lambda p: p.astype(jnp.promote_types(p.dtype, jnp.float32)), params)
+    optimiser, wide = settings.build(), widened(params)
     held, meant = (
         optax.tree.get_all_with_path(optimiser.init(p), "hyperparams") for p in (params, wide)
     )
@@ -60,6 +61,23 @@ def on_hyperparameters(settings: Settings, params: Any) -> Iterator[str]:
                     f"{name}={true:.6g} rounds to {float(value):g} in {value.dtype}. "
                     "Set hyperparam_dtype=jnp.float32 in optax.inject_hyperparams."
                 )
+
+
+def on_decay(settings: Settings, rehearsal: Rehearsal) -> Iterator[str]:
+    """The harm comes long after a rehearsal's end, so it is sought in a trial of its own."""
+    for dtype in undecaying_dtypes(settings.build(), rehearsal.start, len(rehearsal.arguments)):
+        least_change = float(jnp.finfo(dtype).eps) / 2
+        rates = [
+            f"{name}={value:g}"
+            for name, value in settings.values().items()
+            if isinstance(value, float) and 0 < 1 - value < least_change
+        ]
+        yield (
+            f"{' and '.join(rates) or 'The optimiser'} cannot decay a moment in {dtype}, where so "
+            "small a change rounds away. It never forgets large gradients, so the steps shrink "
+            "when the gradients do. Keep the parameters in float32, or use a decay rate of "
+            f"{1 - 2 * least_change:.2g} or less."
+        )
 
 
 def on_lost_steps(outcome: Outcome, leaves: dict[str, Leaf], signals: list[str]) -> Iterator[str]:
@@ -79,4 +97,16 @@ def on_no_step(given: int, needed: int | None) -> str:
     return (
         f"No step was taken, even in {LONGEST_WAIT} batches, so nothing can be said of epsilon. "
         "Check that the gradients and the learning rate are not zero."
+    )
+
+
+def on_progress(rehearsal: Rehearsal, outcome: Outcome, is_clear: bool) -> str:
+    """For a run in which no cause of a stall was found. An all-clear needs a loss that fell."""
+    start, end = map(rehearsal.mean_loss, (rehearsal.start, outcome.params))
+    run = f"In {len(outcome.shares)} steps the loss goes from {start:.4g} to {end:.4g}."
+    if start - end > _STALLED * abs(start):
+        return f"{run} Epsilon rules no leaf: there is nothing to set." if is_clear else run
+    return (
+        f"{run} Training makes no headway, for a cause that the audit cannot name. Check the "
+        "learning rate and any warm-up, and whether the start is already near a minimum."
     )

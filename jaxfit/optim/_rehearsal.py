@@ -140,7 +140,7 @@ class Trainer:
     def _steps(self, c: float, damped: Iterable[int], batches: Iterable[Any]) -> Iterator[Any]:
         start = self._rehearsal.start
         travel = [_wide_zeros(leaf) for leaf in jax.tree.leaves(start)]
-        damping = np.where(np.isin(np.arange(len(travel)), list(damped)), 1 / c, 1)
+        damping = 1 / np.where(np.isin(np.arange(len(travel)), list(damped)), c, 1)
         carry = (start, self.first_state, travel)
         for arguments in batches:
             try:

@@ -49,10 +49,10 @@ def run(
 ) -> Run | RunWithAux:
     """Take one step on `loss(params, batch)` for each entry along the first axis of `batches`.
 
-    `params` is any pytree, of which the real and complex floating-point arrays are trained. It
-    works under `jit`, `vmap` and `grad`, with any optax optimiser that needs no more than the
-    gradient and the `value`, `grad` and `value_fn` of a line search. With `has_aux`, the loss
-    returns `(loss, aux)`, and the result has a fourth field, `aux`.
+    `params` is any pytree, of which the real and complex floating-point arrays are trained; of a
+    Flax NNX model, only the `Param`s. It works under `jit`, `vmap` and `grad`, with any optax
+    optimiser that needs no more than the gradient and the `value`, `grad` and `value_fn` of a line
+    search. With `has_aux`, the loss returns `(loss, aux)`, and the result gains a field, `aux`.
 
     >>> loss = lambda w, target: (w - target) ** 2 / 2
     >>> run(optax.sgd(0.5), loss, jnp.array(0.0), jnp.ones(2)).path.tolist()

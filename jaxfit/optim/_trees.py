@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,11 @@ def times(c: Any, tree: Any) -> Any:
     return jax.tree.map(lambda leaf: c * leaf if is_float(leaf) else leaf, tree)
 
 
+def widened(arrays: Any) -> Any:
+    """The tree in float32 at the least."""
+    return jax.tree.map(lambda a: a.astype(jnp.promote_types(a.dtype, jnp.float32)), arrays)
+
+
 def sample(leaf: Any, most: int | None) -> jax.Array:
     """Up to `most` evenly spaced entries. A stride coprime to the size reaches every column."""
     size = jnp.size(leaf)
@@ -44,8 +50,8 @@ def gradient_point(params: Any) -> Any:
 
 
 def split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
-    """The floating-point arrays of `params`, and the function that puts the rest back."""
-    trained, rest = eqx.partition(params, is_float_array)
+    """The arrays of `params` that are trained, and the function that puts the rest back."""
+    trained, rest = eqx.partition(params, _which_are_trained(params))
     if not jax.tree.leaves(trained):
         raise InputError(
             "params holds no floating-point array, so there is nothing to train. "
@@ -54,6 +60,18 @@ def split(params: Any) -> tuple[Any, Callable[[Any], Any]]:
     return jax.tree.map(jnp.asarray, trained), lambda arrays: eqx.combine(
         arrays, rest if isinstance(arrays, optax.LookaheadParams) else gradient_point(rest)
     )
+
+
+def _which_are_trained(params: Any) -> Any:
+    """A filter for floating-point arrays, less those that Flax NNX keeps beside its `Param`s."""
+    nnx = sys.modules.get("flax.nnx")  # No model can be of a library that was never imported.
+    if nnx is None:
+        return is_float_array
+    nodes, structure = jax.tree.flatten(params, is_leaf=lambda node: isinstance(node, nnx.Variable))
+    if not any(isinstance(node, nnx.Param) for node in nodes):
+        return is_float_array  # The caller has picked out variables of another kind to train.
+    is_kept = [isinstance(node, nnx.Variable) and not isinstance(node, nnx.Param) for node in nodes]
+    return structure.unflatten(False if kept else is_float_array for kept in is_kept)
 
 
 def named_leaves(tree: Any) -> dict[str, Any]:
