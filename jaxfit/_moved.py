@@ -10,6 +10,7 @@ _MOVED = {
     "jaxfit._tensor": ("jaxfit._labelled._tensor",),
     "jaxfit._sparse": ("jaxfit._labelled._sparse",),
     "jaxfit._slices": ("jaxfit._labelled._slices",),
+    "jaxfit.cp._present._parafac2": ("jaxfit.cp",),
     "jaxfit.cp._result": ("jaxfit.cp", "jaxfit.cp._search._options"),
     "jaxfit.cp._analysis._terms": ("jaxfit.cp",),
     "jaxfit.cp._als": ("jaxfit.cp",),

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfit import cp
+from jaxfit.cp._families.dense._objective import observe, pose
 from jaxfit.cp._problem._losses import as_loss
-from jaxfit.cp._problem._objective import observe
-from jaxfit.cp._problem._problem import Problem, pose
+from jaxfit.cp._problem._problem import Problem
 
 SHAPES = ((6, 5, 4), (4, 3, 5, 3), (3, 4, 2, 3, 3))
 RANK = 2

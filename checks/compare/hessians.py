@@ -13,12 +13,11 @@ from checks.compare import Comparison
 from checks.compare._cases import SHAPES, Case, cases, difference, draw, log_cosh
 from checks.compare.gradients import compiled_sweep, swept
 from jaxfit import cp
+from jaxfit.cp._families.dense._complete import expand_complete
 from jaxfit.cp._problem._autodiff import expand_by_entries, expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._hessian import Expansion
 from jaxfit.cp._problem._model import spans, stack, unstack
-from jaxfit.cp._squares import _compress
-from jaxfit.cp._squares._complete import expand_complete
 
 Expand = Callable[[cp.Problem, cp.Model], Expansion]
 
@@ -59,7 +58,8 @@ def hessian(how: str, case: Case, expand: Expand, slab: int = 0, **terms: Any) -
 
 def compressed(case: Case) -> Comparison:
     """The coarse level of Newton's preconditioner."""
-    small = _compress.compress(_in_slabs(case.problem(), 80), case.model.factors)
+    problem = _in_slabs(case.problem(), 80)
+    small = problem.observations.compressed(problem, case.model.factors)
     point = cp.Model(small.factors)
     step = np.cos(stack(point))
     ours = expand_complete(small.problem, point).hessian.product(step)

@@ -12,15 +12,14 @@ from checks.compare import Comparison
 from checks.compare._cases import difference
 from checks.reference import parafac2 as reference
 from jaxfit import cp
-from jaxfit._labelled._slices import as_slices
-from jaxfit.cp._parafac2 import load_slices
+from jaxfit.cp._families.parafac2 import _hessian
+from jaxfit.cp._families.parafac2._study import Parafac2Study
 from jaxfit.cp._problem._autodiff import expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._model import spans, stack, unstack
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
-from jaxfit.cp._squares import _projected
 
 _STEP = 1e-5
 
@@ -35,7 +34,7 @@ class Case(NamedTuple):
     @property
     def problem(self) -> cp.Problem:
         options = Options(self.model.rank, 1)
-        return load_slices(as_slices(self.slices), options).problem(options)
+        return Parafac2Study.of(self.slices).load(options).problem(options)
 
 
 def draw(name: str = "complete", rank: int = 3) -> Case:
@@ -115,10 +114,10 @@ def by_hand(case: Case) -> Comparison:
     return Comparison(f"PARAFAC2's Hessian by hand = autodiff ({case.name})", measured, 1e-12)
 
 
-def by_products(case: Case, most_loadings: int = _projected._MOST_LOADINGS) -> Comparison:
+def by_products(case: Case, most_loadings: int = _hessian._MOST_LOADINGS) -> Comparison:
     """The form that serves gaps, and many columns."""
     problem, point = case.problem, stack(case.model)
-    with mock.patch.object(_projected, "_MOST_LOADINGS", most_loadings):
+    with mock.patch.object(_hessian, "_MOST_LOADINGS", most_loadings):
         both = [how(problem, case.model).hessian for how in (expand, expand_by_products)]
     steps = np.eye(point.size).reshape(-1, *point.shape)
     measured = difference(*([hessian.product(step) for step in steps] for hessian in both))

@@ -22,8 +22,7 @@ from experiments.speed._measure import (
     typical_seconds,
 )
 from jaxfit import cp
-from jaxfit._labelled._sparse import as_sparse
-from jaxfit.cp._fit import load
+from jaxfit.cp._families.sparse._study import SparseStudy
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 
@@ -199,6 +198,6 @@ def _whole_fit(shape: tuple[int, ...], count: int, loss: str) -> Row:
 
 def _sweep_seconds(shape: tuple[int, ...], count: int, loss: str) -> float:
     options = Options(5, 1, nonnegative=(0, 1, 2) if loss == "poisson" else ())
-    problem = load(as_sparse(events(shape, count, 5)), None, None, loss).problem(options)
+    problem = SparseStudy.of(events(shape, count, 5)).load(options).problem(options)
     start = cp.Model(draw_starts(shape, 5, 1))
     return typical_seconds(lambda: sweep_batch(problem, start, 1), repeats=3)

@@ -40,7 +40,7 @@ def read_known(args: argparse.Namespace) -> Any:
 
 def known_for_fit(args: argparse.Namespace, prepared: "Preprocessed") -> Any:
     """`read_known` for the samples that are fitted. Any that do not match are refused now."""
-    from jaxfit.cp._analysis._known import lined_up
+    from jaxfit.cp._exports import lined_up
 
     known, n = read_known(args), _output.samples_mode(args, prepared)
     if known is None:

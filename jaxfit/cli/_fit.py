@@ -35,9 +35,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
-    from jaxfit._labelled._sparse import is_sparse
-    from jaxfit._labelled._tensor import NEVER_DENSE
-    from jaxfit.cp._analysis._amounts import check_additive, is_additive
+    from jaxfit.cp._exports import check_additive, is_additive
 
     _model.check(args)
     _output.check_folder(args)
@@ -49,8 +47,6 @@ def run(args: argparse.Namespace) -> None:
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
     if args.amounts or known is not None:
         check_additive(args.loss)
-    if is_sparse(x) and (args.fill or args.standard_errors or args.resample):
-        raise InputError(f"--fill, --standard-errors and --resample: {NEVER_DENSE}")
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     keywords |= _noise.keywords(args, prepared)
     result = _model.fit(args, x, **keywords, progress=_output.progress())

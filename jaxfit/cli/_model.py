@@ -32,7 +32,6 @@ def check(args: argparse.Namespace) -> None:
 
 
 def fit(args: argparse.Namespace, x: "Tensor", **keywords: Any) -> "Result":
-    from jaxfit import cp
-    from jaxfit.cp._parafac2 import parafac2_with
+    from jaxfit.cp._exports import fit_model
 
-    return (parafac2_with if is_parafac2(args) else cp.fit)(x, rank=args.rank, **keywords)
+    return fit_model(args.model, x, args.rank, **keywords)

@@ -85,7 +85,7 @@ def saved_keywords(args: argparse.Namespace, tensor: "Tensor") -> dict[str, Any]
 def _fixed(path: str, modes: str, tensor: "Tensor") -> dict[int, Any]:
     from jaxfit import data
     from jaxfit._labelled._tensor import mode_index
-    from jaxfit.cp._analysis._compare import check_labels
+    from jaxfit.cp._exports import check_labels
 
     saved = data.load(path).result
     if len(saved.modes) != len(tensor.modes):

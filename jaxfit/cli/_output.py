@@ -43,11 +43,10 @@ def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
 
 def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
     """Refuse --samples and --color-by now, if the report would refuse them after the work."""
-    n = samples_mode(args, prepared)
-    if _model.is_parafac2(args):
-        from jaxfit.cp._analysis._ragged._fitted import require_slices
+    from jaxfit.cp._exports import family_for
 
-        require_slices(prepared.tensor.modes, n)
+    n = samples_mode(args, prepared)
+    family_for(args.model, prepared.tensor).check_samples(prepared.tensor.modes, n)
     if args.color_by is None:
         return
     if args.out is None:
@@ -59,7 +58,7 @@ def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
 
 def say_result(args: argparse.Namespace, result: "Result") -> None:
     """The verdict, and what can be read if there is no optimum."""
-    from jaxfit.cp._analysis._limit_parts import limit_parts
+    from jaxfit.cp._exports import limit_parts
 
     parts = limit_parts(result)
     say(args, result, *(["", parts, ""] if parts else []))
@@ -120,7 +119,7 @@ def print_json(args: argparse.Namespace, fields: Mapping[str, Any]) -> None:
 
 
 def result_fields(result: "Result") -> dict[str, Any]:
-    from jaxfit.cp._analysis._limit_parts import limit_parts
+    from jaxfit.cp._exports import limit_parts
 
     parts = limit_parts(result)
     fields = {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)

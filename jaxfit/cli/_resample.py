@@ -26,18 +26,15 @@ def add_arguments(group: Any) -> None:
 
 def check(args: argparse.Namespace, prepared: "Preprocessed") -> None:
     """Refuse now what would be refused after the fit."""
-    import numpy as np
-
-    from jaxfit._labelled._tensor import as_tensor
-    from jaxfit.cp._analysis._resampling._resample import check_resampling
-    from jaxfit.cp._problem._contract import slice_sums
+    from jaxfit._labelled._tensor import mode_index
+    from jaxfit.cp._exports import check_resampling, family_for
 
     if args.count is not None and args.resample != "bootstrap":
         raise InputError("--count is the number of bootstrap refits. Add --resample bootstrap.")
     if args.resample:
-        x = as_tensor(prepared.tensor)
-        counts = slice_sums(~np.isnan(x.values))
-        check_resampling(x.modes, counts, args.rank, args.samples, args.resample, _count(args))
+        study = family_for(args.model, prepared.tensor).of(prepared.tensor)
+        n = mode_index("--samples", args.samples, study.modes)
+        check_resampling(study, args.rank, n, args.resample, _count(args))
 
 
 def run(

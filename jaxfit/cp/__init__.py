@@ -17,20 +17,20 @@ from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._exact._closed_forms import ClosedForm, closed_form, hyperdeterminant
+from jaxfit.cp._families.dense._objective import objective
+from jaxfit.cp._families.dense._solve import solve
+from jaxfit.cp._families.parafac2._result import Parafac2Result
 from jaxfit.cp._fit import fit
 from jaxfit.cp._parafac2 import parafac2
-from jaxfit.cp._present._parafac2 import Parafac2Result
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._constraints import Constraints
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._objective import objective
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import ALS
 from jaxfit.cp._solvers._driver import Solution, Solver, State, Status
 from jaxfit.cp._solvers._newton._newton import Newton
 from jaxfit.cp._solvers._optax import Optax
-from jaxfit.cp._solvers._solve import solve
 from jaxfit.cp._solvers._stops import ErrorStop, Settled, SizeStop
 
 __all__ = [

@@ -1,8 +1,8 @@
 """Checking the arguments of `fit`."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,49 +10,75 @@ import numpy as np
 
 from jaxfit._errors import InputError, finite_number, whole_number
 from jaxfit._labelled._tensor import Mode, mode_index
+from jaxfit.cp._arrays import real_array
 from jaxfit.cp._present._terms import as_terms
-from jaxfit.cp._problem._losses import Huber, as_loss, name_of
+from jaxfit.cp._problem._losses import as_loss, name_of
 from jaxfit.cp._problem._losses._refusals import constrained
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._search._options import Options, free_parameters
+from jaxfit.cp._search._options import Options
 
-DEFAULT_STARTS = 32
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
 
 
-def checked_options(
-    modes: Sequence[Mode], shape: Sequence[int], asked: Mapping[str, Any]
-) -> Options:
-    """`Options` from the arguments as the user gave them."""
-    bound, orthogonal, fixed = asked["bound"], asked["orthogonal"], asked["fixed"] or {}
-    loss = as_loss(asked["loss"])
+@dataclass(frozen=True)
+class Request:
+    """The keywords of `fit`, as the user gave them."""
+
+    rank: Any
+    starts: Any = None
+    seed: Any = 0
+    ridge: Any = 0.0
+    bound: Any = None
+    nonnegative: Any = False
+    orthogonal: Any = None
+    fixed: Any = None
+    init: Any = None
+    mesh: Any = None
+    progress: bool = False
+    noise: Any = None
+    loss: Any = "squares"
+    delta: Any = None
+    time_limit: Any = None
+
+    def sets(self, name: str) -> bool:
+        """Whether this keyword asks for anything but its default."""
+        value, default = getattr(self, name), getattr(Request, name)
+        is_idle = value is default or (isinstance(value, str | dict) and value in (default, {}))
+        return not is_idle
+
+
+def checked_options(modes: Sequence[Mode], asked: Request, starts: int) -> Options:
+    """`starts` is the number to use if none was asked for."""
+    loss = as_loss(asked.loss, asked.delta)
+    fixed = asked.fixed or {}
     if not isinstance(fixed, Mapping):
         raise InputError("fixed must map each mode to its factor, as in fixed={0: matrix}.")
-    limit = asked.get("time_limit")
+
+    def optional(name: str, check: Callable[[str, Any], Any]) -> Any:
+        value = getattr(asked, name)
+        return None if value is None else check(name, value)
+
     options = Options(
-        rank=whole_number("rank", asked["rank"], 1),
-        starts=whole_number("starts", asked["starts"], 1),
-        seed=whole_number("seed", asked["seed"], 0),
-        ridge=finite_number("ridge", asked["ridge"], zero_allowed=True),
-        bound=None if bound is None else finite_number("bound", bound),
-        nonnegative=_nonnegative(asked["nonnegative"], modes),
-        orthogonal=None if orthogonal is None else mode_index("orthogonal", orthogonal, modes),
+        rank=whole_number("rank", asked.rank, 1),
+        starts=whole_number("starts", starts if asked.starts is None else asked.starts, 1),
+        seed=whole_number("seed", asked.seed, 0),
+        ridge=finite_number("ridge", asked.ridge, zero_allowed=True),
+        bound=optional("bound", finite_number),
+        nonnegative=_nonnegative(asked.nonnegative, modes),
+        orthogonal=optional("orthogonal", partial(mode_index, modes=modes)),
         fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
         loss=name_of(loss),
-        delta=float(loss.delta) if isinstance(loss, Huber) else None,  # type: ignore
-        time_limit=None if limit is None else finite_number("time_limit", limit),
-        noise=None if asked["noise"] is None else np.array(asked["noise"], float),
+        time_limit=optional("time_limit", finite_number),
+        noise=optional("noise", lambda name, noise: real_array(name, noise).astype(float)),
     )
     if options.time_limit and jax.process_count() > 1:
         raise InputError(
             "time_limit would stop each process at a different step. Set starts instead."
         )
-    _check_rank(options, shape)
-    _check_memory(options, shape)
     if loss.nonnegative:
         constrained(loss, replace(options, nonnegative=()).constraints, len(modes))
         options = replace(options, nonnegative=tuple(range(len(modes))))
-    return options
+    return replace(options, **loss.settings)
 
 
 def fixed_factors(
@@ -115,30 +141,7 @@ def _array(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array.astype(float)
 
 
-def excess_parameters(options: Options, counts: Sequence[np.ndarray]) -> tuple[str, ...]:
-    """A notice, if the entries that each slice `counts` are too few to determine the model."""
-    parameters = free_parameters(options, list(map(np.count_nonzero, counts)))
-    entries = int(counts[0].sum())
-    if parameters <= entries:
-        return ()
-    return (
-        f"Rank {options.rank} has {parameters} free parameters, and the data have {entries} "
-        "entries, too few to determine them. The fit may be slow. Lower the rank.",
-    )
-
-
-def _check_rank(options: Options, shape: Sequence[int]) -> None:
-    """A term for each fibre along the longest mode gives any tensor exactly."""
-    most = math.prod(shape) // max(shape)
-    # Fixed factors may repeat their columns, and small terms can need more of them.
-    if options.rank > most and not (options.fixed or options.bound or options.ridge):
-        raise InputError(
-            f"rank {options.rank} is more than any tensor of shape {tuple(shape)} can need, which "
-            f"is {most} at the very most. Lower the rank."
-        )
-
-
-def _check_memory(options: Options, shape: Sequence[int]) -> None:
+def check_memory(options: Options, shape: Sequence[int]) -> None:
     rows, rank = sum(shape), options.rank
     for name, entries in (("rank", rows * rank * rank), ("starts", rows * rank * options.starts)):
         if entries > _MOST_ENTRIES:

@@ -17,6 +17,8 @@ from jax import lax
 from jaxtyping import Bool, Float
 from scipy.linalg import blas, lapack
 
+from jaxfit._errors import InputError
+
 T = TypeVar("T")
 
 Array: TypeAlias = Any  # Of NumPy or of JAX.
@@ -123,3 +125,16 @@ def cho_solve(lower: Float[Array, "n n"], rhs: Float[Array, "n k"]) -> Float[Arr
     if on_host(lower):
         return lapack.dpotrs(lower.T, rhs)[0]  # type: ignore
     return jax.scipy.linalg.cho_solve((lower, True), rhs)
+
+
+def real_array(name: str, given: Any) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(
+            f"{name} has rows of different lengths. Give one number, or an array that broadcasts "
+            "against the data."
+        ) from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype} entries.")
+    return array

@@ -37,12 +37,11 @@ def export(
     With `format="openfluor"`, a fluorescence model's spectra are written for openfluor.org, with
     any scaling in its `preprocessing` undone.
     """
-    from jaxfit.cp._analysis._fitted import check_result
-    from jaxfit.cp._analysis._score import check_preprocessing
-    from jaxfit.cp._present._parafac2 import cp_part
+    from jaxfit.cp._exports import check_preprocessing, check_result, refuse_parafac2
     from jaxfit.data._tables import table_csv
 
     if format == "openfluor":
+        refuse_parafac2(result)
         check_result(result)
         check_preprocessing(preprocessing, result)
         return write_file(path, openfluor_text(result, preprocessing), overwrite)
@@ -50,8 +49,8 @@ def export(
         raise InputError("format must be 'csv' or 'openfluor', and only that takes preprocessing.")
     if content := table_csv(result):
         return write_file(path, content, overwrite)
-    check_result(result, parafac2=True)
-    return write_file(path, loadings_csv(cp_part(result).modes, result), overwrite)
+    check_result(result)
+    return write_file(path, loadings_csv(result._inner().modes, result), overwrite)
 
 
 def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors | Terms") -> bytes:

@@ -59,10 +59,8 @@ class _Named(Plain):
 def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
-    from jaxfit.cp._divergence._finding import Block, Growth, Limit, Verdict
-    from jaxfit.cp._present._parafac2 import Parafac2Result
-    from jaxfit.cp._present._result import Result
-    from jaxfit.cp._search._options import UNSAVED_LOSS, Options
+    from jaxfit.cp import Limit, Parafac2Result, Result, Verdict
+    from jaxfit.cp._exports import UNSAVED_LOSS, Block, Growth, Options
 
     limit = {
         **plain("distance", "constant", "exponent", "terms", "kind"),
@@ -96,7 +94,8 @@ def models() -> dict[str, Record]:
 
 
 def calibration() -> Record:
-    from jaxfit.cp._analysis._calibrate import Calibration, Line
+    from jaxfit.cp import Calibration
+    from jaxfit.cp._exports import Line
 
     line = plain("analyte", "term", "slope", "intercept", "r_squared", "error")
     lines = Each(Record(Line, line | plain("standards", "known", "held_out")))
@@ -104,9 +103,8 @@ def calibration() -> Record:
 
 
 def resampling() -> Record:
-    from jaxfit.cp._analysis._resampling._draws import Spread
-    from jaxfit.cp._analysis._resampling._resampling import BlockSpread, Resampling
-    from jaxfit.cp._divergence._finding import Verdict
+    from jaxfit.cp import Resampling, Verdict
+    from jaxfit.cp._exports import BlockSpread, Spread
 
     def spread(stem: str) -> Record:
         return Record(Spread, {end: Array(f"{stem}_{end}") for end in ("errors", "low", "high")})

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp import Resampling, Result
-from jaxfit.cp._analysis._limit_parts import blocks_of, limit_parts, vector_names
-from jaxfit.cp._analysis._resampling._draws import Spread
-from jaxfit.cp._analysis._tabular import term_names
+from jaxfit.cp._exports import Spread, blocks_of, limit_parts, term_names, vector_names
 from jaxfit.data._export import _csv, _level_rows, _metadata_names
 
 

@@ -88,7 +88,7 @@ class Preprocessed:
         spectra that were measured. These are. Terms keep their order, and other steps stay done.
         """
         from jaxfit.cp import Terms, as_terms
-        from jaxfit.cp._analysis._score import check_preprocessing
+        from jaxfit.cp._exports import check_preprocessing
 
         if not hasattr(result, "verdict"):
             raise InputError("unscaled needs the result of a fit to the preprocessed tensor.")
@@ -164,7 +164,7 @@ class Preprocessed:
 
     def _unscales(self, result: "Result") -> bool:
         """Whether there is a scaling that the loadings of `result` can take back."""
-        from jaxfit.cp._analysis._amounts import is_additive
+        from jaxfit.cp._exports import is_additive
 
         return bool(self.scale) and is_additive(result.options.loss)
 

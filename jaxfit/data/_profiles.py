@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxfit._labelled._slices import own_rows
 from jaxfit.cp import Parafac2Result
-from jaxfit.cp._analysis._tabular import term_names
+from jaxfit.cp._exports import term_names
 from jaxfit.data._export import _csv, _labels
 
 

@@ -54,9 +54,9 @@ def save(
 
     Give the `preprocessing` of the fitted data too, to be able to undo it and score new samples.
     """
-    from jaxfit.cp._analysis._fitted import check_result
+    from jaxfit.cp._exports import check_result
 
-    check_result(result, parafac2=True)
+    check_result(result)
     return write_file(path, saved_bytes(result, preprocessing, calibration, resampling), overwrite)
 
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp import Amounts, Calibration, Result, Scores
-from jaxfit.cp._analysis._calibrate import Concentrations
-from jaxfit.cp._analysis._limit_parts import LimitParts, blocks_of, vector_names
+from jaxfit.cp._exports import Concentrations, LimitParts, blocks_of, vector_names
 from jaxfit.data._export import _csv, _level_rows, _metadata_names, scores_csv
 
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp import Resampling, Result
-from jaxfit.cp._analysis._limit_parts import blocks_of, vector_names
-from jaxfit.cp._present._listed import listed
+from jaxfit.cp._exports import blocks_of, listed, vector_names
 from jaxfit.report._levels import interval
 from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile

@@ -6,8 +6,7 @@ from functools import partial
 from matplotlib.figure import FigureBase
 
 from jaxfit.cp import Calibration
-from jaxfit.cp._analysis._calibrate import Line
-from jaxfit.cp._analysis._tabular import as_array, cell
+from jaxfit.cp._exports import Line, as_array, cell
 from jaxfit.report._panels import COLOURS, GREY, Panel, wrapped
 
 _ACROSS = 2

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxfit.cp import Diagnosis, Resampling, Result, StandardErrors
-from jaxfit.cp._analysis._resampling._draws import Spread
+from jaxfit.cp._exports import Spread
 from jaxfit.report._panels import COLOURS, GREY, Panel
 from jaxfit.report._profiles import Series, profile
 
@@ -41,7 +41,9 @@ def interval(
 
 def slice_panels(result: Result, diagnosis: Diagnosis) -> list[Panel]:
     """One panel a mode, with the slices that stand out in red."""
-    title = "Residuals and leverage" if result.options.loss == "squares" else "Deviance residuals"
+    title = (
+        "Residuals and leverage" if result.options.loss_kind.least_squares else "Deviance residuals"
+    )
     return [
         profile(f"{title}: {mode.name}", mode, _measures(diagnosis, n), one_scale=False)
         for n, mode in enumerate(result.modes)

@@ -9,8 +9,7 @@ from matplotlib.figure import FigureBase
 
 from jaxfit._labelled._slices import own_rows
 from jaxfit.cp import Parafac2Result
-from jaxfit.cp._analysis._limit_parts import blocks_of, vector_names
-from jaxfit.cp._present._listed import listed
+from jaxfit.cp._exports import blocks_of, listed, vector_names
 from jaxfit.report._levels import term_labels
 from jaxfit.report._panels import COLOURS, GREY, Panel, wrapped
 

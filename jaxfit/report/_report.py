@@ -23,11 +23,7 @@ from jaxfit.cp import (
     SizeCurve,
     StandardErrors,
 )
-from jaxfit.cp._analysis._calibrate import Concentrations
-from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.cp._analysis._limit_parts import limit_parts
-from jaxfit.cp._analysis._score import check_preprocessing
-from jaxfit.cp._present._parafac2 import cp_part
+from jaxfit.cp._exports import Concentrations, check_preprocessing, check_result, limit_parts
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import entries_csv, loadings_csv, slices_csv
 from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
@@ -116,7 +112,7 @@ class Report:
     command: str | None = None
 
     def __post_init__(self) -> None:
-        check_result(self.result, parafac2=True)
+        check_result(self.result)
         if self.diagnosis and tuple(map(len, self.diagnosis.leverage)) != self.result.shape:
             raise InputError("diagnosis is of another fit. Give cp.diagnose(x, result).")
         shapes = [factor.shape for factor in self.result.factors]
@@ -129,7 +125,7 @@ class Report:
         if self.resampling:
             self.resampling._check_model(self.result)
         check_preprocessing(self.preprocessing, self.result)
-        check_color_by(self.color_by, cp_part(self.result).modes)
+        check_color_by(self.color_by, self.result._inner().modes)
         mode_index("samples", self.samples, self.result.modes)
 
     def figures(self) -> dict[str, Figure]:
@@ -148,7 +144,7 @@ class Report:
             summary=str(self.result).splitlines(),
             about=_words.about(self.result, self.preprocessing),
             terms=_words.terms_table(self.result),
-            numbers=_words.loading_tables(cp_part(self.result)),
+            numbers=_words.loading_tables(self.result._inner()),
             limit=limit_parts(self.result),
             concentrations=self._concentrations(),
             exclusion=self._exclusion(),
@@ -177,7 +173,7 @@ class Report:
         return write_folder(folder, files, overwrite) / PAGE_FILE
 
     def _panels(self) -> dict[str, list[Panel]]:
-        result = cp_part(self.result)
+        result = self.result._inner()
         panels = {
             "limit": block_panels(result, self.resampling),
             "loadings": loading_panels(result, self.errors, self.resampling),
@@ -187,7 +183,7 @@ class Report:
             panels["maps"] = [term_map_panel(result, pair)]
             # A preprocessing that was loaded has no data.
             x = self.preprocessing.tensor if self.preprocessing else None
-            is_squares = result.options.loss == "squares"
+            is_squares = result.options.loss_kind.least_squares
             if is_squares and isinstance(x, Tensor) and not np.isnan(x.values).all():
                 panels["worst"] = worst_panels(result, pair, x.values)
         if self.calibration:
@@ -204,7 +200,7 @@ class Report:
         return {name: group for name, group in panels.items() if group}
 
     def _tables(self) -> dict[str, bytes]:
-        result = cp_part(self.result)
+        result = self.result._inner()
         modes = result.modes
         tables = {"loadings": loadings_csv(modes, result)}
         if self.preprocessing and self.preprocessing._unscales(result):

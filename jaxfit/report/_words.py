@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jaxfit._table import Table
 from jaxfit.cp import Parafac2Result, Result
-from jaxfit.cp._analysis._tabular import metadata_cell, plain_metadata
+from jaxfit.cp._exports import metadata_cell, plain_metadata
 from jaxfit.data import Preprocessed
 from jaxfit.report._levels import term_labels
 
@@ -29,7 +29,7 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
     sentences = [
         " × ".join(f"{name} ({n})" for name, n in zip(names, result.shape, strict=True)),
         *(f"{step} {', '.join(names[n] for n in modes)}" for step, modes in steps.items() if modes),
-        *([] if options.loss == "squares" else [f"Loss: {options.loss_name}"]),
+        *([] if options.loss_kind.least_squares else [f"Loss: {options.loss_name}"]),
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
     ]

@@ -12,10 +12,10 @@ from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
 from jaxfit.cp._divergence import _chart, _curves, _limit
+from jaxfit.cp._families.dense import _complete, _tucker
 from jaxfit.cp._problem import _hessian
 from jaxfit.cp._solvers import _updates
 from jaxfit.cp._solvers._newton import _factorise
-from jaxfit.cp._squares import _complete, _compress
 
 CASE = draw(SHAPES[0], masked=True, ridge=0.3)
 faults = pytest.mark.parametrize("fault", [-1.0, 2.0], ids=["sign", "two"])
@@ -81,7 +81,7 @@ def test_a_wrong_elimination_is_caught(monkeypatch, fault):
 
 @faults
 def test_a_wrong_compression_is_caught(monkeypatch, fault):
-    plant(monkeypatch, _compress, "_core", fault)
+    plant(monkeypatch, _tucker, "_core", fault)
     assert not hessians.compressed(draw(SHAPES[0], masked=False, ridge=0.3)).passed
 
 

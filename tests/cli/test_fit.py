@@ -13,6 +13,7 @@ import scipy.io
 
 from jaxfit import cli, cp, data, report
 from jaxfit.cli import _source
+from jaxfit.cp import _exports
 from jaxfit.cp._analysis._diagnose import Outlier
 
 
@@ -35,7 +36,7 @@ def saved(x):
 def asked(saved, monkeypatch):
     """The arguments of the last `cp.fit`, which is spared the compilation of each constraint."""
     seen = {}
-    monkeypatch.setattr(cp, "fit", lambda x, rank, **keywords: seen.update(keywords) or saved)
+    monkeypatch.setattr(_exports, "fit_model", lambda *_, **asked: seen.update(asked) or saved)
     return seen
 
 

@@ -6,13 +6,14 @@ import pytest
 from checks.reference.cp import sweep
 from checks.reference.limit import plant
 from jaxfit import cp
-from jaxfit.cp._fit import load
+from jaxfit._labelled._tensor import as_tensor
+from jaxfit.cp._families.dense._data import prepare
+from jaxfit.cp._families.dense._principal import principal_core
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._screen import screen
 from jaxfit.cp._search._starts import draw_starts, pick
 from jaxfit.cp._solvers._batch import sweep_one
-from jaxfit.cp._squares._principal import principal_core
 
 SMALL, LARGE = (6, 5, 4), (110, 120, 90)
 
@@ -46,7 +47,7 @@ def test_the_principal_core_keeps_a_weak_term_and_a_missing_slice():
 
 
 def test_screening_on_the_core_gives_the_whole_tensors_values():
-    data, options = load(of_rank_three((1, 1, 1), noise=5), None, None, "squares"), Options(3, 8)
+    data, options = prepare(as_tensor(of_rank_three((1, 1, 1), noise=5))), Options(3, 8)
     problem = data.problem(options)
     assert principal_core(problem, 3).problem.observations.shape == (9, 9, 9)
     starts, values, lowest = screen(problem, draw_starts(data, options), Progress(False, ""))
@@ -57,7 +58,7 @@ def test_screening_on_the_core_gives_the_whole_tensors_values():
 
 @pytest.mark.parametrize("asked", [{"nonnegative": (0,)}, {"fixed": (1,)}])
 def test_a_constraint_that_a_rotation_would_change_is_not_compressed(asked):
-    data = load(np.ones(LARGE), None, None, "squares")
+    data = prepare(as_tensor(np.ones(LARGE)))
     assert principal_core(data.problem(Options(3, 8, **asked)), 3) is None
 
 
@@ -65,7 +66,7 @@ def test_a_long_mode_is_swept_first_and_each_mode_keeps_its_constraint():
     rng = np.random.default_rng(0)
     x = rng.random((8, 256, 8))
     start = [rng.random((levels, 2)) for levels in x.shape]
-    data = load(x / np.linalg.norm(x), None, None, "squares")
+    data = prepare(as_tensor(x / np.linalg.norm(x)))
     swept = sweep_one(data.problem(Options(2, 1)), cp.Model(start), sweeps=1)
     second, first, third = sweep(
         x.swapaxes(0, 1) / np.linalg.norm(x), [start[1], start[0], start[2]], 0

@@ -10,7 +10,7 @@ from jaxfit import cp, data
 from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._exact._certificate import has_separated_pencil
 from jaxfit.cp._exact._shapes import has_complex_pencil
-from jaxfit.cp._search._data import prepare
+from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search._options import Options
 
 SHAPE = (6, 5, 4)

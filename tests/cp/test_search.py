@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from checks.reference.limit import plant
 from jaxfit import InputError, _memory, cp, data
-from jaxfit.cp import _fit
-from jaxfit.cp._search import _plan, _search
+from jaxfit.cp._families import _tensor_study
+from jaxfit.cp._search import _search
 
 SHAPE = (8, 7, 6)
 
@@ -47,9 +47,9 @@ def test_weak_terms_are_found_among_missing_entries_which_have_no_pencil(seed, w
 
 @pytest.mark.parametrize("shape", [SHAPE, (4, 3, 5, 3)])
 def test_the_pencil_alone_gives_the_terms(monkeypatch, shape):
-    rng, found, pencil = np.random.default_rng(0), [], _plan.pencil_start
+    rng, found, pencil = np.random.default_rng(0), [], _tensor_study.pencil_start
     truth = cp.Model(rng.standard_normal((n, 3)) * [1, 1, 0.05] for n in shape)
-    monkeypatch.setattr(_plan, "pencil_start", lambda *args: found.append(pencil(*args)))
+    monkeypatch.setattr(_tensor_study, "pencil_start", lambda *args: found.append(pencil(*args)))
     cp.fit(np.asarray(truth.reconstruct()), 3, starts=2)
     pairs = zip(found[0].factors, cp.as_terms(truth).factors, strict=True)
     assert np.abs(np.prod([a.T @ b for a, b in pairs], axis=0)).max(axis=0) == pytest.approx(
@@ -115,7 +115,7 @@ def test_more_parameters_than_entries_are_noted_before_the_work(monkeypatch, cap
     assert "free parameters" not in str(cp.fit(x, 2)) + caplog.text
     assert "12 free parameters, and the data have 8" in str(cp.fit(x, 3))
     caplog.clear()
-    monkeypatch.setattr(_fit, "searched", lambda *_: sys.exit(caplog.text))
+    monkeypatch.setattr(_tensor_study, "search", lambda *_, **__: sys.exit(caplog.text))
     with pytest.raises(SystemExit, match="12 free parameters"):
         cp.fit(x, 3)
 

@@ -14,8 +14,9 @@ from scipy.sparse import coo_array
 from checks.reference.cp import sweep
 from checks.reference.losses import deviance, multiplicative_sweep
 from jaxfit import InputError, cp
-from jaxfit.cp._problem import _sparse
-from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._families.dense._observations import Dense
+from jaxfit.cp._families.sparse import _observations
+from jaxfit.cp._families.sparse._observations import Sparse
 from jaxfit.cp._problem._losses import as_loss
 
 SHAPE = (40, 30, 20)
@@ -29,20 +30,21 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
 from jaxfit import cp
 from jaxfit._labelled._sparse import as_sparse
-from jaxfit.cp._fit import load
+from jaxfit.cp._families.sparse._data import prepare_sparse
+from jaxfit.cp._problem._losses import as_loss
 x = as_sparse(scipy.sparse.coo_array(np.load(sys.argv[1])))
 mesh = jax.make_mesh((2, 4), ("starts", "levels"))
-held = load(x, mesh, None, "poisson").observations.x
+held = prepare_sparse(x, mesh, None, as_loss("poisson")).observations.x
 error = cp.fit(x, 2, loss="poisson", starts=4, mesh=mesh).error
 print(json.dumps([held.size // held.addressable_shards[0].data.size, error]))
 """
 
 
 def test_each_contraction_is_that_of_the_dense_tensor(monkeypatch):
-    monkeypatch.setattr(_sparse, "CHUNK", 256)
+    monkeypatch.setattr(_observations, "CHUNK", 256)
     rng = np.random.default_rng(1)
     x = rng.poisson(0.5, (9, 8, 7, 3)).astype(float)
-    listed = _sparse.Sparse.of(np.argwhere(x), x[x != 0], x.shape)
+    listed = Sparse.of(np.argwhere(x), x[x != 0], x.shape)
     model = cp.Model(rng.random((n, 2)) + 0.5 for n in x.shape)
     # At x = 0 this has a constant, a slope and a curvature.
     loss = as_loss(lambda x, m: as_loss("poisson")(x, m) + (x - m) ** 2 + 1)
@@ -91,7 +93,7 @@ def test_every_library_gives_the_same_fit():
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("corner", [1.0, -1.0])
 def test_cancelling_terms_are_told_from_an_optimum(monkeypatch, corner, large):
-    monkeypatch.setattr(_sparse.Sparse, "is_large", large)
+    monkeypatch.setattr(Sparse, "is_large", large)
     x = np.zeros(SHAPE)
     x[0, 0, 1] = x[0, 1, 0] = x[1, 0, 0] = 1
     x[1, 1, 1] = 0.2 * corner

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from jaxfit import cp
-from jaxfit.cp._fit import load
+from jaxfit._labelled._tensor import as_tensor
+from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search import _starts
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers import _batch
@@ -27,7 +28,7 @@ def test_any_number_of_threads_gives_the_same_fit(monkeypatch):
 @pytest.mark.parametrize(("orthogonal", "threads"), [((), 3), ((1,), 1)])
 def test_sweeps_that_take_an_svd_run_one_at_a_time(monkeypatch, orthogonal, threads):
     monkeypatch.setattr(_batch, "THREADS", 3)
-    problem = load(X, None, None, "squares").problem(Options(2, 8, orthogonal=orthogonal))
+    problem = prepare(as_tensor(X)).problem(Options(2, 8, orthogonal=orthogonal))
     assert _batch.batches_at_once(problem) == threads
 
 
@@ -45,7 +46,7 @@ def test_newton_compiles_for_the_precision_and_device_of_the_caller(monkeypatch)
     monkeypatch.setattr(_starts, "_compiled", set())
     monkeypatch.setattr(_starts, "expand", note_settings)
     monkeypatch.setattr(_starts, "sweep_batch", note_settings)
-    data, options = load(X, None, None, "squares"), Options(2, 8)
+    data, options = prepare(as_tensor(X)), Options(2, 8)
     problem, starts = data.problem(options), _starts.draw_starts(data, options)
     monkeypatch.setattr(type(problem), "value", note_settings)
     with jax.enable_x64(False), jax.default_device(device):

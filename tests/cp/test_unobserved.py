@@ -9,7 +9,7 @@ import pytest
 from jaxfit import cp, data, report
 from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence._judge import judge
-from jaxfit.cp._search._data import prepare
+from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Solution, Status
 

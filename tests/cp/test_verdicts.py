@@ -9,7 +9,7 @@ from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence import _roots
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._rotations import examine_rotations
-from jaxfit.cp._search._data import prepare
+from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
 

@@ -1,6 +1,5 @@
-"""Scores in the units that were measured: each term's peak in each sample."""
+"""Scores in the units that were measured: each term's peak or area in each sample."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._align import aligned
-from jaxfit._labelled._sparse import is_sparse
-from jaxfit._labelled._tensor import mode_index
+from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.cp._analysis._score import NOT_AN_OPTIMUM, check_preprocessing, score
+from jaxfit.cp._analysis._samples import samples_mode
+from jaxfit.cp._analysis._score import NOT_AN_OPTIMUM, check_preprocessing, score_notes, scored
 from jaxfit.cp._analysis._tabular import (
     Metadata,
     Numbers,
@@ -24,9 +22,12 @@ from jaxfit.cp._analysis._tabular import (
     sample_table,
     term_names,
 )
+from jaxfit.cp._families._table import family_for, family_of
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._losses import LOSSES
+
+_UNSEEN = "A term peaks at an entry that is missing in {}, so that amount is extrapolated."
 
 
 @dataclass(frozen=True)
@@ -58,48 +59,52 @@ class Amounts(Tabular):
 
 
 def amounts(
-    result: Result, preprocessing: Any = None, mode: int | str = 0, *, new: Any = None
+    result: Result,
+    preprocessing: Any = None,
+    mode: int | str | None = None,
+    *,
+    samples: int | str | None = None,
+    new: Any = None,
 ) -> Amounts:
-    """Each term's peak in each sample (Fmax), with the scaling of every mode undone.
+    """How much of each term is in each sample, with the scaling of every mode undone.
 
-    The peak is the term's entry of largest magnitude in that sample, with its sign.
+    Under CP that is the term's peak (Fmax): its entry of largest magnitude in that sample, with its
+    sign. Under PARAFAC2 it is the term's area: its sum over the slice's rows and columns.
 
     Args:
-        result: From `fit`.
+        result: From `fit` or `parafac2`.
         preprocessing: From `data.preprocess` or `data.load`, if the fitted data had any.
-        mode: The mode of the samples.
+        mode: Another name for `samples`.
+        samples: The mode of the samples, by default the first.
         new: Samples as measured, to be scored in place of the fitted ones.
     """
     check_result(result)
     check_preprocessing(preprocessing, result)
     check_additive(result.options.loss_name)
-    n = mode_index("mode", mode, result.modes)
-    divisors = _divisors(preprocessing, result)
-    loadings = [f * d[:, None] for f, d in zip(result.factors, divisors, strict=True)]
-    tops = {m: _tops(factor) for m, factor in enumerate(loadings) if m != n}
+    family = family_of(result)
+    n = samples_mode(family, result.modes, samples, mode=mode)
+    meaning = list(_meaning(family.amount, result, preprocessing, n))
     if new is None:
-        samples = result.modes[n]
-        labels = tuple(map(samples.label, range(result.shape[n])))
-        unmeasured, notes = _unmeasured(result, n, labels)
-        scores = np.where(unmeasured[:, None], np.nan, loadings[n])
-        metadata = plain_metadata(samples)
-        tensor = None if preprocessing is None else preprocessing.tensor
-        x = None if tensor is None or is_sparse(tensor) else tensor.values
+        x = None if preprocessing is None else preprocessing.tensor
+        study = None if x is None else family_for(result._model, x).of(x)
+        unmeasured, notes = _unmeasured(result, n)
         notes += [] if result.verdict == "optimum" else [NOT_AN_OPTIMUM]
     else:
         # Scores are proportional to their sample, so one that is never scaled needs no undoing.
-        new = new if preprocessing is None else _without_scaling(preprocessing, n).apply(new, n)
-        new = aligned(new, result.modes, result.shape, free=n)
-        found, x = score(new, result, n), new.values
-        labels, scores, metadata, notes = found.labels, found.values, found.metadata, found.notes
-    peaks = [loadings[m][levels, np.arange(result.rank)] for m, levels in tops.items()]
+        preprocessing = preprocessing and _without_scaling(preprocessing, n)
+        study, (result, _) = scored(new, result, n, preprocessing)
+        unmeasured, notes = np.zeros(result.shape[n], bool), list(score_notes(result, n))
+    divisors = _divisors(preprocessing, result)
+    values = np.where(unmeasured[:, None], np.nan, family.amounts(result, n, divisors))
+    if study is not None:
+        notes += _about(result.modes[n], study.extrapolated_amounts(result, n, divisors), _UNSEEN)
     return Amounts(
         mode=result.modes[n].name,
-        labels=labels,
-        rows=tuple(map(plain, scores * (result.weights * math.prod(peaks)))),
-        metadata=metadata,
+        labels=tuple(map(result.modes[n].label, range(len(values)))),
+        rows=tuple(map(plain, values)),
+        metadata=plain_metadata(result.modes[n]),
         weights=plain(result.weights),
-        notes=(*_meaning(result, preprocessing, n), *notes, *_unseen(x, n, tops, result, labels)),
+        notes=(*meaning, *notes),
     )
 
 
@@ -121,7 +126,9 @@ def _divisors(preprocessing: Any, result: Result) -> list[np.ndarray]:
     divisors = [np.ones(levels) for levels in result.shape]
     if preprocessing is not None:
         for n, divisor in zip(preprocessing.scale, preprocessing.scales, strict=True):
-            divisors[n] = divisors[n] * divisor.ravel()
+            # New slices may have other numbers of rows, which are then scaled as far as they go.
+            own = divisor.ravel()[: len(divisors[n])]
+            divisors[n][: len(own)] *= own
     return divisors
 
 
@@ -134,52 +141,28 @@ def _without_scaling(preprocessing: Any, n: int) -> Any:
     )
 
 
-def _tops(factor: np.ndarray) -> np.ndarray:
-    """The level of each column's peak."""
-    # Rounded, so that of two opposite peaks that are equal but for rounding, the first is taken.
-    heights = np.abs(factor) / np.maximum(np.abs(factor).max(axis=0), np.finfo(float).tiny)
-    return heights.round(9).argmax(axis=0)
-
-
-def _unseen(
-    x: np.ndarray | None,
-    n: int,
-    tops: dict[int, np.ndarray],
-    result: Result,
-    labels: tuple[str, ...],
-) -> list[str]:
-    """A note on the samples that lack the very entry where a term peaks, as saturated ones do."""
-    if x is None:
-        return []
-    at_peaks = np.isnan(np.moveaxis(x, n, 0)[:, *tops.values()])[:, result.sizes > 0].any(axis=1)
-    sentence = "A term peaks at an entry that is missing in {}, so that amount is extrapolated."
-    return _about(labels, at_peaks & ~_wholly_missing(x, n), sentence)
-
-
-def _unmeasured(result: Result, n: int, labels: tuple[str, ...]) -> tuple[np.ndarray, list[str]]:
+def _unmeasured(result: Result, n: int) -> tuple[np.ndarray, list[str]]:
     """Which samples are wholly missing. One saved by jaxfit 0.1.0 shows only loadings of zero."""
     if result.missing_levels:
-        missing = np.isin(range(len(labels)), result.missing_levels[n])
-        return missing, _about(labels, missing, "Wholly missing, and so with no amounts: {}.")
+        missing = np.isin(range(result.shape[n]), result.missing_levels[n])
+        return missing, _about(
+            result.modes[n], missing, "Wholly missing, and so with no amounts: {}."
+        )
     is_fitted = result.weights.any() and n not in result.options.fixed
     zero = (np.count_nonzero(result.factors[n], axis=1) == 0) & is_fitted
     sentence = (
         "No amounts for {}: the loadings there are all zero, and without the data a blank cannot "
         "be told from a sample that is wholly missing."
     )
-    return zero, _about(labels, zero, sentence)
+    return zero, _about(result.modes[n], zero, sentence)
 
 
-def _wholly_missing(x: np.ndarray, n: int) -> np.ndarray:
-    return np.asarray(np.isnan(x).all(axis=tuple(m for m in range(x.ndim) if m != n)))
-
-
-def _about(labels: tuple[str, ...], marked: np.ndarray, sentence: str) -> list[str]:
-    names = [labels[level] for level in np.flatnonzero(marked)]
+def _about(samples: Mode, marked: np.ndarray, sentence: str) -> list[str]:
+    names = [samples.label(level) for level in np.flatnonzero(marked).tolist()]
     return [sentence.format(listed("sample", names))] if names else []
 
 
-def _meaning(result: Result, preprocessing: Any, n: int) -> Iterator[str]:
+def _meaning(amount: str, result: Result, preprocessing: Any, n: int) -> Iterator[str]:
     steps = preprocessing
     if steps is None:
         units = "in the units of the fitted data"
@@ -189,7 +172,7 @@ def _meaning(result: Result, preprocessing: Any, n: int) -> Iterator[str]:
     else:
         units = "in the measured units"
     undone = " The scaling has been undone." if steps is not None and steps.scale else ""
-    yield f"Each amount is the term's peak in that sample, {units}.{undone}"
+    yield f"Each amount is the term's {amount} in that sample, {units}.{undone}"
     if steps is not None and n in steps.center:
         yield (
             f"The data were centred across {result.modes[n].name}, so the amounts are differences "

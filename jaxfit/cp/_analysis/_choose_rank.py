@@ -8,31 +8,19 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError, whole_number
-from jaxfit._labelled._slices import Slices, as_slices
-from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._compare import compare
-from jaxfit.cp._analysis._core import core_consistency
-from jaxfit.cp._analysis._fitted import balanced_model, fitted
-from jaxfit.cp._analysis._ragged._fitted import require_slices
-from jaxfit.cp._analysis._ragged._validation import (
-    SliceParts,
-    columns_only,
-    draw_slice_parts,
-    projected_consistency,
-)
+from jaxfit.cp._analysis._samples import samples_mode
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
-from jaxfit.cp._analysis._validation import HELD_OUT, Parts, draw_parts
-from jaxfit.cp._fit import fit
-from jaxfit.cp._parafac2 import parafac2_with
-from jaxfit.cp._present._parafac2 import Parafac2Result
+from jaxfit.cp._analysis._validation import Parts, draw_parts
+from jaxfit.cp._arguments import Request
+from jaxfit.cp._families._deviances import HELD_OUT
+from jaxfit.cp._families._study import Study
+from jaxfit.cp._pipeline import checked, fit_study, study_for
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
-from jaxfit.cp._search._data import Data, prepare
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._ragged import prepare_slices
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
 _SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 5, 1 << 15
@@ -79,7 +67,7 @@ class RankChoice(Tabular):
             "entries, hidden from a fit."
         )
         rows = [_cells(row) for row in self.rows]
-        if any(result.options.loss != "squares" for result in self.results.values()):
+        if any(not result.options.loss_kind.least_squares for result in self.results.values()):
             header, *rows = (row[:3] + row[4:] for row in (header, *rows))
             key += " An error is the root of the share of the null deviance that is left."
         else:
@@ -91,9 +79,10 @@ def choose_rank(
     x: Any,
     ranks: Iterable[int],
     *,
-    split: int | str | None = None,
+    samples: int | str | None = None,
     splits: int | None = None,
     model: str = "cp",
+    split: int | str | None = None,
     **fit_options: Any,
 ) -> RankChoice:
     """Fit each rank, test it, and suggest one.
@@ -106,71 +95,52 @@ def choose_rank(
     Args:
         x: The data, as for `fit`.
         ranks: The ranks to try, such as `range(1, 7)`.
-        split: The mode of the samples, to cut in halves. By default it is the first, unless that
+        samples: The mode of the samples, to cut in halves. By default it is the first, unless that
             is a numeric axis or too short.
         splits: How many times to cut it: 10, or 5 for large data. Each takes two fits a rank.
         model: "cp", or "parafac2", for which `x` and `fit_options` are as for `parafac2`.
+        split: Another name for `samples`.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """
     require_float64("cp.choose_rank")
-    if model not in ("cp", "parafac2"):
-        raise InputError(f"model must be 'cp' or 'parafac2', not {model!r}.")
-    if model == "parafac2":
-        return _among_slices(as_slices(x), _checked_ranks(ranks), split, splits, fit_options)
-    tensor, ranks = as_tensor(x), _checked_ranks(ranks)
-    data = prepare(tensor)
-    _check(data, fit_options)
-    mode = _split_mode(split, data, ranks[-1])
-    splits = _checked_splits(splits, math.prod(data.shape))
-    # Highest first: if `fit` refuses any of the ranks, it refuses that one.
-    highest, progress = fit(tensor, ranks[-1], **fit_options), bool(fit_options.get("progress"))
-    fit_options["delta"] = highest.options.delta  # One for all, so that ranks can be compared.
-    results = {rank: fit(tensor, rank, **fit_options) for rank in ranks[:-1]}
-    results[highest.rank] = highest
-    if highest.options.loss != "squares":  # Only least squares allows the data to be rescaled.
-        data = replace(data, norm=1.0)
-    parts = draw_parts(tensor, data, mode, np.random.default_rng(highest.options.seed), splits)
-    return _choice(tensor, results, parts, progress)
-
-
-def _among_slices(
-    slices: Slices, ranks: list[int], split: Any, splits: Any, fit_options: Mapping[str, Any]
-) -> RankChoice:
-    data = prepare_slices(slices, ranks[-1], turn_columns=False)
-    _check(data, fit_options)
-    require_slices(slices.modes, _split_mode(0 if split is None else split, data, ranks[-1]))
+    ranks = _checked_ranks(ranks)
+    for name in ("rank", "fixed", "init"):
+        if fit_options.pop(name, None) is not None:
+            raise InputError(f"{name} belongs to one rank, and this tries several. Leave it out.")
+    asked = Request(ranks[-1], **fit_options)
+    study = study_for(model, x, asked)
+    options, _, _ = checked(study, asked)
+    data = study.load(options)
+    if data.norm == 0:
+        raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
+    n = _split_mode(study, ranks[-1], samples, split)
     splits = _checked_splits(splits, data.observations.size)
-    results = {rank: parafac2_with(slices, **{**fit_options, "rank": rank}) for rank in ranks}
-    rng = np.random.default_rng(results[ranks[0]].options.seed)
-    parts = draw_slice_parts(slices, data.norm, rng, splits)
-    return _choice(slices, results, parts, bool(fit_options.get("progress")))
+    del data  # Each fit makes its own copy.
 
+    highest = fit_study(study, asked)
+    asked = replace(asked, delta=highest.options.delta)  # One for all, so that ranks compare.
+    results = {rank: fit_study(study, replace(asked, rank=rank)) for rank in ranks[:-1]}
+    results[highest.rank] = highest
 
-def _choice(
-    x: Tensor | Slices, results: Mapping[int, Result], parts: Parts | SliceParts, progress: bool
-) -> RankChoice:
+    parts = draw_parts(study, n, np.random.default_rng(options.seed), splits)
     rows, misses, halves = [], {}, {}
     for rank, result in results.items():
-        row, misses[rank], halves[rank] = _examine(x, result, parts, progress)
+        row, misses[rank], halves[rank] = _examine(result, parts, asked.progress)
         rows.append(row)
-    return RankChoice(
-        tuple(rows), *suggest(rows, misses), x.modes[parts.split].name, results, halves
-    )
+    return RankChoice(tuple(rows), *suggest(rows, misses), study.modes[n].name, results, halves)
 
 
 def _examine(
-    x: Any, result: Result, parts: Parts | SliceParts, progress: bool
+    result: Result, parts: Parts, progress: bool
 ) -> tuple[RankRow, np.ndarray, tuple[Terms, ...]]:
+    study, options = parts.study, result.options
     bar = Progress(progress, f"rank {result.rank}, on part of the data")
-    misses = parts.squared_misses(result.options, bar)
-    pairs = parts.fitted_halves(result.options, bar)
-    is_squares = result.options.loss == "squares"
-    similarities = tuple(parts.similarity(*pair) for pair in pairs)
-    if isinstance(result, Parafac2Result):
-        core = projected_consistency(x, result)
-        whole = columns_only(balanced_model(result), result.shape[parts.split])
-    else:
-        core, whole = core_consistency(fitted(x, result)) if is_squares else None, result
+    misses = parts.misses(options, bar)
+    pairs = parts.fitted_halves(options, bar)
+    similarities = tuple(_least_congruence(parts, *pair) for pair in pairs)
+    core = None
+    if options.loss_kind.least_squares:
+        core = study.core_consistency(study.load(options), result)
     row = RankRow(
         rank=result.rank,
         verdict=result.verdict.value,
@@ -184,9 +154,16 @@ def _examine(
         dead_terms=int(np.sum(result.sizes == 0)),
         splits=similarities,
     )
-    aligned = (compare(whole, half, ignore=parts.split).aligned for pair in pairs for half in pair)
+    whole = study.terms(result)
+    aligned = (parts.compared(whole, half).aligned for pair in pairs for half in pair)
     own = np.s_[..., : result.rank]  # Without the terms that have no partner.
     return row, misses, tuple(Terms(w[own], tuple(f[own] for f in fs)) for w, fs in aligned)
+
+
+def _least_congruence(parts: Parts, one: Terms, other: Terms) -> float:
+    """Between partner terms of two halves. Zero if a term has none."""
+    matches = parts.compared(one, other).matches
+    return min(m.congruence for m in matches) if len(matches) == len(one.weights) else 0.0
 
 
 def _checked_splits(splits: Any, entries: int) -> int:
@@ -204,27 +181,22 @@ def _checked_ranks(ranks: Any) -> list[int]:
     return sorted({whole_number("Each of ranks", rank, 1) for rank in listed})
 
 
-def _check(data: Data, fit_options: Mapping[str, Any]) -> None:
-    for name in ("rank", "fixed", "init"):
-        if fit_options.get(name) is not None:
-            raise InputError(f"{name} belongs to one rank, and this tries several. Leave it out.")
-    if data.norm == 0:
-        raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
-
-
-def _split_mode(asked: Any, data: Data, highest: int) -> int:
-    lengths = [np.count_nonzero(counts) for counts in data.counts]
-    enough = min(2 * highest, _ENOUGH_SAMPLES)
-    # Neighbouring wavelengths share their artefacts, so halves of an axis agree too readily.
-    able = [n for n, m in enumerate(data.modes) if not m.is_numeric and lengths[n] >= enough]
-    default = 0 if 0 in able else max(able or range(len(lengths)), key=lambda n: lengths[n])
-    mode = default if asked is None else mode_index("split", asked, data.modes)
-    if lengths[mode] < 2:
+def _split_mode(study: Study, highest: int, samples: Any, split: Any) -> int:
+    lengths = [np.count_nonzero(observed) for observed in study.observed_levels()]
+    if samples is None and split is None:
+        samples = study.default_samples()
+    if samples is None and split is None:
+        enough = min(2 * highest, _ENOUGH_SAMPLES)
+        # Neighbouring wavelengths share their artefacts, so halves of an axis agree too readily.
+        able = [n for n, m in enumerate(study.modes) if not m.is_numeric and lengths[n] >= enough]
+        samples = 0 if 0 in able else max(able or range(len(lengths)), key=lambda n: lengths[n])
+    n = samples_mode(type(study), study.modes, samples, split=split)
+    if lengths[n] < 2:
         raise InputError(
-            f"split: {data.modes[mode].name} has one observed slice, so it has no halves. "
-            "Choose a longer mode."
+            f"{study.modes[n].name} has one observed slice, so it has no halves. "
+            "Give a longer mode as the samples."
         )
-    return mode
+    return n
 
 
 def _cells(row: RankRow) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """How alike two models are, whatever the order, scale and signs of their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import InitVar, dataclass
 from typing import Any
 
@@ -12,8 +12,9 @@ from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit._table import Table
 from jaxfit.cp._analysis._shared_axes import named_modes, needs_interpolation, on_levels, overlap
 from jaxfit.cp._analysis._tabular import Tabular, cell
+from jaxfit.cp._families._table import family_of
 from jaxfit.cp._present._listed import listed
-from jaxfit.cp._present._terms import Terms, as_terms, column_lengths
+from jaxfit.cp._present._terms import Terms, column_lengths
 
 
 @dataclass(frozen=True)
@@ -71,19 +72,30 @@ def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
     interpolated at the levels of `a`, and they are compared over the range that both cover.
 
     Args:
-        a, b: Results, or anything that `as_terms` takes. Their ranks may differ.
+        a, b: Results, or anything that `as_terms` takes. Their ranks may differ. A PARAFAC2
+            model is compared by its scores and loadings, since its rows have no common profiles.
         ignore: A mode to leave out, such as the samples of two batches. Signs then do not count.
     """
+    families = family_of(a), family_of(b)
+    one, other = families[0].terms(a), families[1].terms(b)
+    modes, given = named_modes(a, len(one.factors)), named_modes(b, len(other.factors))
+    skipped = {n for family in families for n in family.rotating}
+    if ignore is not None:
+        skipped.add(mode_index("ignore", ignore, modes))
+    return similarity(one, other, skipped, modes, given)
+
+
+def similarity(
+    one: Terms, other: Terms, skipped: Collection[int], modes: Sequence[Mode], given: Sequence[Mode]
+) -> Similarity:
+    """Over all but the `skipped` among the `modes` of `one`. Those of `other` are as `given`."""
     from scipy.optimize import linear_sum_assignment
 
-    one, other = as_terms(a), as_terms(b)
-    modes, given = named_modes(a, len(one.factors)), named_modes(b, len(other.factors))
-    skipped = None if ignore is None else mode_index("ignore", ignore, modes)
-    kept = [n for n in range(len(modes)) if n != skipped]
+    kept = [n for n in range(len(modes)) if n not in skipped]
     other, notes = _lined_up(other, given, one, modes, kept)
     live = [np.flatnonzero(terms.weights).tolist() for terms in (one, other)]
     cosines = np.array([_cosines(one.factors[n], other.factors[n]) for n in kept])
-    products = np.prod(cosines if skipped is None else np.abs(cosines), axis=0)
+    products = np.prod(np.abs(cosines) if skipped else cosines, axis=0)
     rows, columns = linear_sum_assignment(products[live[0]][:, live[1]], maximize=True)
     pairs = [(live[0][i], live[1][j]) for i, j in zip(rows, columns, strict=True)]
     matches = [Match(p, float(products[p]), tuple(abs(cosines[:, *p]).tolist())) for p in pairs]

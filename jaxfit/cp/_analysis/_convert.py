@@ -4,21 +4,15 @@ from typing import Any
 
 from jaxfit._errors import InputError, import_extra
 from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.cp._present._parafac2 import Parafac2Result
+from jaxfit.cp._families._table import family_of
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._present._terms import as_terms
+from jaxfit.cp._present._terms import as_terms, refuse_parafac2
 
 
 def to_tensorly(model: Any) -> Any:
     """A TensorLy `CPTensor`, or for PARAFAC2 a `Parafac2Tensor`, on its present backend."""
     tensorly = import_extra("tensorly", "peers")
-    if isinstance(model, Parafac2Result):
-        parts = (list(map(tensorly.tensor, part)) for part in (model.factors, model.projections))
-        return tensorly.parafac2_tensor.Parafac2Tensor((tensorly.tensor(model.weights), *parts))
-    weights, factors = as_terms(model)
-    return tensorly.cp_tensor.CPTensor(
-        (tensorly.tensor(weights), [tensorly.tensor(factor) for factor in factors])
-    )
+    return family_of(model).to_tensorly(model, tensorly)
 
 
 def to_pyttb(model: Any) -> Any:
@@ -35,6 +29,7 @@ def to_xarray(result: Result) -> Any:
     """
     import xarray
 
+    refuse_parafac2(result)
     check_result(result)
     variables: dict[str, Any] = {"weights": ("term", result.weights.copy())}
     for n, (mode, factor) in enumerate(zip(result.modes, result.factors, strict=True)):

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
-from jaxfit.cp._analysis._deviances import slice_deviances
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._problem._contract import slice_sums
 
 _LEVERAGE_RATIO = 3
 _LEAST_LEVERAGE = 0.2  # Keeps the peaks of a long spectrum from standing out.
@@ -95,24 +92,20 @@ def diagnose(x: Any, result: Result) -> Diagnosis:
     unlike the model. One with high leverage has shaped the model, and so may hide its residual.
     Under `noise`, residuals and the rows of A are divided by their noise, relative to the typical.
     Under a loss other than squares the residuals are deviance residuals, and leverage is NaN.
+    PARAFAC2's rows do not correspond between slices, so that mode has no figures.
     """
-    fit, modes, outliers = fitted(x, result, sparse=True), [], []
-    is_squares = result.options.loss == "squares"
-    if isinstance(fit.tensor, SparseTensor):
-        squares = [d / (fit.data.norm or 1) ** 2 for d in slice_deviances(fit.tensor, result)]
-        totals = fit.data.counts
-    else:
-        squares = slice_sums(fit.weights * fit.residual**2)
-        # A noisy slice pulls less on the model, in proportion to its mean weight.
-        totals = slice_sums(fit.weights * 1.0)
+    fit, modes, outliers = fitted(x, result), [], []
+    misfits = fit.study.slice_misfits(fit.data, result)
     for n, (mode, counts) in enumerate(zip(result.modes, fit.data.counts, strict=True)):
+        if n not in misfits:
+            modes.append(Slices(mode.name, (), ()))
+            continue
         seen = np.where(counts > 0, 1, np.nan)
-        live = (
-            result.factors[n][:, result.sizes > 0]
-            * np.sqrt(totals[n] / np.maximum(counts, 1))[:, None]
-        )
-        leverage = seen * (_leverage(live) if is_squares else np.nan)
-        residuals = np.sqrt(squares[n] / (seen * counts)) * fit.data.norm
+        # A noisy slice pulls less on the model, in proportion to its mean weight.
+        pull = np.sqrt(misfits[n].weight / np.maximum(counts, 1))
+        live = result.factors[n][:, result.sizes > 0] * pull[:, None]
+        leverage = seen * (_leverage(live) if result.options.loss_kind.least_squares else np.nan)
+        residuals = np.sqrt(misfits[n].deviance / (seen * counts)) * fit.data.norm
         modes.append(Slices(mode.name, plain(leverage), plain(residuals)))
         found = _outliers(n, mode, leverage, residuals, exact=result.error < _ROUNDING)
         outliers += sorted(found, key=_severity, reverse=True)

@@ -12,17 +12,17 @@ import numpy as np
 from jax import Array
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit.cp._analysis._fitted import Fitted
+from jaxfit._precision import require_float64
+from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._sensitivity import (
     MOST_LOADINGS,
-    isolated_optimum,
     moves,
+    require_isolated,
     unit_terms,
     weight_units,
 )
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
-from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status, iterate
@@ -41,14 +41,16 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     terms keep their order and signs. If the refit proves no minimum, the values and derivatives
     are NaN. Derivatives come from the optimality conditions, not from the solver's steps.
     """
-    fit = isolated_optimum(x, result, "cp.differentiable")
-    units, observed = weight_units(fit), ~np.isnan(fit.tensor.values)
-    weights = None if observed.all() and result.options.noise is None else fit.weights * 1.0
+    require_float64("cp.differentiable")
+    fit = fitted(x, result)
+    weights, observations = fit.study.moves()
+    require_isolated(fit, "cp.differentiable")
+    units = weight_units(fit)
     # The constraints choose what is compiled, so they are held apart from the traced arrays.
     kinds = tuple(fit.problem.constraints.codes.tolist())
 
     def posed(x: Array, ridge: Array) -> Problem:
-        return replace(fit.problem, observations=Dense(x, weights), ridge=ridge)
+        return replace(fit.problem, observations=observations(x), ridge=ridge)
 
     fixed = {n: result.factors[n] for n in result.options.fixed}
 

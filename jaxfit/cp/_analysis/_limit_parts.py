@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfit._table import Table
-from jaxfit.cp._analysis._fitted import data_norm
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._divergence import _finding
 from jaxfit.cp._divergence._finding import Block
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._scale import data_norm
 
 _NEGLIGIBLE = 1e-12  # share of a block; an entry of the core that only rounding keeps from zero
 _MOST_SHOWN = 8  # parts of one block

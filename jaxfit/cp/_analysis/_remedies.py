@@ -1,27 +1,23 @@
 """The ways out of a fit that has no optimum, each priced by a real fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._sparse import is_sparse
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._fitted import Fitted
-from jaxfit.cp._analysis._ragged._fitted import FittedSlices, fitted_either
+from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
-from jaxfit.cp._fit import fit
-from jaxfit.cp._parafac2 import parafac2_with
+from jaxfit.cp._arguments import Request
+from jaxfit.cp._pipeline import fit_study
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 
 _BOUNDS = (RETURNED_SIZE, 1.0)
 _RIDGES = (1e-5, 1e-3)
-_MOST_NEGATIVE = 0.05  # Of the sum of squares. Noise about zero gives a little; centring, half.
 
 
 @dataclass(frozen=True)
@@ -85,35 +81,33 @@ def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
     """What each way out costs in error: a bound, orthogonality, non-negativity or another rank.
 
     Each row is a full `fit` with one option changed and the result's other options kept. A change
-    that cannot combine with them is left out. For growth where data are missing and for separation,
-    the ways out are a bound, a ridge and a lower rank.
+    that cannot combine with them is left out, with a note. For growth where data are missing and
+    for separation, the ways out are a bound, a ridge and a lower rank.
     """
     require_float64("cp.remedies")
-    original, rows = fitted_either(x, result, sparse=True), []
-    if isinstance(original, FittedSlices):
-        refit = partial(parafac2_with, original.data.slices)
-    else:
-        refit = partial(fit, original.tensor)
+    original, rows, refused = fitted(x, result), [], []
     for change in _changes(original):
-        keywords = _keywords(result) | {change.option: change.value}
+        asked = replace(same_request(result), progress=progress, **{change.option: change.value})
         try:
-            changed = refit(**keywords, progress=progress)
-        except InputError:  # `fit` knows which options combine, and refuses before it compiles.
+            changed = fit_study(original.study, asked)
+        except InputError as error:  # The pipeline knows which options combine.
+            refused.append(f"No row for {change.name}. {error}")
             continue
         rows.append(_priced(change, changed, result))
-    return Remedies(tuple(rows), _baseline(result), tuple(_notes(result, rows)))
+    return Remedies(tuple(rows), _baseline(result), (*_notes(result, rows), *refused))
 
 
-def _keywords(result: Result) -> dict[str, Any]:
-    """The arguments that make `fit` search afresh under this result's options."""
+def same_request(result: Result) -> Request:
+    """The arguments that search afresh under this result's options."""
     options = result.options
-    return vars(options) | {
-        "starts": options.starts if options.starts > 1 else None,  # One is the default with `init`.
-        "fixed": {n: result.factors[n] for n in options.fixed},
-    }
+    return replace(
+        Request(**vars(options)),
+        starts=options.starts if options.starts > 1 else None,  # One is the default with `init`.
+        fixed={n: result.factors[n] for n in options.fixed},
+    )
 
 
-def _changes(original: Fitted | FittedSlices) -> Iterator[_Change]:
+def _changes(original: Fitted) -> Iterator[_Change]:
     result, options = original.result, original.result.options
     for bound in _BOUNDS:
         if result.limit or bound < result.sizes.max() * (1 - 1e-6):
@@ -121,43 +115,36 @@ def _changes(original: Fitted | FittedSlices) -> Iterator[_Change]:
     grows = result.limit and result.limit.kind in ("unobserved", "separation")
     if grows or (options.loss_function.linked and result.verdict == "undecided"):
         yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in _RIDGES)
-    if grows:  # Constraints do not stop such growth.
+    if not grows:  # Constraints do not stop such growth.
+        yield from _orthogonality(original)
+        yield from _nonnegativity(original)
+    if result.rank > 1:
         yield _Change(f"rank {result.rank - 1}", "rank", result.rank - 1)
+    if not grows and result.rank < original.study.most_terms(options):
+        yield _Change(f"rank {result.rank + 1}", "rank", result.rank + 1)
+
+
+def _orthogonality(original: Fitted) -> Iterator[_Change]:
+    """In each mode that is free of other constraints, and long enough."""
+    result, options = original.result, original.result.options
+    if options.orthogonal is not None or result.rank == 1 or "orthogonal" in original.study.lacks:
         return
-    if options.orthogonal is None and result.rank > 1:
-        for n, mode in enumerate(result.modes):
+    for n, mode in enumerate(result.modes):
+        if n not in (*options.nonnegative, *options.fixed) and result.shape[n] >= result.rank:
             yield _Change(f"orthogonal in {mode.name}", "orthogonal", n)
-    yield from (
-        _of_slices(original) if isinstance(original, FittedSlices) else _nonnegativity(original)
-    )
-    for rank in (result.rank - 1, result.rank + 1):
-        yield _Change(f"rank {rank}", "rank", rank)
 
 
 def _nonnegativity(original: Fitted) -> Iterator[_Change]:
-    """In every mode that is free to be so, if the data have little below zero."""
-    options, count = original.result.options, len(original.result.modes)
-    free = set(range(count)) - {options.orthogonal, *options.fixed}
-    weights = 1 if is_sparse(original.tensor) else original.weights
-    negative = np.nansum(
-        weights * np.minimum(original.tensor.values / (original.data.norm or 1), 0) ** 2
-    )
-    # The signs of the data say nothing of those of their logarithms or log-odds.
-    negative += options.loss_function.linked
-    if negative <= _MOST_NEGATIVE and not free <= set(options.nonnegative):
-        modes = sorted({*free, *options.nonnegative})
-        yield _Change("non-negative", "nonnegative", True if len(modes) == count else modes)
-
-
-def _of_slices(original: FittedSlices) -> Iterator[_Change]:
-    """Non-negative scores suit any data, and loadings those that have little below zero."""
-    data, (slices, _, columns) = original.data, original.result.modes
-    below = sum(np.nansum(np.minimum(x / (data.norm or 1), 0) ** 2) for x in data.slices.matrices)
-    own = original.result.options.nonnegative
-    if below <= _MOST_NEGATIVE and own != (0, 2):
-        yield _Change(f"non-negative in {slices.name} and {columns.name}", "nonnegative", [0, 2])
-    elif 0 not in own:
-        yield _Change(f"non-negative in {slices.name}", "nonnegative", [0, *own])
+    result, options = original.result, original.result.options
+    able = original.study.could_be_nonnegative(original.data, options)
+    if able <= set(options.nonnegative):
+        return
+    modes = sorted({*able, *options.nonnegative})
+    if len(modes) == len(result.modes):
+        yield _Change("non-negative", "nonnegative", True)
+    else:
+        names = " and ".join(result.modes[n].name for n in modes)
+        yield _Change(f"non-negative in {names}", "nonnegative", modes)
 
 
 def _priced(change: _Change, changed: Result, result: Result) -> Remedy:

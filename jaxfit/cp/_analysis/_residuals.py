@@ -2,17 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._present._result import Result
 
 
-def residuals(x: Any, result: Result) -> np.ndarray:
+def residuals(x: Any, result: Result) -> Any:
     """x − model under least squares, and deviance residuals under any other loss.
 
     The square of one is that entry's deviance, and its sign is that of x − mean. Missing entries
-    are NaN. None is divided by its `noise`.
+    are NaN. None is divided by its `noise`. They come as an array, or for PARAFAC2 as a list of
+    matrices.
     """
-    fit = fitted(x, result)
-    return np.where(np.isnan(fit.tensor.values), np.nan, fit.residual * (fit.data.norm or 1))
+    return fitted(x, result).study.residuals(result)

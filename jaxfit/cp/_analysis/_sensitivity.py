@@ -5,19 +5,14 @@ in the data or the ridge adds a push to that gradient, and the optimum moves by 
 is the Hessian of the Lagrangian on those directions.
 """
 
-from typing import Any
-
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._precision import require_float64
-from jaxfit.cp._analysis._fitted import Fitted, fitted, require_squares
-from jaxfit.cp._analysis._ragged._fitted import FittedSlices
+from jaxfit.cp._analysis._fitted import Fitted, require_squares
 from jaxfit.cp._arrays import namespace
 from jaxfit.cp._divergence._finding import Verdict
 from jaxfit.cp._divergence._verdict import polish
 from jaxfit.cp._present._listed import listed
-from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms, column_lengths
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._solvers._driver import Status
@@ -43,7 +38,7 @@ def unit_terms(model: Model) -> Terms:
     return Terms(model.sizes, tuple(f / norm(f, axis=0, keepdims=True) for f in model.factors))
 
 
-def weight_units(fit: Fitted | FittedSlices) -> np.ndarray:
+def weight_units(fit: Fitted) -> np.ndarray:
     """Each term's weight over its size. Fixed factors keep their given lengths."""
     units = np.full(fit.result.rank, fit.data.norm)
     for n in fit.result.options.fixed:
@@ -51,10 +46,9 @@ def weight_units(fit: Fitted | FittedSlices) -> np.ndarray:
     return units
 
 
-def isolated_optimum(x: Any, result: Result, call: str) -> Fitted:
+def require_isolated(fit: Fitted, call: str) -> None:
     """Refuses unless Newton's method proves a strict minimum, where K is positive definite."""
-    require_float64(call)
-    fit, needs = fitted(x, result), f"{call} needs a unique optimum"
+    result, needs = fit.result, f"{call} needs a unique optimum"
     require_squares(result, call)
     if result.verdict != Verdict.OPTIMUM:
         raise InputError(
@@ -76,4 +70,3 @@ def isolated_optimum(x: Any, result: Result, call: str) -> Fitted:
             f"{needs}, and other loadings may fit these data equally well. Lower the rank, "
             "remove slices with few observed entries, or add a constraint."
         )
-    return fit

@@ -7,7 +7,7 @@ from typing import Any
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._ragged._fitted import fitted_either
+from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._divergence._finding import error_of
 from jaxfit.cp._divergence._judge import polish
@@ -45,7 +45,7 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
     times it. They take the place of the result's own bound. Its other options are kept.
     """
     require_float64("cp.size_curve")
-    fit = fitted_either(x, result, sparse=True)
+    fit = fitted(x, result)
     largest, limit = float(result.sizes.max()), result.limit
     if largest == 0:
         raise InputError("Every term of this model is zero, so there is no size to vary.")

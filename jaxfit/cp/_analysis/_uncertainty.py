@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
+from jaxfit._precision import require_float64
 from jaxfit._table import Table
-from jaxfit.cp._analysis._fitted import Fitted
-from jaxfit.cp._analysis._sensitivity import isolated_optimum, moves, weight_units
+from jaxfit.cp._analysis._fitted import Fitted, fitted
+from jaxfit.cp._analysis._sensitivity import moves, require_isolated, weight_units
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._hessian import Contracted
@@ -58,7 +59,11 @@ def standard_errors(x: Any, result: Result) -> StandardErrors:
     size is estimated from the residuals, and must be small enough for the fit to respond to it
     linearly. They leave out the bias of a ridge or a constraint.
     """
-    fit = isolated_optimum(x, result, "cp.standard_errors")
+    require_float64("cp.standard_errors")
+    fit = fitted(x, result)
+    if fit.study.no_standard_errors:
+        raise InputError(fit.study.no_standard_errors)
+    require_isolated(fit, "cp.standard_errors")
     variances, used = _unit_variances(fit.problem, fit.model)
     spare = fit.data.counts[0].sum() - used
     if not spare > 0.5:

@@ -1,92 +1,90 @@
-"""Tests of a rank on parts of the data. Each is the data with the rest of it missing."""
+"""Fits to parts of the data: halves of the samples, and all but some hidden entries."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float
 
-from jaxfit._labelled._tensor import Tensor
-from jaxfit.cp._analysis._compare import compare
-from jaxfit.cp._analysis._deviances import held_out_shares
+from jaxfit.cp._analysis._compare import Similarity, similarity
+from jaxfit.cp._divergence._finding import error_of
 from jaxfit.cp._divergence._verdict import polish_until_cancelled
-from jaxfit.cp._problem._contract import khatri_rao
+from jaxfit.cp._families._study import Draw, HeldOut, Part, PartFit, Study
+from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._search._data import Data, prepare, relative_weights
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._screen import screen
-from jaxfit.cp._search._starts import draw_starts, pick
-
-HELD_OUT = 0.2
-_MOST_STARTS = 8
+from jaxfit.cp._search._starts import pick
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The data `x`, with masks for the `held_out` entries and for the `halves`.
+    """Random parts of a `study`. Every rank gets the same, so that ranks can be compared.
 
-    Those are one half from each split of the mode `split`. Under squares, `x` has unit norm.
+    `halves` has the two draws of each split of the mode `samples`.
     """
 
-    x: Tensor
-    held_out: np.ndarray
-    halves: tuple[np.ndarray, ...]
-    split: int
+    study: Study
+    samples: int
+    held_out: HeldOut
+    halves: tuple[tuple[Draw, Draw], ...]
 
-    def squared_misses(self, options: Options, progress: Progress) -> np.ndarray:
-        """Squared errors on held-out entries of a fit to the rest, over their sum of squares.
+    def misses(self, options: Options, progress: Progress) -> Float[np.ndarray, " hidden"]:
+        """The deviances of what was hidden from a fit, as shares of their null deviance."""
+        fits = [fit_part(study, options, progress) for study in self.held_out.studies]
+        return self.held_out.misses(fits, options)
 
-        Under another loss these are deviances, over those of the null model.
-        """
-        first, *others = self._fit(~self.held_out, options, progress).factors
-        model = (first @ khatri_rao([factor.T for factor in others])).reshape(self.x.shape)
-        hidden = self.x.values[self.held_out]
-        weights = relative_weights(self.x.shape, self.held_out, options.noise)[self.held_out]
-        if options.loss != "squares":
-            return held_out_shares(options.loss_function, hidden, model[self.held_out], weights)
-        return weights * (model[self.held_out] - hidden) ** 2 / (weights @ hidden**2 or 1)
+    def fitted_halves(self, options: Options, progress: Progress) -> list[tuple[Terms, Terms]]:
+        """For each split, a model of each half. Its scores are zero in the other half."""
 
-    def fitted_halves(self, options: Options, progress: Progress) -> list[tuple[Model, Model]]:
-        """For each split, a model of each half."""
-        pairs, quiet = [], Progress()
-        for n, half in enumerate(progress.track(self.halves, "splits")):
+        def half(draw: Draw, seed: int) -> Terms:
+            part = self.study.drawn(self.samples, draw)
+            fit = fit_part(part.study, replace(options, seed=seed), Progress())
+            return self._on_all_samples(fit.model, part, len(draw))
+
+        pairs = []
+        for split, (one, other) in enumerate(progress.track(self.halves, "splits")):
             # Each half has its own starts, or loadings that the data leave open would agree.
-            one, other = (replace(options, seed=options.seed + 2 * n + k) for k in (0, 1))
-            pairs.append((self._fit(half, one, quiet), self._fit(~half, other, quiet)))
+            seed = options.seed + 2 * split
+            pairs.append((half(one, seed), half(other, seed + 1)))
         return pairs
 
-    def similarity(self, one: Model, other: Model) -> float:
-        """The least congruence between partner terms of two halves."""
-        matches = compare(one, other, ignore=self.split).matches
-        return min(m.congruence for m in matches) if len(matches) == one.rank else 0.0
+    def compared(self, one: Terms, other: Terms) -> Similarity:
+        """Over the modes that two parts have in common."""
+        modes = self.study.modes
+        return similarity(one, other, {self.samples, *self.study.rotating}, modes, modes)
 
-    def _fit(self, kept: np.ndarray, options: Options, progress: Progress) -> Model:
-        """From random starts, since the full fit has seen the other entries. With no verdict."""
-        part = replace(self.x, values=np.where(kept, self.x.values, np.nan))
-        data = prepare(part, options.noise, options.loss_function)
-        if data.norm == 0:
-            return Model(np.zeros((levels, options.rank)) for levels in data.shape)
-        options = replace(options, starts=min(options.starts, _MOST_STARTS))
-        problem = data.problem(options)
-        starts = draw_starts(data, options)
-        starts, values, _ = screen(problem, starts, progress)
-        best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values)))).model
-        first, *others = best.factors
-        return Model([first * data.norm, *others])
+    def _on_all_samples(self, model: Model, part: Part, count: int) -> Terms:
+        factors, filled = list(model.factors), part.levels >= 0
+        scores = np.zeros((count, model.rank))
+        scores[part.levels[filled]] = np.asarray(factors[self.samples])[filled]
+        factors[self.samples] = scores
+        return as_terms(factors)
 
 
-def draw_parts(
-    tensor: Tensor, data: Data, split: int, rng: np.random.Generator, splits: int
-) -> Parts:
-    """Random parts, to be used for every rank so that the ranks can be compared entry by entry."""
-    observed = ~np.isnan(tensor.values)
-    held_out = np.zeros(tensor.shape, bool)
-    count = max(1, round(HELD_OUT * observed.sum()))
-    held_out.flat[rng.choice(np.flatnonzero(observed), count, replace=False)] = True
-    levels = np.indices(tensor.shape, sparse=True)[split]
-    chosen = distinct_halves(np.flatnonzero(data.counts[split]).tolist(), splits, rng)
-    halves = tuple(np.isin(levels, half) for half in chosen)
-    return Parts(Tensor(tensor.values / data.norm, tensor.modes), held_out, halves, split)
+def draw_parts(study: Study, samples: int, rng: np.random.Generator, splits: int) -> Parts:
+    held_out = study.held_out(samples, rng)
+    observed = study.observed_levels()[samples]
+    levels, halves = np.arange(len(observed)), []
+    for half in distinct_halves(levels[observed].tolist(), splits, rng):
+        is_first = np.isin(levels, half)
+        halves.append((np.where(is_first, levels, -1), np.where(is_first, -1, levels)))
+    return Parts(study, samples, held_out, tuple(halves))
+
+
+def fit_part(study: Study, options: Options, progress: Progress) -> PartFit:
+    """From random starts, since the full fit has seen the rest of the data. With no verdict."""
+    data = study.load(options)
+    if data.norm == 0:
+        return PartFit(Model(np.zeros((levels, options.rank)) for levels in data.shape), data, 0.0)
+    options = replace(options, starts=min(options.starts, study.part_starts))
+    problem = data.problem(options)
+    starts = study.starts(data, options)
+    starts, values, _ = screen(data.screening_problem(options), starts, progress)
+    best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values)))).model
+    error = error_of(float(problem.unpenalised().value(best)))
+    return PartFit(data.to_user(best), data, error)
 
 
 def distinct_halves(levels: list[int], splits: int, rng: np.random.Generator) -> list[list[int]]:

@@ -33,7 +33,6 @@ from jaxfit.cp._solvers._newton._landscape import (
     positive_diagonal,
 )
 from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
-from jaxfit.cp._squares._compress import can_precondition, compress
 
 
 @pytree
@@ -115,7 +114,7 @@ class Chart(NamedTuple):
         blocks = stack_blocks([*hessian.blocks[:-1], np.diag(layout.magnitudes**2)[None]], shape)
         scale = positive_diagonal(blocks, self.problem.loss)
         stiffness = np.sum(layout.anchors**2 * scale, axis=1, keepdims=True)
-        compressible = can_precondition(self.problem, model.rank)
+        compressible = self.problem.observations.can_precondition(self.problem, model.rank)
         own = self.problem.observations.symmetries(model, scale)
         return Local(
             gradient=hessian.gradient,
@@ -132,7 +131,7 @@ class Chart(NamedTuple):
 
     def _compressed(self, point: Model, value: Scalar) -> tuple[Array, Local]:
         *coefficients, roots = point.factors
-        small = compress(self.problem, coefficients, self.lift(point))
+        small = self.problem.observations.compressed(self.problem, coefficients, self.lift(point))
         basis = block_diagonal([*small.bases, np.ones((1, 1))])
         layout = replace(self.layout, anchors=basis.T @ self.layout.anchors)
         return basis, Chart(small.problem, layout).local(Model([*small.factors, roots]), value)

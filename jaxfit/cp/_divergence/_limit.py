@@ -14,6 +14,7 @@ from jaxfit.cp._divergence._finding import Block, Limit
 from jaxfit.cp._divergence._roots import half_range, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import peak_signs
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._solvers._newton._expand import expand
 from jaxfit.cp._solvers._newton._host import minimise
@@ -84,7 +85,7 @@ def to_block(curve: Curve) -> Block:
     k, bases, coordinates = len(curve.terms), [], []
     for coefficients in curve.coefficients:
         basis, upper = np.linalg.qr(coefficients)
-        signs = np.sign(basis[np.argmax(np.abs(basis).round(9), axis=0), range(basis.shape[1])])
+        signs = peak_signs(basis)
         bases.append(basis * signs)
         coordinates.append(signs[:, None] * upper)
     core = sum(

@@ -9,14 +9,14 @@ from jaxfit.cp._problem._blocks import diagonal
 from jaxfit.cp._problem._hessian import Contracted, Hessian
 from jaxfit.cp._problem._losses import Squares
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._observations import EntryObservations
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._ragged._slices import Ragged
 from jaxfit.cp._solvers._newton._expand import expand
 
 
 def has_missing_entries(problem: Problem) -> bool:
     """Whether some entries of the CP model go unseen. PARAFAC2's gaps are not entries of it."""
-    return not (problem.fully_observed or isinstance(problem.observations, Ragged))
+    return not problem.fully_observed and isinstance(problem.observations, EntryObservations)
 
 
 def sensitivity_at(problem: Problem, model: Model) -> Hessian:

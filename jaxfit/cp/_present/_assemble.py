@@ -11,7 +11,7 @@ from jaxfit.cp._present._explain import PROOFS, notices, reason, thin_slices
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._losses._deviance import null_deviance
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._problem._terms import peak_signs, unit_columns
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._search import Search
@@ -99,8 +99,7 @@ def _presented(
             factor[:, dead] = completed[:, np.sum(~dead) :]
     signed = [n for n in range(len(factors)) if n not in (*options.nonnegative, *fixed)]
     for n in signed[1:]:
-        largest = np.argmax(np.abs(factors[n]).round(9), axis=0)  # Rounded, to break ties alike.
-        signs = np.sign(factors[n][largest, np.arange(options.rank)])
+        signs = peak_signs(factors[n])
         factors[n] *= signs
         factors[signed[0]] *= signs
     for n, given in fixed.items():

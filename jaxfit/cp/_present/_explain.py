@@ -61,7 +61,7 @@ def notices(
     elif dead := np.flatnonzero(sizes == 0).tolist():
         cause = "the ridge" if options.ridge else "the constraints"
         yield f"Dead, with weight zero under {cause}: {listed('term', dead)}. Try a lower rank."
-    elif weak := within_noise(problem, model, min(error, finding.error), data):
+    elif weak := within_noise(problem, model, min(error, finding.error), data, options):
         yield f"Noise alone could explain {listed('term', weak)}: the rank may be too high."
     if finding.verdict == Verdict.OPTIMUM and (unseen := hardly_seen(problem, model, data)):
         yield (

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._summary import summary
-from jaxfit.cp._problem._losses import LOSSES
 from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._search._options import Options
 
@@ -61,6 +60,8 @@ class Result:
     outliers: np.ndarray | None = field(default=None, repr=False)
     null_deviance: float | None = field(default=None, repr=False)
 
+    _model: ClassVar[str] = "cp"  # The `model` of the families that give this kind of result.
+
     @property
     def rank(self) -> int:
         return len(self.weights)
@@ -80,8 +81,12 @@ class Result:
 
     def predict(self, at: Any = None) -> np.ndarray:
         """The mean of each entry under the model, which is `reconstruct()` under most losses."""
-        named = LOSSES.get(self.options.loss) if isinstance(self.options.loss, str) else None
-        return self.reconstruct(at) if named is None else named().mean(self.reconstruct(at))
+        kind, values = self.options.loss_kind, self.reconstruct(at)
+        return kind().mean(values) if kind.linked else values
+
+    def _inner(self) -> "Result":
+        """The CP model that the solvers fitted, for tables and figures that all models share."""
+        return self
 
     def _advice(self, limit: Limit) -> str:
         return LIMIT_WORDS[limit.kind].advice(limit)

@@ -49,7 +49,7 @@ def _divergence(limit: Limit) -> str:
 
 def _fit_line(result: "Result") -> str:
     explained = 100 * (1 - result.error**2)
-    total = "sum of squares" if result.options.loss == "squares" else "deviance"
+    total = "sum of squares" if result.options.loss_kind.least_squares else "deviance"
     sizes = ", ".join(f"{size:.3g}" for size in result.sizes)
     return (
         f"Error {result.error:.8g} ({explained:.2f}% of the {total} explained). "

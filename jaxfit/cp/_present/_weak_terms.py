@@ -11,6 +11,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence, unit_columns
 from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 
 _SWEEPS, _CANDIDATES = 25, 2
@@ -18,13 +19,15 @@ _SWEEPS, _CANDIDATES = 25, 2
 _HARDLY_SEEN = 0.1
 
 
-def within_noise(problem: Problem, model: Model, error: float, data: Data) -> list[int]:
+def within_noise(
+    problem: Problem, model: Model, error: float, data: Data, options: Options
+) -> list[int]:
     """Terms that add no more to the fit than the best rank-one fit to white noise would.
 
     They are dropped one at a time. Noise terms often lean on a real term or on each other, so the
     rest are refitted each time.
     """
-    parameters = model.rank * sum(n - 1 for n in model.shape)
+    parameters = data.parameters(options)
     spare = int(data.counts[0].sum()) - parameters
     if not problem.is_squares or spare < parameters:
         return []

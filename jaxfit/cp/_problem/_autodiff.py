@@ -1,5 +1,7 @@
 """The objective's derivatives by autodiff. This is the definition, and it serves every loss."""
 
+from itertools import combinations
+
 import jax
 import jax.numpy as jnp
 
@@ -8,10 +10,19 @@ from jaxfit.cp._problem._blocks import add_diagonal
 from jaxfit.cp._problem._contract import Pairs
 from jaxfit.cp._problem._hessian import Entrywise, Expansion, Hessian
 from jaxfit.cp._problem._kernel import Kernel, crop
-from jaxfit.cp._problem._losses import Loss, Squares
+from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model, stack, unstack
-from jaxfit.cp._problem._observations import Observations
-from jaxfit.cp._problem._problem import Problem, gradient_of
+from jaxfit.cp._problem._objective import gradient_of
+from jaxfit.cp._problem._observations import EntryObservations, Observations
+from jaxfit.cp._problem._problem import Problem
+
+_MOST_HELD = 1 << 24  # Numbers that contractions may hold however small the data: 128 MB.
+
+
+def can_hold_pairs(problem: Problem, model: Model, each: int) -> bool:
+    """Whether there is room for `each` matrices over every pair of modes."""
+    cells = sum(a * b for a, b in combinations(model.shape, 2))
+    return cells * each <= max(_MOST_HELD, problem.observations.size / 8)
 
 
 def expand_by_entries(problem: Problem, model: Model) -> Expansion:
@@ -48,18 +59,18 @@ class _Products(Hessian):
 
 @Kernel
 def _by_entries(
-    observations: Observations, loss: Loss, ridge: Scalar, model: Model
+    observations: EntryObservations, loss: Loss, ridge: Scalar, model: Model
 ) -> tuple[Model, tuple[Pairs, Pairs]]:
     return gradient_of(observations, loss, ridge, model), observations.derivative_pairs(loss, model)
 
 
 @Kernel
 def _by_rows(
-    observations: Observations, loss: Loss, ridge: Scalar, model: Model
+    observations: EntryObservations, loss: Loss, ridge: Scalar, model: Model
 ) -> tuple[Model, list[Blocks]]:
     rows, memo, blocks = [f.T for f in model.factors], observations.first_memo(model.rank), []
     for n in range(len(rows)):
-        if isinstance(loss, Squares):
+        if loss.least_squares:
             (gram, _), memo = observations.normal_equations(rows, n, memo)
         else:
             gram = observations.row_quadratics(loss, model, n).gram

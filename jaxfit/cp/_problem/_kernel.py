@@ -29,7 +29,7 @@ def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
     In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
-    except on observations with `scatters`.
+    except where `Costs.scatters` holds.
     """
     quick = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else None
     return jax.jit(function, compiler_options=quick, **options)
@@ -57,7 +57,7 @@ class Kernel(Generic[T]):
         # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
         rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else 4)
         rows = (pad(model, observations.shape, rank) for model in models)
-        compiled = self._on_lists if observations.scatters else self._on_arrays
+        compiled = self._on_lists if observations.costs(loss).scatters else self._on_arrays
         return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
 
 

@@ -1,8 +1,8 @@
-"""Where the data are, and how to contract with them. Nothing else reads the data or a mask."""
+"""The seam between a family's data and the solvers, which read the data in no other way."""
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,6 +16,11 @@ from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 
+if TYPE_CHECKING:
+    from jaxfit.cp._problem._compress import Compressed, Subspace
+    from jaxfit.cp._problem._hessian import Expansion
+    from jaxfit.cp._problem._problem import Problem
+
 # Past this many entries, the arithmetic costs more than compiling it. The data are then not padded,
 # and least squares on complete data makes no array of their size.
 LARGE = 1 << 20
@@ -28,8 +33,28 @@ class RowQuadratics(NamedTuple):
     rhs: Rows
 
 
+class Costs(NamedTuple):
+    """What is slow and what is quick on some data. It steers the work, and never a verdict.
+
+    Attributes:
+        scatters: Most of a pass goes on adding entries to rows that are looked up.
+        slow_steps: A Newton step costs as much as hundreds of sweeps.
+        cheap_sweeps: A sweep of one more start costs next to nothing.
+        largest_core: The most entries that a compressed tensor can have, and still save time.
+        threads: A sweep leaves cores idle, and makes no batched call to `jnp.linalg`.
+        batches: Several starts at once are swept faster than one after another.
+    """
+
+    scatters: bool = False
+    slow_steps: bool = False
+    cheap_sweeps: bool = False
+    largest_core: float = 0
+    threads: bool = False
+    batches: bool = True
+
+
 class Observations(eqx.Module):
-    """Entries x, each with a weight. `mesh` holds the devices, if there are several.
+    """What the solvers may ask of any data. `mesh` holds the devices, if there are several.
 
     A `mode` may be traced, and results are then padded as by `for_mode`.
     """
@@ -51,16 +76,24 @@ class Observations(eqx.Module):
     @property
     @abc.abstractmethod
     def is_complete(self) -> bool:
-        """Whether every entry is observed, with weight one."""
+        """Whether every entry of the model is observed, with weight one."""
 
     @property
     def is_large(self) -> bool:
         return self.size > LARGE
 
-    @property
-    def has_exact_quadratics(self) -> bool:
-        """Whether the constant that `normal_equations` leave out is the data's sum of squares."""
-        return True
+    @abc.abstractmethod
+    def costs(self, loss: Loss) -> Costs: ...
+
+    # The objective and its derivatives
+
+    @abc.abstractmethod
+    def total(self, loss: Loss, model: Model) -> Scalar:
+        """Σ weight × loss(x, the model's value)."""
+
+    def expansion(self, problem: "Problem", model: Model) -> "Expansion | None":
+        """The gradient with a hand-derived Hessian, or None to leave both to autodiff."""
+        return None
 
     def symmetries(self, model: Model, scale: Stacked) -> Float[Array, "symmetries rows rank"]:
         """Directions that change the model's tensor but never `total`, for `Local.symmetries`.
@@ -73,42 +106,52 @@ class Observations(eqx.Module):
         """NumPy models, each moved by the `symmetries` to a form in which they can be compared."""
         return models
 
+    # Sweeps under least squares
+
+    @abc.abstractmethod
+    def normal_equations(
+        self, rows: Sequence[Rows], mode: Array, memo: Any
+    ) -> tuple[RowQuadratics, Any]:
+        """The quadratics that are each slice's part of `total`, less a constant.
+
+        A sweep takes the modes in order, and hands each the `memo` that the last one returned.
+        """
+
+    @abc.abstractmethod
+    def first_memo(self, rank: int) -> Any:
+        """What a sweep hands the first mode."""
+
     @property
-    def scatters(self) -> bool:
-        """Whether most of a pass goes on adding entries to rows that are looked up."""
-        return False
+    def has_exact_quadratics(self) -> bool:
+        """Whether the constant that `normal_equations` leave out is the data's sum of squares."""
+        return True
 
     def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Observations"]:
         """The order of the modes that is swept fastest, and the same data in that order."""
         return np.arange(len(self.shape)), self
 
-    @property
-    def has_dear_steps(self) -> bool:
-        """Whether a Newton step costs as much as hundreds of sweeps."""
-        return False
-
-    @property
-    def has_cheap_sweeps(self) -> bool:
-        """Whether under least squares, a sweep of one more start costs next to nothing."""
-        return False
-
-    @property
-    def largest_core(self) -> float:
-        """The most entries that a `core` can have, and still save more than it costs."""
-        return 0
-
-    @property
-    def gains_by_threads(self) -> bool:
-        """Whether a sweep leaves cores idle, and makes no batched call to `jnp.linalg`."""
-        return False
-
-    def gains_by_batches(self, is_squares: bool) -> bool:
-        """Whether several starts at once are swept faster than one after another."""
-        return True
+    # Smaller problems that stand in for this one
 
     @abc.abstractmethod
-    def total(self, loss: Loss, model: Model) -> Scalar:
-        """Σ weight × loss(x, the model's value)."""
+    def can_precondition(self, problem: "Problem", rank: int) -> bool:
+        """Whether `compressed` gives a Hessian that is worth preconditioning with."""
+
+    @abc.abstractmethod
+    def compressed(
+        self, problem: "Problem", factors: Sequence[Factor], model: Model | None = None
+    ) -> "Compressed":
+        """The problem within a few columns of each mode, which span those of the `factors`.
+
+        `model` is the one that the `factors` stand for, if they are the chart's coefficients.
+        """
+
+    def screening_subspace(self, problem: "Problem", rank: int) -> "Subspace | None":
+        """A small problem on which starts can be told apart, if there is one that saves time."""
+        return None
+
+
+class EntryObservations(Observations):
+    """Entries x of the model's own tensor, each with a weight. These can take any loss."""
 
     @abc.abstractmethod
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
@@ -118,16 +161,12 @@ class Observations(eqx.Module):
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         """A convex quadratic that stands for each of the `slice_totals` near `model`."""
 
+    @abc.abstractmethod
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         """For a loss that is linear at x = 0, the gradient of `total` in one mode, as a difference.
 
         The first part is the gradient that data of zeros would give.
         """
-        raise NotImplementedError
-
-    def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
-        """Complete data, with each mode multiplied by the transpose of its basis."""
-        raise NotImplementedError
 
     @abc.abstractmethod
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
@@ -137,17 +176,20 @@ class Observations(eqx.Module):
         """
 
     @abc.abstractmethod
-    def normal_equations(
-        self, rows: Sequence[Rows], mode: Array, memo: Any
-    ) -> tuple[RowQuadratics, Any]:
-        """Under least squares, the quadratics that are exactly the `slice_totals`, less a constant.
+    def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
+        """Complete data, with each mode multiplied by the transpose of its basis."""
 
-        A sweep takes the modes in order, and hands each the `memo` that the last one returned.
-        """
+    def cells(self, shape: Sequence[int]) -> "HostCells | None":
+        """Every entry of a model of this shape, on the host. None if they are never all held."""
+        return None
 
-    @abc.abstractmethod
-    def first_memo(self, rank: int) -> Any:
-        """What a sweep hands the first mode."""
+
+class HostCells(NamedTuple):
+    """The entries `x` and their `weights`, and the way to observations under other weights."""
+
+    x: Float[np.ndarray, "*levels"]
+    weights: Float[np.ndarray, "*levels"]
+    reweighted: Callable[[np.ndarray], EntryObservations]
 
 
 def entry_derivatives(losses: Callable[[Array], Array], m: Array) -> tuple[Array, Array]:

@@ -4,21 +4,17 @@ import math
 import time
 from dataclasses import replace
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool
 
 from jaxfit.cp._arrays import Array, Scalar, namespace, pytree
-from jaxfit.cp._problem._constraints import Constraints, FeasibleSet
-from jaxfit.cp._problem._contract import slice_sums
-from jaxfit.cp._problem._dense import Dense
+from jaxfit.cp._problem._constraints import FeasibleSet
 from jaxfit.cp._problem._kernel import Kernel
-from jaxfit.cp._problem._losses import Loss, Squares
+from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._objective import objective, penalty
-from jaxfit.cp._problem._observations import Observations
+from jaxfit.cp._problem._objective import penalty, value_of
+from jaxfit.cp._problem._observations import Costs, EntryObservations, Observations
 from jaxfit.cp._problem._terms import likeness
 from jaxfit.cp._tolerances import ROUNDINGS
 
@@ -63,7 +59,17 @@ class Problem:
 
     @property
     def is_squares(self) -> bool:
-        return isinstance(self.loss, Squares)
+        return self.loss.least_squares
+
+    @property
+    def costs(self) -> Costs:
+        return self.observations.costs(self.loss)
+
+    @property
+    def entries(self) -> EntryObservations:
+        """The observations, for a step that only those of single entries can reach."""
+        assert isinstance(self.observations, EntryObservations)
+        return self.observations
 
     @property
     def is_multiplicative(self) -> bool:
@@ -102,23 +108,4 @@ class Problem:
         return replace(self, ridge=np.float64(0))
 
 
-def pose(observations: Dense, loss: Loss, ridge: Scalar, constraints: Constraints) -> Problem:
-    """The problem for data in their own units."""
-    x, weights = observations.x, observations.weights
-    squares = jnp.vdot(x, x)
-    present, energy = jnp.ones((sum(x.shape), 1), bool), squares
-    if weights is not None:
-        present, energy = (
-            jnp.concatenate(slice_sums(weights))[:, None] > 0,
-            jnp.vdot(x, weights * x),
-        )
-    feasible, norm = FeasibleSet.of(constraints, x.ndim), jnp.sqrt(jnp.where(squares, squares, 1))
-    return Problem(observations, loss, ridge, feasible, energy, norm, present)
-
-
-def value_of(observations: Observations, loss: Loss, ridge: Scalar, model: Model) -> Scalar:
-    return objective(model, observations, ridge=ridge, loss=loss)
-
-
-gradient_of = jax.grad(value_of, argnums=3)
 _value = Kernel(value_of)

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxfit.cp._problem._contract import slice_sums
-from jaxfit.cp._problem._dense import Dense
 from jaxfit.cp._problem._losses._deviance import Deviance
 from jaxfit.cp._problem._losses._saturate import saturate
 from jaxfit.cp._problem._problem import Problem
@@ -35,12 +33,13 @@ class Runaways:
     @classmethod
     def of(cls, problem: Problem, shape: tuple[int, ...]) -> "Runaways | None":
         """None if no entry can run off."""
-        observations, loss = problem.observations, problem.loss
-        if loss.coercive or not (isinstance(observations, Dense) and isinstance(loss, Deviance)):
+        loss = problem.loss
+        if loss.coercive or not isinstance(loss, Deviance):
             return None
-        inner = tuple(map(slice, shape))
-        x, given = np.asarray(observations.x)[inner], observations.weights
-        weights = np.ones(shape) if given is None else np.asarray(given)[inner]
+        cells = problem.entries.cells(shape)
+        if cells is None:
+            return None
+        x, weights = cells.x, cells.weights
         seen, escapes, floors = weights > 0, np.zeros(shape), np.zeros(shape)
         best = saturate(loss.loss, x[seen])
         escapes[seen] = best.escapes
@@ -49,18 +48,11 @@ class Runaways:
 
     def without(self, gone: Bool[np.ndarray, "*levels"]) -> tuple[Problem, float]:
         """The problem on the other entries, and what these add to it once they have run off."""
-        observations = self.problem.observations
-        assert isinstance(observations, Dense)
-        weights, kept = np.zeros(observations.shape), self.weights * ~gone
-        weights[tuple(map(slice, gone.shape))] = kept
-        placed = (
-            weights
-            if observations.mesh is None
-            else jax.device_put(weights, observations.x.sharding)
-        )
+        cells, kept = self.problem.entries.cells(gone.shape), self.weights * ~gone
+        assert cells is not None
         problem = replace(
             self.problem,
-            observations=replace(observations, weights=jax.device_put(placed)),
+            observations=cells.reweighted(kept),
             present=np.concatenate(slice_sums(kept))[:, None] > 0,
             fully_observed=False,
         )

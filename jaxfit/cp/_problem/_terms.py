@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model
@@ -70,3 +71,12 @@ def cancelling_groups(model: Model, threshold: float, most: int) -> list[list[in
             merged = sorted(group[r] + group[s])
             group.update(dict.fromkeys(merged, merged))
     return [terms for r, terms in group.items() if len(terms) > 1 and terms[0] == r]
+
+
+def peak_signs(
+    columns: Float[np.ndarray, "*batch levels rank"],
+) -> Float[np.ndarray, "*batch rank"]:
+    """The sign of each unit column's largest entry. Entries are rounded, to break ties alike."""
+    largest = np.argmax(np.abs(columns).round(9), axis=-2, keepdims=True)
+    peaks = np.take_along_axis(columns, largest, axis=-2)[..., 0, :]
+    return np.where(peaks < 0, -1.0, 1.0)

@@ -19,11 +19,11 @@ from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._divergence._limit import Descent, descend
 from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled, settle_limit
+from jaxfit.cp._problem._compress import Compressed, can_compress, without_missing
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._solvers._newton._expand import expand
-from jaxfit.cp._squares._compress import Compressed, can_compress, compress, without_missing
 
 _FIRST_STEPS = 5  # Enough where there is no swamp, and then nothing more is compiled.
 _MOST_ROUNDS, _STEPS = 40, 8
@@ -97,7 +97,7 @@ def _subspace(
 ) -> Compressed:
     """With the last round's columns too, the rounds converge as conjugate gradients do."""
     wide = [np.hstack(mode) for mode in zip(columns, pulls, earlier.factors, strict=False)]
-    inner, bases, coordinates = compress(problem, wide)
+    inner, bases, coordinates = problem.observations.compressed(problem, wide)
     inner = replace(inner, cutoff=math.inf)  # Its values lack what the span leaves out.
     own = [part[:, : earlier.rank] for part in coordinates]
     return Compressed(inner, without_missing(problem, bases), own)

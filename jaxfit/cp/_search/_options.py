@@ -1,13 +1,13 @@
 """What a fit was asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from jaxfit.cp._problem._constraints import Constraints
-from jaxfit.cp._problem._losses import Loss, as_loss
+from jaxfit.cp._problem._losses import LOSSES, Loss, as_loss
 
 # What a loaded result has in place of a user's own loss.
 UNSAVED_LOSS = "function"
@@ -35,6 +35,11 @@ class Options:
         return self.loss if isinstance(self.loss, str) else UNSAVED_LOSS
 
     @property
+    def loss_kind(self) -> type[Loss]:
+        """What is known of the loss without its settings, or a function that was not saved."""
+        return LOSSES.get(self.loss_name, Loss)
+
+    @property
     def loss_function(self) -> Loss:
         return as_loss(self.loss, self.delta)
 
@@ -46,9 +51,3 @@ class Options:
             fixed=self.fixed,
             bound=None if self.bound is None else np.float64(self.bound),
         )
-
-
-def free_parameters(options: Options, shape: Sequence[int]) -> int:
-    """How many numbers a fit is free to choose, with so many levels observed in each mode."""
-    free = (levels - 1 for n, levels in enumerate(shape) if n not in options.fixed)
-    return options.rank * (1 + int(sum(free)))

@@ -1,48 +1,28 @@
 """Which starts a fit searches from: random ones, given ones, and those that are neither."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Verdict
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import unit_columns
-from jaxfit.cp._search._data import Data
-from jaxfit.cp._search._options import Options
-from jaxfit.cp._search._pencil_start import pencil_start
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._search import Search, most_batches, search
-from jaxfit.cp._search._starts import batched, compile_kernels, draw_starts, pick
+from jaxfit.cp._search._search import Search, search
 from jaxfit.cp._solvers._driver import Status
 
 
-def drawn(data: Data, options: Options, given: Mapping[int, np.ndarray], batch: int = 0) -> Model:
-    starts = draw_starts(data, options, batch)
-    for n, factor in given.items():
-        starts.factors[n][:] = unit_columns([factor])[0]
-    return starts
+class Plan(NamedTuple):
+    """The `first` batch of starts, and `more` for as long as too few agree.
 
+    To `explore` is to try starts that are neither random nor given, which `init` switches off.
+    """
 
-def searched(
-    first: Model,
-    data: Data,
-    options: Options,
-    given: Mapping[int, np.ndarray],
-    progress: Progress,
-    explore: bool,
-    open_ended: bool,
-) -> Search:
-    """To `explore` is to use starts that are not random too. If `open_ended`, more are drawn."""
-    problem = data.problem(options)
-    compile_kernels(problem, first)
-    if explore and options.starts > 1 and (pencil := pencil_start(problem, pick(first, -1))):
-        place(pick(first, slice(-1, None)), batched([pencil]))
-    batches = range(1, most_batches(problem, pick(first, 0)) if open_ended else 1)
-    more = (drawn(data, options, given, batch) for batch in batches)
-    found = search(problem, first, progress, regrow=explore, more=more)
-    return with_fewest_terms(problem, found, first, progress)
+    first: Model
+    more: Iterable[Model]
+    explore: bool
 
 
 def place(starts: Model, given: Model, fixed: Container[int] = ()) -> None:

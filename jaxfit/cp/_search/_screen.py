@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
+from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import batched, pick, work
 from jaxfit.cp._solvers._batch import COSTLY, batch_width, batches_at_once, sweep_batch
-from jaxfit.cp._squares._principal import Principal, principal_core
 
 _ROUNDS = (15, 25, 25, 30, 30)  # Sweeps. On easy data the starts have all joined after the first.
 # Under least squares a batch takes 25 sweeps in the time of one Newton step, and in a swamp it gets
@@ -42,7 +42,9 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     A start that has joined a better one is swept no further, and ends where that one does.
     """
     # A lone start is one that the user gave, and has no rivals to be told from.
-    if len(starts.factors[0]) > 1 and (core := principal_core(problem, starts.rank)):
+    if len(starts.factors[0]) > 1 and (
+        core := problem.observations.screening_subspace(problem, starts.rank)
+    ):
         return _screen_in(core, problem, starts, progress)
     count, width = len(starts.factors[0]), batch_width(problem, starts.rank)
     starts, at_once = _feasible(problem, starts), width * batches_at_once(problem)
@@ -78,7 +80,7 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
         running = np.append(running[distinct & hopeful], running[distinct & ~hopeful])[
             : most * width
         ]
-    if problem.observations.has_dear_steps:
+    if problem.costs.slow_steps:
         distinct = np.flatnonzero((leader == np.arange(count)) & np.isfinite(values))
         for start in distinct[np.argsort(values[distinct], kind="stable")][:_MOST_SWEPT_OUT]:
             lowest[start] = _sweep_out(problem, starts, values, start, halfway)
@@ -89,11 +91,10 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
 
 
 def _rounds(problem: Problem) -> tuple[int, ...]:
-    cheap = problem.is_squares and problem.observations.has_cheap_sweeps
-    return _CHEAP_ROUNDS if cheap else _ROUNDS
+    return _CHEAP_ROUNDS if problem.costs.cheap_sweeps else _ROUNDS
 
 
-def _screen_in(core: Principal, problem: Problem, starts: Model, progress: Progress) -> Screened:
+def _screen_in(core: Subspace, problem: Problem, starts: Model, progress: Progress) -> Screened:
     """Screen on the small tensor, and let the best few take up what lies outside it."""
     inner, values, lowest = screen(core.problem, core.narrowed(starts), progress)
     swept, drop = core.widened(inner), 0.0

@@ -123,7 +123,7 @@ class _Runs:
             led_to[self._alike(run.first, starts) & (led_to < 0)] = n
         for start in self.progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
             least = min((run.finding.value for run in self.runs), default=math.inf)
-            fewest = 1 if self.problem.observations.has_dear_steps else _LEAST_FINISHED
+            fewest = 1 if self.problem.costs.slow_steps else _LEAST_FINISHED
             assured = len(self.runs) >= fewest or np.sum(led_to >= 0) >= ENOUGH_AGREEING
             weak = assured and lowest[start] > least
             if led_to[start] >= 0 or weak or not np.isfinite(values[start]):

@@ -38,7 +38,7 @@ def sweep_batch(
         kinds = tuple(problem.constraints.codes.tolist())
         width = 1 if count == 1 and observations.mesh is None else width
     general, packed = in_general(problem), pack_batch(problem, starts)
-    sweep = _sweep_lists if observations.scatters else _sweep_arrays
+    sweep = _sweep_lists if problem.costs.scatters else _sweep_arrays
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
         # Idle lanes repeat the batch's own last start, so no batch depends on any other.
@@ -68,7 +68,7 @@ def batch_width(problem: Problem, rank: int) -> int:
         each = max(each, observations.size)
     fits = max(1, max(1 << 23, observations.size // 24) // each)  # Partial results stay small.
     devices = 1 if observations.mesh is None else observations.mesh.shape.get("starts", 1)
-    if not observations.gains_by_batches(problem.is_squares):
+    if not problem.costs.batches:
         return devices
     # In between, narrow batches shrink in number as starts drop out.
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
@@ -79,8 +79,8 @@ def batches_at_once(problem: Problem) -> int:
     # On a CPU, jaxlib's batched SVD blocks a thread of XLA's pool until others are free. Two at
     # once can wait for each other for ever.
     has_svd = np.any(problem.constraints.each("update") == Update.PROCRUSTES)
-    observations = problem.observations
-    return THREADS if observations.gains_by_threads and not (has_svd or observations.mesh) else 1
+    shared = has_svd or problem.observations.mesh
+    return THREADS if problem.costs.threads and not shared else 1
 
 
 def in_general(problem: Problem) -> Problem:

@@ -46,7 +46,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
             others = jnp.prod(jnp.where(modes == n, 1, jnp.sum(packed**2, axis=2)), axis=0)
             radius = constraints.bound / nonzero(jnp.sqrt(others))
         if problem.is_multiplicative:
-            push, pull = observations.split_slopes(problem.loss, unpack(packed, shape), n)
+            push, pull = problem.entries.split_slopes(problem.loss, unpack(packed, shape), n)
             old = packed[n][:, : pull.shape[1]]
             new = multiplied(old, push, pull, problem.ridge, radius)
             new = jnp.where(constraints.each("movable")[n], new, old)
@@ -55,7 +55,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
             rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
             (gram, rhs), memo = observations.normal_equations(rows, n, memo)
         else:
-            gram, rhs = observations.row_quadratics(problem.loss, unpack(packed, shape), n)
+            gram, rhs = problem.entries.row_quadratics(problem.loss, unpack(packed, shape), n)
         old = packed[n][:, : rhs.shape[1]]
         new = update(constraints, n, old, gram + problem.ridge * identity_like(gram), rhs, radius)
         if not (problem.is_squares or problem.loss.has_majorant):
@@ -93,7 +93,7 @@ def _backtrack(problem: Problem, packed: Packed, n: Array, old: Rows, step: Rows
         lengths = jnp.where(count == 1, 1, jnp.where(failed, _SHRINK * lengths, lengths))
         rows = old + lengths[None] * step
         model = unpack(_with_rows(packed, n, rows), observations.shape)
-        losses = observations.slice_totals(problem.loss, model, n)
+        losses = problem.entries.slice_totals(problem.loss, model, n)
         losses += problem.ridge * jnp.sum(rows**2, axis=0)
         losses = jnp.where(tied, jnp.sum(losses), losses)
         # The first attempt is no step at all, and sets the level to beat, give or take rounding.

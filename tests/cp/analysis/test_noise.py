@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from jaxfit import InputError, cp
-from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted
 
 SHAPE = (7, 6, 5)
@@ -57,4 +56,7 @@ def test_the_core_is_fitted_with_the_weights():
     design = np.einsum("ip,jq,kr,iab->ijkpqr", *factors, 1 / noise).reshape(x.size, 8)
     core = np.linalg.lstsq(design, (x / noise).ravel())[0]
     expected = 100 * (1 - np.sum((core - [1, 0, 0, 0, 0, 0, 0, 1]) ** 2) / 2)
-    assert 100 - core_consistency(fitted(x, result)) == pytest.approx(100 - expected, rel=1e-4)
+    fit = fitted(x, result)
+    assert 100 - fit.study.core_consistency(fit.data, result) == pytest.approx(
+        100 - expected, rel=1e-4
+    )

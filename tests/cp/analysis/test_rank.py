@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from jaxfit import InputError, cp
 from jaxfit._labelled._tensor import Tensor, as_tensor
 from jaxfit.cp._analysis._choose_rank import _split_mode
-from jaxfit.cp._analysis._core import core_consistency
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._validation import draw_parts
-from jaxfit.cp._search._data import prepare
+from jaxfit.cp._families.dense._study import DenseStudy
 
 SOUND = RankRow(1, "optimum", 0.1, 99.0, 100.0, 32, 32, 0.99, 0.1, 0)
 
@@ -55,12 +54,15 @@ def test_units_do_not_matter(noisy, choice):
 
 
 def test_parts_hide_observed_entries_and_halve_observed_slices(gappy):
-    parts = draw_parts(gappy, prepare(gappy), 0, np.random.default_rng(0), 99)
-    observed = ~np.isnan(gappy.values)
-    assert parts.held_out.sum() == (parts.held_out & observed).sum() == round(observed.sum() / 5)
-    for half in parts.halves:
-        assert [(part & observed).any(axis=(1, 2)).sum() for part in (half, ~half)] == [3, 2]
-    assert len({half.tobytes() for half in parts.halves}) == len(parts.halves) == 10
+    parts = draw_parts(DenseStudy.of(gappy), 0, np.random.default_rng(0), 99)
+    observed, (rest,) = ~np.isnan(gappy.values), parts.held_out.studies
+    assert not (rest.observed & ~observed).any()
+    assert (observed & ~rest.observed).sum() == round(observed.sum() / 5)
+    for pair in parts.halves:
+        halves = [parts.study.drawn(0, draw).study for draw in pair]
+        assert [half.observed_levels()[0].sum() for half in halves] == [3, 2]
+        assert not (halves[0].observed & halves[1].observed).any()
+    assert len({one.tobytes() for one, _ in parts.halves}) == len(parts.halves) == 10
 
 
 def test_the_split_half_figure_is_the_median_of_the_splits(choice):
@@ -77,14 +79,14 @@ def test_the_split_half_figure_is_the_median_of_the_splits(choice):
 
 
 def test_the_samples_are_halved_and_not_a_longer_mode_of_categories():
-    assert _split_mode(None, prepare(as_tensor(np.ones((8, 28, 3)))), highest=6) == 0
+    assert _split_mode(DenseStudy.of(np.ones((8, 28, 3))), 6, None, None) == 0
 
 
 def test_samples_are_halved_before_a_longer_spectrum_if_there_are_enough(noisy):
-    data = prepare(
+    study = DenseStudy.of(
         Tensor(noisy.values[:4], (replace(noisy.modes[0], labels=None), *noisy.modes[1:]))
     )
-    assert [_split_mode(None, data, highest) for highest in (2, 3)] == [0, 1]
+    assert [_split_mode(study, highest, None, None) for highest in (2, 3)] == [0, 1]
 
 
 @given(
@@ -108,7 +110,8 @@ def test_core_consistency_agrees_with_a_dense_solution(result, shape, rank, miss
     assume(np.linalg.matrix_rank(design[seen]) == np.linalg.matrix_rank(design))
     change = np.linalg.lstsq(design[seen], noise[seen])[0]
     expected = 100 * (1 - np.sum(change**2) / rank)
-    assert core_consistency(fitted(x, model)) == pytest.approx(expected, rel=1e-5)
+    fit = fitted(x, model)
+    assert fit.study.core_consistency(fit.data, model) == pytest.approx(expected, rel=1e-5)
 
 
 def weigh(*held_out, **second):

@@ -55,12 +55,13 @@ def offered(monkeypatch, noisy, result):
     def run(**options):
         calls = []
 
-        def record(x, **keywords):
+        def record(study, asked):
+            keywords = vars(asked)
             calls.append(keywords)
             cp.Constraints(**{k: keywords[k] for k in ("orthogonal", "fixed")})
             return result
 
-        monkeypatch.setattr(_remedies, "fit", record)
+        monkeypatch.setattr(_remedies, "fit_study", record)
         changed = replace(result, options=replace(result.options, **options))
         return {row.flag: row for row in cp.remedies(noisy, changed).rows}, calls
 

@@ -71,8 +71,7 @@ def test_sparse_data_are_diagnosed_as_dense_ones_are(loss):
     result = cp.fit(x, 2, loss=loss, starts=2)
     own, dense = cp.diagnose(coo_array(x), result), cp.diagnose(x, result)
     assert np.concatenate(own.residuals) == pytest.approx(np.concatenate(dense.residuals))
-    with pytest.raises(InputError, match="never made dense"):
-        cp.residuals(coo_array(x), result)
+    assert cp.residuals(coo_array(x), result) == pytest.approx(cp.residuals(x, result))
 
 
 def test_the_command_reports_huber_with_its_outliers(tmp_path, capsys):

@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 from checks.reference.parafac2 import procrustes
 from experiments.speed._parafac2 import etch_wafers
 from jaxfit import InputError, cp, data
-from jaxfit._labelled._slices import as_slices
 from jaxfit.cp._analysis._fitted import balanced_model
 from jaxfit.cp._divergence._judge import polish
-from jaxfit.cp._parafac2 import load_slices
-from jaxfit.cp._problem._ragged._gauge import standard_form
-from jaxfit.cp._squares._projected import surveyed
+from jaxfit.cp._families.parafac2._gauge import standard_form
+from jaxfit.cp._families.parafac2._hessian import surveyed
+from jaxfit.cp._families.parafac2._study import Parafac2Study
 
 
 def error_of(slices, result):
@@ -83,7 +82,7 @@ def test_a_minimum_at_a_kink_is_undecided_and_its_twin_is_an_optimum(planted):
 def test_no_proof_is_accepted_where_the_objective_is_not_smooth(planted):
     slices = planted(0.01)[0]
     result = cp.parafac2(slices, 2)
-    problem = load_slices(as_slices(slices), result.options).problem(result.options)
+    problem = Parafac2Study.of(slices).load(result.options).problem(result.options)
     short = replace(problem.observations, ranks=np.asarray(problem.observations.ranks) + 1)
     assert polish(problem, balanced_model(result)).verdict == "optimum"
     assert (
@@ -128,7 +127,7 @@ def test_a_projection_that_the_gaps_leave_open_is_not_smooth_and_its_twin_is():
         gappy = x.copy()
         gappy[:2, column] = np.nan
         options = cp.parafac2([x], 1).options
-        loaded = load_slices(as_slices([gappy]), replace(options, rank=2))
+        loaded = Parafac2Study.of([gappy]).load(replace(options, rank=2))
         model = cp.Model([np.ones((1, 2)) / loaded.norm, np.eye(2), loadings])
         assert surveyed(loaded.problem(options), model).smooth[0] == smooth
 
@@ -148,7 +147,7 @@ def test_tall_slices_and_wide_ones_are_compressed_exactly(planted):
     wide = [x @ turn.T for x in slices]
     for given_slices in (tall, wide):
         result = cp.parafac2(given_slices, 2)
-        assert load_slices(as_slices(given_slices), plain.options).observations.x.shape == (8, 8, 8)
+        assert Parafac2Study.of(given_slices).load(plain.options).observations.x.shape == (8, 8, 8)
         assert (result.verdict, result.error) == (plain.verdict, pytest.approx(plain.error))
         assert error_of(given_slices, result) == pytest.approx(plain.error)
 
@@ -240,9 +239,7 @@ def test_bad_input_is_refused_with_its_cause(slices, asked, words):
 
 def test_what_is_for_cp_alone_refuses_it(planted):
     result, x = cp.parafac2(planted()[0], 2), np.ones((7, 12, 6))
-    calls = [cp.as_terms, cp.to_pyttb, cp.to_xarray, cp.amounts, lambda r: cp.compare(r, r)]
-    calls += [lambda r, f=f: f(x, r) for f in (cp.diagnose, cp.fill, cp.standard_errors)]
-    for call in [*calls, lambda r: cp.fit(x, 2, init=r)]:
+    for call in [cp.as_terms, cp.to_pyttb, cp.to_xarray, lambda r: cp.fit(x, 2, init=r)]:
         with pytest.raises(InputError, match="PARAFAC2"):
             call(result)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit.cp._analysis._resampling._draws import Draw, taken
 from jaxfit.cp._arrays import nonzero
 from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
+from jaxfit.cp._families._study import Draw, taken
 from jaxfit.cp._problem._terms import congruence, unit_columns
 
 
@@ -42,8 +42,8 @@ def partner_terms(refit: Refit, factors: Sequence[np.ndarray]) -> Partners:
     cosines = np.abs(congruence(_others(refit, factors), _others(refit, own)))
     terms, order = linear_sum_assignment(cosines, maximize=True)
     own, sizes = [factor[:, order] for factor in own], np.asarray(finding.model.sizes)[order]
-    signs = [_signs(a, b) for a, b in zip(own, factors, strict=True)]
-    signs[refit.mode] = np.prod(_others(refit, signs), axis=0)  # The term itself keeps its sign.
+    signs = list(map(_signs, _others(refit, own), _others(refit, factors)))
+    signs.insert(refit.mode, np.prod(signs, axis=0))  # The term itself keeps its sign.
     live = np.where(sizes > 0, 1, np.nan)
     columns = [_on_levels(refit, n, own[n] * signs[n], factors[n]) * live for n in range(len(own))]
     # A term that diverges, or may yet do so, still has a direction, but no size.

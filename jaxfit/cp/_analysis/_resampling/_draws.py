@@ -3,17 +3,12 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
 
 METHODS = ("bootstrap", "jackknife")
 COVERAGE = 0.95
-
-# For each level of a refit, the level of the data that it holds, or −1 if it is empty. Every draw
-# has the data's own length, so that all of them share what was compiled for the fit.
-Draw: TypeAlias = Int[np.ndarray, " levels"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +23,10 @@ class Spread:
 def draws(
     method: str, observed: np.ndarray, count: int, rng: np.random.Generator
 ) -> Int[np.ndarray, "refits levels"]:
-    """Of the `observed` levels only. The jackknife has one refit for each, whatever the `count`."""
+    """A `Draw` of the `observed` levels for each refit. The jackknife has one for each of them.
+
+    Every draw has the data's own length, so that all can share what was compiled for the fit.
+    """
     levels = np.flatnonzero(observed)
     if method == "bootstrap":
         picks = rng.choice(levels, (count, len(levels)))
@@ -37,13 +35,6 @@ def draws(
     drawn = np.full((len(picks), len(observed)), -1)
     drawn[:, levels] = picks
     return drawn
-
-
-def taken(array: np.ndarray, draw: Draw, axis: int = 0, empty: float = 0.0) -> np.ndarray:
-    """A copy with the drawn levels along one axis."""
-    copy = array.take(draw, axis)
-    np.moveaxis(copy, axis, 0)[draw < 0] = empty
-    return copy
 
 
 def spread(
@@ -64,5 +55,7 @@ def spread(
     else:
         # Plain percentiles are too narrow for few samples. These are Student's, for a mean.
         tail = float(ndtr(-reach * math.sqrt(samples / (samples - 1))))
-        errors, (low, high) = deviations, np.nanquantile(refits, [tail, 1 - tail], axis=0)
+        # The formula (Hesterberg, 2015) takes the kth of n refits for the quantile k / (n + 1).
+        low, high = np.nanquantile(refits, [tail, 1 - tail], axis=0, method="weibull")
+        errors = deviations
     return Spread(*(np.where(enough, part, np.nan) for part in (errors, low, high)))

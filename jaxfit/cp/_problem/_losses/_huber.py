@@ -1,5 +1,7 @@
 """Huber's loss, for data with outliers."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from jaxfit.cp._arrays import Array, Scalar, namespace
@@ -15,6 +17,8 @@ class Huber(Loss):
 
     delta: Scalar | None = None
 
+    robust: ClassVar[bool] = True
+
     def __call__(self, x: Array, m: Array) -> Array:
         xp, miss = namespace(m), x - m
         assert self.delta is not None
@@ -24,6 +28,10 @@ class Huber(Loss):
     @property
     def coercive(self) -> bool:
         return True
+
+    @property
+    def settings(self) -> dict[str, float | None]:
+        return {"delta": None if self.delta is None else float(self.delta)}
 
     def saturated(self, x: Entries) -> Saturated:
         return Saturated(x, np.zeros_like(x))

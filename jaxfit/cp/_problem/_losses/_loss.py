@@ -39,6 +39,9 @@ class Loss(eqx.Module):
 
     Attributes:
         support: The entries that it takes.
+        least_squares: Whether it is (x − m)². The data can then be rescaled, a sweep solves normal
+            equations, and leverage, core consistency and standard errors have a meaning.
+        robust: Whether it discounts outliers, which a result then lists.
         nonnegative: Whether m may not be negative, so that no factor may be.
         sparse: Whether its value at x = 0 is a quadratic in m. Its sum over all the zeros of a
             tensor then follows from the factors alone.
@@ -48,6 +51,8 @@ class Loss(eqx.Module):
     """
 
     support: ClassVar[Support] = Support()
+    least_squares: ClassVar[bool] = False
+    robust: ClassVar[bool] = False
     nonnegative: ClassVar[bool] = False
     sparse: ClassVar[bool] = False
     poisson: ClassVar[bool] = False
@@ -75,6 +80,11 @@ class Loss(eqx.Module):
     def null_values(self, mean: float) -> tuple[float, ...]:
         """Constant models, for data of this mean. The first with a deviance is the null model."""
         return 0.0, mean
+
+    @property
+    def settings(self) -> dict[str, float | None]:
+        """Its own keywords of `fit`, with None for one that is left for the data to set."""
+        return {}
 
     def tuned(self, x: Array, seen: Array) -> "Loss":
         """With any setting that was left open taken from the entries that are `seen`."""

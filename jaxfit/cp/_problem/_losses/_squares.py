@@ -9,6 +9,7 @@ from jaxfit.cp._problem._losses._loss import Entries, Loss, Saturated
 
 
 class Squares(Loss):
+    least_squares: ClassVar[bool] = True
     sparse: ClassVar[bool] = True
 
     def __call__(self, x: Array, m: Array) -> Array:

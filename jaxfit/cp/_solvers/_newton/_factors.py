@@ -21,7 +21,6 @@ from jaxfit.cp._solvers._newton._landscape import (
 )
 from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 from jaxfit.cp._solvers._sweep import pack, sweep, unpack
-from jaxfit.cp._squares._compress import can_precondition, compress
 from jaxfit.cp._tolerances import DEAD
 
 
@@ -51,7 +50,7 @@ class Factors(NamedTuple):
         scale = positive_diagonal(blocks, problem.loss)
         unit = (scale * point**2).sum(axis=0)
         movable = [n for n, kind in enumerate(problem.constraints.kinds) if kind.movable]
-        compressible = can_precondition(problem, model.rank)
+        compressible = problem.observations.can_precondition(problem, model.rank)
         own = problem.observations.symmetries(model, scale)
         imbalances = _imbalances(point, unit, movable, shape)
         return Local(
@@ -68,7 +67,7 @@ class Factors(NamedTuple):
         )
 
     def _compressed(self, model: Model, value: Scalar) -> tuple[Array, Local]:
-        small = compress(self.problem, model.factors)
+        small = self.problem.observations.compressed(self.problem, model.factors)
         local = Factors(small.problem).local(Model(small.factors), value)
         return block_diagonal(small.bases), local
 

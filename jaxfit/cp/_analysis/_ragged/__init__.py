@@ -1,1 +1,0 @@
-"""What the analysis does differently for PARAFAC2."""

@@ -1,0 +1,22 @@
+"""Which mode holds the samples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jaxfit._errors import InputError
+from jaxfit._labelled._tensor import Mode, mode_index
+from jaxfit.cp._families._study import Study
+
+
+def samples_mode(family: type[Study], modes: Sequence[Mode], samples: Any, **former: Any) -> int:
+    """The index of `samples`, or else of the keyword that was its `former` name, or else 0."""
+    n = None if samples is None else mode_index("samples", samples, modes)
+    for name, value in former.items():
+        if value is None:
+            continue
+        named = mode_index(name, value, modes)
+        if n is not None and n != named:
+            raise InputError(f"{name} is another name for samples, and they differ. Leave it out.")
+        n = named
+    family.check_samples(modes, n or 0)
+    return n or 0

@@ -1,0 +1,51 @@
+"""What `data`, `report` and `cli` may use of `cp`, beside its public names. This is not public."""
+
+from jaxfit.cp._analysis._amounts import check_additive, is_additive
+from jaxfit.cp._analysis._calibrate import Concentrations, Line
+from jaxfit.cp._analysis._compare import check_labels
+from jaxfit.cp._analysis._fitted import check_result
+from jaxfit.cp._analysis._known import lined_up
+from jaxfit.cp._analysis._limit_parts import LimitParts, blocks_of, limit_parts, vector_names
+from jaxfit.cp._analysis._resampling._draws import Spread
+from jaxfit.cp._analysis._resampling._resample import check_resampling
+from jaxfit.cp._analysis._resampling._resampling import BlockSpread
+from jaxfit.cp._analysis._score import check_preprocessing
+from jaxfit.cp._analysis._tabular import as_array, cell, metadata_cell, plain_metadata, term_names
+from jaxfit.cp._divergence._finding import Block, Growth
+from jaxfit.cp._families._table import family_for, family_of
+from jaxfit.cp._pipeline import fit_model
+from jaxfit.cp._present._listed import listed
+from jaxfit.cp._present._terms import refuse_parafac2
+from jaxfit.cp._search._options import UNSAVED_LOSS, Options
+
+__all__ = [
+    "Block",
+    "BlockSpread",
+    "Concentrations",
+    "Growth",
+    "LimitParts",
+    "Line",
+    "Options",
+    "Spread",
+    "UNSAVED_LOSS",
+    "as_array",
+    "blocks_of",
+    "cell",
+    "check_additive",
+    "check_labels",
+    "check_preprocessing",
+    "check_resampling",
+    "check_result",
+    "family_for",
+    "family_of",
+    "fit_model",
+    "is_additive",
+    "limit_parts",
+    "lined_up",
+    "listed",
+    "metadata_cell",
+    "plain_metadata",
+    "refuse_parafac2",
+    "term_names",
+    "vector_names",
+]

@@ -1,0 +1,63 @@
+"""The Hessian for complete data, whose Gauss-Newton part is made of Gram matrices alone."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+from jaxtyping import Float
+
+from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar
+from jaxfit.cp._problem._contract import Pairs, pair_contractions, product_except
+from jaxfit.cp._problem._hessian import Contracted, Expansion
+from jaxfit.cp._problem._kernel import Kernel, crop
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._objective import gradient_of
+from jaxfit.cp._problem._problem import Problem
+
+if TYPE_CHECKING:
+    from jaxfit.cp._families.dense._observations import Dense
+
+
+def expand_complete(problem: Problem, model: Model) -> Expansion:
+    gradient, slopes = _by_residual(problem.observations, problem.loss, problem.ridge, model)
+    return Expansion(crop(gradient, model), Complete(model, problem.ridge, slopes))
+
+
+class Complete(Contracted):
+    def __init__(self, model: Model, ridge: Scalar, slopes: Pairs) -> None:
+        super().__init__(model, ridge, slopes)
+        self.grams = [factor.T @ factor for factor in self.factors]
+
+    def _own_curvature(self, n: int) -> Blocks:
+        return 2 * product_except(self.grams, n)[None]
+
+    def _mixed_curvature(self, n: int, moves: Sequence[Factor]) -> Factor:
+        mixes = (
+            product_except(self.grams, n, m) * (moves[m].T @ self.factors[m])
+            for m in self._others(n)
+        )
+        return 2 * self.factors[n] @ sum(mixes)
+
+    def _curvature(self, n: int, m: int) -> Float[Array, "1 rank rank 1"]:
+        return 2 * product_except(self.grams, n, m)[None, :, :, None]
+
+
+@Kernel
+def _by_residual(
+    observations: "Dense", loss: Loss, ridge: Scalar, model: Model
+) -> tuple[Model, Pairs]:
+    return gradient_of(observations, loss, ridge, model), slope_pairs(observations, model)
+
+
+def slope_pairs(observations: "Dense", model: Model) -> Pairs:
+    """The pair contractions of twice the residual."""
+    rows = [factor.T for factor in model.factors]
+    if not observations.is_large:
+        return pair_contractions(2 * (model.reconstruct() - observations.x), rows)
+    # The model's own contractions come from its Gram matrices, so no residual is formed.
+    grams = [row @ row.T for row in rows]
+    return {
+        (n, m): 2 * (jnp.einsum("rs,si,sj->rij", product_except(grams, n, m), rows[n], rows[m]) - x)
+        for (n, m), x in pair_contractions(observations.x, rows).items()
+    }

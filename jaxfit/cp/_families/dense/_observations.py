@@ -1,0 +1,232 @@
+"""Observations held as a full array: complete, masked or weighted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Float, Int
+
+from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero
+from jaxfit.cp._families.dense._complete import expand_complete
+from jaxfit.cp._families.dense._principal import principal_core
+from jaxfit.cp._families.dense._tucker import onto_columns
+from jaxfit.cp._problem._autodiff import can_hold_pairs
+from jaxfit.cp._problem._compress import Compressed, Subspace, can_compress
+from jaxfit.cp._problem._contract import (
+    Cells,
+    Pairs,
+    Rows,
+    Tree,
+    core,
+    empty_tree,
+    for_mode,
+    mttkrp,
+    mttkrp_in_turn,
+    pair_contractions,
+    pair_products,
+    product_except,
+    slice_sums,
+    symmetric,
+    tree_cost,
+)
+from jaxfit.cp._problem._hessian import Expansion
+from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._observations import (
+    LARGE,
+    Costs,
+    EntryObservations,
+    HostCells,
+    RowQuadratics,
+    entry_derivatives,
+)
+from jaxfit.cp._problem._problem import Problem
+
+# Where a loss has little curvature, a row's quadratic asks no entry to move by more than this many
+# times the model's root mean square.
+_REACH = 3
+_FEW = 4096
+_WORTH_A_COPY = 500  # Numbers saved for each term in a sweep.
+
+
+class Dense(EntryObservations):
+    """`weights` is None for complete data, and `x` is zero wherever a weight is.
+
+    `binary` says that each weight is known to be 0 or 1, which spares a product.
+    """
+
+    x: Cells
+    weights: Cells | None = None
+    binary: bool = eqx.field(static=True, default=False)
+    slab: int = eqx.field(static=True, default=LARGE)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x.shape
+
+    @property
+    def size(self) -> int:
+        return self.x.size
+
+    @property
+    def is_complete(self) -> bool:
+        return self.weights is None
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > self.slab
+
+    def costs(self, loss: Loss) -> Costs:
+        return Costs(
+            cheap_sweeps=loss.least_squares,
+            largest_core=self.size / 8 if self.is_large and self.is_complete else 0,
+            threads=not self.is_large,
+            # Under another loss the time goes on each entry's own arithmetic, which is not shared.
+            batches=loss.least_squares or self.size <= _FEW,
+        )
+
+    def expansion(self, problem: Problem, model: Model) -> Expansion | None:
+        plain = problem.is_squares and self.is_complete
+        if plain and can_hold_pairs(problem, model, model.rank):
+            return expand_complete(problem, model)
+        return None
+
+    def can_precondition(self, problem: Problem, rank: int) -> bool:
+        return can_compress(problem, rank)
+
+    def compressed(
+        self, problem: Problem, factors: Sequence[Factor], model: Model | None = None
+    ) -> Compressed:
+        return onto_columns(problem, factors, Dense)
+
+    def screening_subspace(self, problem: Problem, rank: int) -> Subspace | None:
+        return principal_core(problem, rank)
+
+    def cells(self, shape: Sequence[int]) -> HostCells:
+        inner = tuple(map(slice, shape))
+
+        def reweighted(weights: np.ndarray) -> Dense:
+            padded = np.zeros(self.shape)
+            padded[inner] = weights
+            place = None if self.mesh is None else self.x.sharding
+            return replace(self, weights=jax.device_put(padded, place))
+
+        weights = np.ones(shape) if self.weights is None else np.asarray(self.weights)[inner]
+        return HostCells(np.asarray(self.x)[inner], weights, reweighted)
+
+    def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Dense"]:
+        """With a long mode in the middle, as spectra are, each partial result is large."""
+        modes, longest = np.arange(self.x.ndim), np.argmax(self.shape)
+        order = np.append(longest, np.delete(modes, longest))
+        saved = tree_cost(self.shape) - 2 * tree_cost([self.shape[n] for n in order])
+        if saved < _WORTH_A_COPY or self.is_large or self.mesh is not None:
+            return modes, self
+        # The barrier keeps XLA from folding the copy back into every product.
+        return order, lax.optimization_barrier(jax.tree.map(lambda a: a.transpose(order), self))
+
+    def total(self, loss: Loss, model: Model) -> Scalar:
+        if self.is_large and self.mesh is None:
+            return self._total_by_slabs(loss, model)
+        return jnp.sum(self._losses(loss, model.reconstruct()))
+
+    def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
+        losses = self._losses(loss, model.reconstruct())
+        return for_mode(mode, self.shape, lambda n: (slice_sums(losses)[n], None))[0]
+
+    def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
+        m, rows = model.reconstruct(), [factor.T for factor in model.factors]
+        slope, curvature = self._derivatives(loss, m)
+        if loss.has_majorant:
+            weights = loss.majorant(self.x, m) / 2 * (1 if self.weights is None else self.weights)
+        else:
+            reach = _REACH * nonzero(jnp.sqrt(jnp.mean(m**2)))
+            weights = jnp.maximum(jnp.abs(curvature), jnp.abs(slope) / reach) / 2
+        # Newton's step is a weighted least-squares fit to this working response.
+        response, products = weights * m - slope / 2, [pair_products(row) for row in rows]
+
+        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
+            return (mttkrp(weights, products, n), mttkrp(response, rows, n)), None
+
+        (packed, rhs), _ = for_mode(mode, self.shape, contract)
+        return RowQuadratics(symmetric(packed, model.rank), rhs)
+
+    def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
+        rows, zero = [factor.T for factor in model.factors], jnp.zeros((), self.x.dtype)
+        at_zero, _ = entry_derivatives(lambda m: loss(zero, m), zero)
+        slope, _ = entry_derivatives(lambda m: loss(self.x, m), model.reconstruct())
+        # A hidden entry holds zero, and so pulls on nothing.
+        pull = jnp.where(self.x == 0, 0, at_zero - slope)
+        pull = pull if self.weights is None else pull * self.weights
+
+        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
+            if self.weights is None:
+                sums = product_except([jnp.sum(row, axis=1, keepdims=True) for row in rows], n)
+                push = jnp.broadcast_to(sums, rows[n].shape)
+            else:
+                push = mttkrp(self.weights, rows, n)
+            return (at_zero * push, mttkrp(pull, rows, n)), None
+
+        return for_mode(mode, self.shape, contract)[0]
+
+    def core(self, bases: Sequence[Factor]) -> Cells:
+        return core(self.x, bases)
+
+    def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
+        rows = [factor.T for factor in model.factors]
+        slope, curvature = self._derivatives(loss, model.reconstruct())
+        products = [pair_products(row) for row in rows]
+        return pair_contractions(slope, rows), pair_contractions(curvature, products)
+
+    def normal_equations(
+        self, rows: Sequence[Rows], mode: Array, memo: list[Tree]
+    ) -> tuple[RowQuadratics, list[Tree]]:
+        pairs = [(self.x if self.weights is None or self.binary else self.x * self.weights, rows)]
+        if self.weights is not None:
+            pairs.append((self.weights, [pair_products(row) for row in rows]))
+
+        def contract(n: int) -> tuple[list[Rows], list[Tree]]:
+            done = [mttkrp_in_turn(*pair, n, tree) for pair, tree in zip(pairs, memo, strict=True)]
+            return [part for part, _ in done], [tree for _, tree in done]
+
+        (rhs, *packed), memo = for_mode(mode, self.shape, contract)
+        if packed:
+            return RowQuadratics(symmetric(packed[0], len(rhs)), rhs), memo
+        grams = (jnp.where(n == mode, 1, row @ row.T) for n, row in enumerate(rows))
+        return RowQuadratics(math.prod(grams)[:, :, None], rhs), memo  # type: ignore
+
+    def first_memo(self, rank: int) -> list[Tree]:
+        counts = [rank] if self.weights is None else [rank, rank * (rank + 1) // 2]
+        return [empty_tree(self.x, count) for count in counts]
+
+    def _losses(self, loss: Loss, m: Cells) -> Cells:
+        if self.weights is None:
+            return loss(self.x, m)
+        # The inner `where` keeps a loss that is not finite at a hidden entry out of the gradient.
+        seen = self.weights != 0
+        return jnp.where(seen, self.weights * loss(self.x, jnp.where(seen, m, 1)), 0)
+
+    def _derivatives(self, loss: Loss, m: Cells) -> tuple[Cells, Cells]:
+        return entry_derivatives(lambda m: self._losses(loss, m), m)
+
+    def _total_by_slabs(self, loss: Loss, model: Model) -> Scalar:
+        levels = len(self.x)
+        depth = max(1, self.slab * levels // self.size)
+
+        @jax.checkpoint  # type: ignore  # Or else the gradient would keep every slab's residual.
+        def slab_total(model: Model, k: Array) -> Scalar:
+            start = jnp.minimum(k * depth, levels - depth)  # The last slab overlaps the one before.
+            unseen = start + jnp.arange(depth) >= k * depth
+            first, x, weights = jax.tree.map(
+                lambda a: lax.dynamic_slice_in_dim(a, start, depth),
+                (model.factors[0], self.x, self.weights),
+            )
+            part, own = replace(self, x=x, weights=weights), Model([first, *model.factors[1:]])
+            return jnp.sum(jnp.where(unseen, part.slice_totals(loss, own, 0), 0))
+
+        slabs = jnp.arange(math.ceil(levels / depth))
+        return jnp.sum(lax.map(lambda k: slab_total(model, k), slabs))

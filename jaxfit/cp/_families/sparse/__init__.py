@@ -1,0 +1,1 @@
+"""CP on a list of non-zeros, which is never made dense."""

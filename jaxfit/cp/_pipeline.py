@@ -1,0 +1,146 @@
+"""The one way from arguments to a result: check, load, start, search, conclude, present."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxfit._errors import InputError, whole_number
+from jaxfit.cp._arguments import (
+    Request,
+    check_memory,
+    checked_options,
+    fixed_factors,
+    given_starts,
+)
+from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._families._study import Study
+from jaxfit.cp._families._table import family_for
+from jaxfit.cp._present._assemble import Fixed, zero_result
+from jaxfit.cp._present._conclude import concluded
+from jaxfit.cp._present._listed import listed
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._problem._constraints import check_modes
+from jaxfit.cp._problem._losses._deviance import unscaled
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._plan import Plan, place, with_fewest_terms
+from jaxfit.cp._search._progress import Progress
+from jaxfit.cp._search._search import most_batches
+from jaxfit.cp._search._starts import pick
+from jaxfit.cp._solvers._driver import Status
+
+
+def fit_model(model: str, x: Any, rank: Any, **keywords: Any) -> Any:
+    """Fit the `model` of this name, under the keywords of `fit`."""
+    asked = Request(rank, **keywords)
+    return fit_study(study_for(model, x, asked), asked)
+
+
+def study_for(model: str, x: Any, asked: Request) -> Study:
+    family = family_for(model, x)
+    for name in filter(asked.sets, family.lacks):
+        raise InputError(f"{family.title} does not take {name}. Leave it out.")
+    return family.of(x, asked.noise, asked.mesh)
+
+
+def fit_study(study: Study, asked: Request) -> Result:
+    began = time.monotonic()
+    options, fixed, warm = checked(study, asked)
+    rank = options.rank
+    options = replace(options, rank=int(min(rank, study.most_terms(options))))
+
+    data = study.load(options)
+    data = replace(data, deadline=began + (options.time_limit or math.inf))
+    is_tuned = None not in options.loss_function.settings.values()
+    options = replace(options, **unscaled(data.loss).settings)
+    first = _starts(study, data, options, fixed)
+    if data.norm == 0:
+        nothing = Finding(first, 0.0, Status.FLAT, Verdict.OPTIMUM)
+        return study.presented(zero_result(data, replace(options, rank=rank), fixed), data, nothing)
+
+    for notice in _excess_parameters(data, options):
+        logging.getLogger("jaxfit").warning("Note: %s", notice)  # Now, before the wait.
+        data = replace(data, notices=(*data.notices, notice))
+    if warm is not None:
+        place(first, _on_scale(warm, data, options.rank), fixed)
+    if not is_tuned:
+        data, options = study.tuned(data, options, first)
+
+    problem = data.problem(options)
+    is_open_ended = asked.starts is None and warm is None
+    batches = most_batches(problem, pick(first, 0)) if is_open_ended else 1
+    more = (_starts(study, data, options, fixed, batch) for batch in range(1, batches))
+    progress = Progress(asked.progress, f"rank {rank}")
+    found = study.search(data, options, Plan(first, more, explore=warm is None), progress)
+    found = with_fewest_terms(problem, found, first, progress)
+
+    result = concluded(found, data, replace(options, starts=found.starts), fixed)
+    return _with_spare_terms(study.presented(result, data, found.best), rank)
+
+
+def checked(study: Study, asked: Request) -> tuple[Options, Fixed, Model | None]:
+    """The options, the fixed factors and the given starts. Nothing here reads the entries."""
+    rank = whole_number("rank", asked.rank, 1)
+    shape = study.factor_shape(rank)
+    warm, starts = None, study.default_starts
+    if asked.init is not None:
+        warm = given_starts(study.first_start(asked.init), shape, rank)
+        starts = len(warm.factors[0])
+    options = checked_options(study.modes, asked, starts)
+    study.check(options)
+    check_memory(options, shape)
+    fixed = fixed_factors(asked.fixed, study.modes, shape, options)
+    check_modes(options.constraints, shape, rank)
+    return options, fixed, warm
+
+
+def _starts(study: Study, data: Data, options: Options, fixed: Fixed, batch: int = 0) -> Model:
+    starts = study.starts(data, options, batch)
+    for n, factor in fixed.items():
+        starts.factors[n][:] = unit_columns([factor])[0]
+    return starts
+
+
+def _on_scale(starts: Model, data: Data, rank: int) -> Model:
+    """A batch of models in the user's units, as the solvers take them."""
+    first, *others = (factor[..., :rank] for factor in starts.factors)
+    return data.to_solver(Model([first / data.norm, *others]))
+
+
+def _excess_parameters(data: Data, options: Options) -> Iterator[str]:
+    parameters, entries = data.parameters(options), int(data.counts[0].sum())
+    if parameters > entries:
+        yield (
+            f"Rank {options.rank} has {parameters} free parameters, and the data have {entries} "
+            "entries, too few to determine them. The fit may be slow. Lower the rank."
+        )
+
+
+def _with_spare_terms(result: Result, rank: int) -> Result:
+    """With terms of weight zero, up to the `rank` that was asked for."""
+    spare = rank - result.rank
+    if not spare:
+        return result
+    factors = tuple(
+        np.pad(factor, ((0, 0), (0, spare)), constant_values=1 / math.sqrt(len(factor)))
+        for factor in result.factors
+    )
+    notice = (
+        f"No tensor of shape {result.shape} can need more than {result.rank} terms, so that rank "
+        f"was fitted. The weight of {listed('term', range(result.rank, rank))} is zero."
+    )
+    return replace(
+        result,
+        weights=np.pad(result.weights, (0, spare)),
+        factors=factors,
+        sizes=np.pad(result.sizes, (0, spare)),
+        options=replace(result.options, rank=rank),
+        notices=(*result.notices, notice),
+    )

@@ -1,1 +1,0 @@
-"""Hand-derived stand-ins for autodiff under least squares, which `checks/` holds against it."""
