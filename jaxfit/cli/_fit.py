@@ -30,6 +30,7 @@ def add_parser(subparsers: Any) -> None:
     samples = _amounts.add_arguments(parser)
     _resample.add_arguments(samples)
     _output.add_report_arguments(samples)
+    _output.add_term_names(samples)
     _source.add_arguments(parser)
 
 

@@ -1,6 +1,7 @@
 """Where a command's answer goes: words or JSON on standard output, and a folder of results."""
 
 import argparse
+import csv
 import dataclasses
 import json
 import math
@@ -29,10 +30,26 @@ def add_arguments(parser: argparse.ArgumentParser, metavar: str = "DIR", out: st
 
 
 def add_report_arguments(group: Any) -> None:
-    """Add the arguments that say how a report shows the samples."""
+    """Add the arguments that say how a report is drawn."""
     add = group.add_argument
     add("--samples", type=_source.mode, default=0, metavar="MODE", help="their mode (default: 0)")
     add("--color-by", metavar="NAME", help="the metadata, such as a group, to colour loadings by")
+    add(
+        "--figures",
+        choices=["png", "svg", "pdf"],
+        default="png",
+        help="also write each figure of --out as a vector file, with real text",
+    )
+
+
+def add_term_names(group: Any) -> None:
+    help = "a name for each term in the report, as in --term-names humic,,protein"
+    group.add_argument("--term-names", type=_names, metavar="NAMES", help=help)
+
+
+def _names(text: str) -> list[str]:
+    """As a row of CSV, so that a name in double quotes may hold a comma."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
 
 
 def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
@@ -42,18 +59,25 @@ def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
 
 
 def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
-    """Refuse --samples and --color-by now, if the report would refuse them after the work."""
+    """Refuse its arguments now, if the report would refuse them after the work."""
     from jaxfit.cp._exports import family_for
 
     n = samples_mode(args, prepared)
     family_for(args.model, prepared.tensor).check_samples(prepared.tensor.modes, n)
-    if args.color_by is None:
-        return
+    asked = {
+        "--color-by": args.color_by is not None,
+        "--figures": args.figures != "png",
+        "--term-names": args.term_names is not None,
+    }
     if args.out is None:
-        raise InputError("--color-by colours a figure of the report. Add --out.")
-    from jaxfit.report._groups import check_color_by
+        for flag in filter(asked.get, asked):
+            raise InputError(f"{flag} is for the figures of the report. Add --out.")
+        return
+    from jaxfit.report._plotter import check_color_by, checked_names
 
     check_color_by(args.color_by, prepared.tensor.modes)
+    if args.term_names is not None:
+        checked_names(args.term_names, args.rank)
 
 
 def say_result(args: argparse.Namespace, result: "Result") -> None:
@@ -80,9 +104,9 @@ def check_folder(args: argparse.Namespace) -> None:
     if args.out is None:
         return
     from jaxfit.data import _writing
-    from jaxfit.report._report import FILES
+    from jaxfit.report._report import file_names
 
-    _writing.check_folder(args.out, FILES, args.overwrite)
+    _writing.check_folder(args.out, file_names(args.figures), args.overwrite)
     if _is_source(args, args.out):
         raise InputError("--out is the data's folder, where its CSV files would pass as samples.")
 
@@ -139,10 +163,10 @@ def write_report(
         parts["curve"] = cp.size_curve(x, result, progress=progress())
     if not _model.is_parafac2(args):
         parts["diagnosis"] = cp.diagnose(x, result)
-    parts |= {"samples": args.samples, "color_by": args.color_by}
+    parts |= {"samples": args.samples, "color_by": args.color_by, "term_names": args.term_names}
     title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
     content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)
-    page = content.write(args.out, overwrite=args.overwrite)
+    page = content.write(args.out, overwrite=args.overwrite, figures=args.figures)
     if exclusion := content._exclusion():
         say(args, "", f"Some samples stand out. If they are faulty, add {exclusion[0]}")
     say(args, "", f"The report is {page}. Its figures, tables and saved result are beside it.")

@@ -25,6 +25,7 @@ def add_parser(subparsers: Any) -> None:
     )
     _output.add_arguments(parser)
     _output.add_report_arguments(parser.add_argument_group("the samples"))
+    parser.set_defaults(term_names=None)  # The rank that will be drawn is not known yet.
     _source.add_arguments(parser)
 
 

@@ -1,37 +1,38 @@
-"""The panels of a limit's blocks: the shared pattern, and each mode's contrasts."""
+"""The panel of each block of a limit: the shared pattern, and each mode's contrasts."""
 
 from typing import Any
 
 import numpy as np
 
-from jaxfit.cp import Resampling, Result
+from jaxfit.cp import Resampling
 from jaxfit.cp._exports import blocks_of, listed, vector_names
-from jaxfit.report._levels import interval
-from jaxfit.report._panels import COLOURS, GREY, Panel
-from jaxfit.report._profiles import Series, profile
+from jaxfit.report._grid import Column, grid_panel
+from jaxfit.report._loadings import Intervals, resampled
+from jaxfit.report._modes._drawing import Series
+from jaxfit.report._panels import Panel
+from jaxfit.report._plotter import Plotter
 
 
-def block_panels(result: Result, resampling: Resampling | None = None) -> list[Panel]:
-    """One panel for each mode of each block."""
+def block_panels(plotter: Plotter, resampling: Resampling | None) -> list[Panel]:
     panels = []
-    for b, block in enumerate(blocks_of(result)):
-        for n, mode in enumerate(result.modes):
-            title, band = f"The sum of {listed('term', block.terms)}: {mode.name}", None
-            if resampling is not None:
-                title, band = interval(title, resampling, n, resampling.blocks[b].bases[n])
-            series = _vectors(block, n)
-            if band is not None:
-                series = [one._replace(band=band[..., k]) for k, one in enumerate(series)]
-            panels.append(profile(title, mode, series, one_scale=True))
+    for b, block in enumerate(blocks_of(plotter.result)):
+        intervals = Intervals("", [None] * len(block.bases))
+        if resampling is not None:
+            intervals = resampled(resampling, resampling.blocks[b].bases)
+        columns = [_column(plotter, block, n, band) for n, band in enumerate(intervals.bands)]
+        title = f"The sum of {listed('term', block.terms)}"
+        key = f"Share: how much of the sum involves that mode's contrast. {intervals.key}"
+        panels.append(grid_panel(vector_names(block), columns, title=title, key=key))
     return panels
 
 
-def _vectors(block: Any, n: int) -> list[Series]:
-    """A contrast is named with the share of the block in the parts that it enters."""
+def _column(plotter: Plotter, block: Any, n: int, band: np.ndarray | None) -> Column:
+    """Headed by each contrast's share. A short mode has fewer vectors than there are rows."""
+    column = plotter.column(n, np.asarray(block.bases[n]), band)
     squares = np.moveaxis(block.core / np.abs(block.core).max(), n, 0) ** 2
     shares = squares.reshape(len(squares), -1).sum(axis=1) / squares.sum()
-    names, (shared, *contrasts) = vector_names(block), np.transpose(block.bases[n])
-    return [Series(names[0], shared, GREY)] + [
-        Series(f"{names[k]} ({shares[k]:.0%} of sum)", contrast, COLOURS[(k - 1) % len(COLOURS)])
-        for k, contrast in enumerate(contrasts, 1)
-    ]
+    share = "share: " + (", ".join(f"{share:.0%}" for share in shares[1:]) or "none")
+    lacking = len(vector_names(block)) - len(column.series)
+    empty = Series(np.full(len(block.bases[n]), np.nan))
+    remark = f"{column.remark}\n{share}".strip()
+    return column._replace(series=[*column.series, *[empty] * lacking], remark=remark)

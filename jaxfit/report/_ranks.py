@@ -8,9 +8,10 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
 from jaxfit.cp import RankChoice
-from jaxfit.report._panels import BLUE, GREY, RED, Panel
+from jaxfit.report._panels import Panel
+from jaxfit.report._style import GREY, colour
 
-_HEIGHT = 3.2
+_HEIGHT = 2.8
 
 
 def rank_panels(choice: RankChoice) -> list[Panel]:
@@ -39,20 +40,18 @@ def _stability(choice: RankChoice, place: FigureBase) -> None:
     axes = _by_rank(place, choice, scores)
     for row in choice.rows:
         each = 100 * np.array(row.splits)
-        axes.plot(np.full_like(each, row.rank), each, "_", color=RED, alpha=0.5, ms=12)
+        axes.plot(np.full_like(each, row.rank), each, "_", color=colour(1), alpha=0.5, ms=12)
     axes.set(ylabel="per cent", ylim=(-5, 105))
 
 
 def _by_rank(place: FigureBase, choice: RankChoice, lines: dict[str, list[float]]) -> Axes:
     axes, ranks = place.subplots(), [row.rank for row in choice.rows]
-    for (name, values), colour, style in zip(
-        lines.items(), (BLUE, RED), ("o-", "s--"), strict=True
-    ):
+    for k, (name, values) in enumerate(lines.items()):
         if not np.isnan(values).all():
-            axes.plot(ranks, values, style, color=colour, label=name)
+            axes.plot(ranks, values, ("o-", "s--")[k], color=colour(k), label=name)
     if choice.suggested is not None:
         axes.axvline(choice.suggested, color=GREY, ls=":", label="suggested")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("rank")
-    axes.legend(fontsize=9)
+    axes.legend()
     return axes

@@ -2,7 +2,9 @@
 
 import base64
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import jinja2
 import numpy as np
@@ -23,7 +25,13 @@ from jaxfit.cp import (
     SizeCurve,
     StandardErrors,
 )
-from jaxfit.cp._exports import Concentrations, check_preprocessing, check_result, limit_parts
+from jaxfit.cp._exports import (
+    Concentrations,
+    check_preprocessing,
+    check_result,
+    family_of,
+    limit_parts,
+)
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import entries_csv, loadings_csv, slices_csv
 from jaxfit.data._fluorescence._openfluor import OPENFLUOR_FILE, openfluor_file
@@ -35,14 +43,21 @@ from jaxfit.report import _words
 from jaxfit.report._blocks import block_panels
 from jaxfit.report._calibration import calibration_panels
 from jaxfit.report._exclude import exclusion
-from jaxfit.report._groups import check_color_by, group_panels
-from jaxfit.report._halves import half_panels
-from jaxfit.report._levels import loading_panels, slice_panels
+from jaxfit.report._leading import Leader, leaders, leading_csv, leading_tables
+from jaxfit.report._loadings import (
+    Intervals,
+    group_panels,
+    half_panels,
+    loading_intervals,
+    model_panel,
+)
 from jaxfit.report._maps import map_modes, term_map_panel, worst_panels
-from jaxfit.report._panels import Panel, figure_of, png
-from jaxfit.report._ragged import with_profiles
+from jaxfit.report._panels import Panel, figure_of
+from jaxfit.report._plotter import Plotter, TermNames, check_color_by, checked_names
 from jaxfit.report._ranks import rank_panels
 from jaxfit.report._size import size_panels
+from jaxfit.report._slices import slice_panel
+from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width
 
 PAGE_FILE = "report.html"
 _FIGURES = (
@@ -60,19 +75,17 @@ _FIGURES = (
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
     *("amounts", "calibration", "concentrations", "intervals", "refits", "profiles"),
-    *("outliers", "loadings-unscaled"),
-)
-# Every name that `Report.write` may use, so that a command can check its folder before it works.
-FILES = (
-    PAGE_FILE,
-    RESULT_FILE,
-    OPENFLUOR_FILE,
-    *(f"{n}.png" for n in _FIGURES),
-    *(f"{n}.csv" for n in _TABLES),
+    *("outliers", "loadings-unscaled", "leading"),
 )
 
 
-@dataclass(frozen=True, eq=False)
+def file_names(figures: str = "png") -> list[str]:
+    """Every name that `Report.write` may use, so that a command can check its folder first."""
+    pictures = [f"{name}.{format}" for name in _FIGURES for format in _formats(figures)]
+    return [PAGE_FILE, RESULT_FILE, OPENFLUOR_FILE, *pictures, *(f"{n}.csv" for n in _TABLES)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """A result, and whatever else is known about it. Each part that is given adds a section.
 
@@ -90,7 +103,8 @@ class Report:
         preprocessing: From `data.preprocess`. It is described, and saved with the result. Over
             two numeric modes, its samples that fit worst are drawn.
         samples: The mode of the samples.
-        color_by: The metadata to colour loadings by. By default, each mode's first few.
+        color_by: The metadata to group loadings by. By default, each mode's first few.
+        term_names: A name for each term, or a mapping from some terms' numbers to their names.
         title: The name of the data.
         command: What reproduces the result. By default, the call of `cp.fit`.
     """
@@ -110,10 +124,13 @@ class Report:
     color_by: str | None = None
     title: str = "Data"
     command: str | None = None
+    term_names: TermNames = None
 
     def __post_init__(self) -> None:
         check_result(self.result)
-        if self.diagnosis and tuple(map(len, self.diagnosis.leverage)) != self.result.shape:
+        rotating = family_of(self.result).rotating
+        levels = [0 if n in rotating else count for n, count in enumerate(self.result.shape)]
+        if self.diagnosis and list(map(len, self.diagnosis.leverage)) != levels:
             raise InputError("diagnosis is of another fit. Give cp.diagnose(x, result).")
         shapes = [factor.shape for factor in self.result.factors]
         if self.errors and [factor.shape for factor in self.errors.factors] != shapes:
@@ -125,26 +142,55 @@ class Report:
         if self.resampling:
             self.resampling._check_model(self.result)
         check_preprocessing(self.preprocessing, self.result)
-        check_color_by(self.color_by, self.result._inner().modes)
+        check_color_by(self.color_by, self.result.modes)
+        checked_names(self.term_names, self.result.rank)
         mode_index("samples", self.samples, self.result.modes)
 
     def figures(self) -> dict[str, Figure]:
-        """`"loadings"`, and each other figure that applies, by the name of its PNG file."""
+        """`"loadings"`, and each other figure that applies, by the name of its file."""
         titles = {"size": str(self.result).partition("\n")[0]}
-        return {
-            name: figure_of(panels, titles.get(name, ""), across=name in ("size", "ranks"))
-            for name, panels in self._panels().items()
-        }
+        panels = self._panels()
+        return {name: figure_of(panels[name], titles.get(name, "")) for name in panels}
 
     def html(self) -> str:
         """One self-contained page, with the verdict first."""
-        return _template().render(
+        return _template("document.html").render(report=self, page=self._repr_html_())
+
+    def write(self, folder: PathLike, *, overwrite: bool = False, figures: str = "png") -> Path:
+        """Write the page, the figures, the CSV files and the saved result. Returns the page's path.
+
+        `overwrite` replaces the earlier results in `folder`, and leaves its other files alone.
+        With `figures="svg"` or `"pdf"`, each PNG file has a vector file beside it.
+        """
+        check_folder(folder, file_names(figures), overwrite)
+        files = {
+            RESULT_FILE: saved_bytes(
+                self.result, self.preprocessing, self.calibration, self.resampling
+            ),
+            **{f"{name}.csv": content for name, content in self._tables().items()},
+            **{
+                f"{name}.{format}": saved(figure, format)
+                for name, figure in self.figures().items()
+                for format in _formats(figures)
+            },
+            **({} if self._plotter.rotating else openfluor_file(self.result, self.preprocessing)),
+            PAGE_FILE: self.html().encode(errors="replace"),
+        }
+        return write_folder(folder, files, overwrite) / PAGE_FILE
+
+    def __repr__(self) -> str:
+        return f"Report({self.title!r}, rank {self.result.rank})"
+
+    def _repr_html_(self) -> str:
+        """The page's content, whose style reaches nothing outside it."""
+        return _template("page.html").render(
             report=self,
             result=self.result,
             summary=str(self.result).splitlines(),
             about=_words.about(self.result, self.preprocessing),
-            terms=_words.terms_table(self.result),
-            numbers=_words.loading_tables(self.result._inner()),
+            terms=_words.terms_table(self.result, self._plotter.captions),
+            leading=list(leading_tables(self._leaders(), self._intervals())),
+            numbers=_words.loading_tables(self.result._inner(), self._plotter.captions),
             limit=limit_parts(self.result),
             concentrations=self._concentrations(),
             exclusion=self._exclusion(),
@@ -154,49 +200,41 @@ class Report:
             version=__version__,
         )
 
-    def write(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write the page, the figures, the CSV files and the saved result. Returns the page's path.
+    @cached_property
+    def _plotter(self) -> Plotter:
+        return Plotter(
+            self.result, self.preprocessing, self.samples, self.color_by, self.term_names
+        )
 
-        `overwrite` replaces the earlier results in `folder`, and leaves its other files alone.
-        """
-        check_folder(folder, FILES, overwrite)
-        ragged = isinstance(self.result, Parafac2Result)
-        files = {
-            RESULT_FILE: saved_bytes(
-                self.result, self.preprocessing, self.calibration, self.resampling
-            ),
-            **{f"{name}.csv": content for name, content in self._tables().items()},
-            **{f"{name}.png": png(figure) for name, figure in self.figures().items()},
-            **({} if ragged else openfluor_file(self.result, self.preprocessing)),
-            PAGE_FILE: self.html().encode(errors="replace"),
-        }
-        return write_folder(folder, files, overwrite) / PAGE_FILE
+    def _intervals(self) -> Intervals:
+        return loading_intervals(self._plotter, self.errors, self.resampling)
+
+    def _leaders(self) -> list[Leader]:
+        return list(leaders(self._plotter, self._intervals()))
 
     def _panels(self) -> dict[str, list[Panel]]:
-        result = self.result._inner()
+        result, plotter = self.result, self._plotter
         panels = {
-            "limit": block_panels(result, self.resampling),
-            "loadings": loading_panels(result, self.errors, self.resampling),
-            "groups": group_panels(result, self.color_by),
+            "loadings": [model_panel(plotter, self._intervals(), range(len(result.modes)))],
+            "limit": block_panels(plotter, self.resampling),
+            "groups": group_panels(plotter),
         }
-        if result is self.result and (pair := map_modes(result, self._samples())):
-            panels["maps"] = [term_map_panel(result, pair)]
+        if pair := map_modes(plotter):
+            panels["maps"] = [term_map_panel(plotter, pair, self._intervals())]
             # A preprocessing that was loaded has no data.
             x = self.preprocessing.tensor if self.preprocessing else None
             is_squares = result.options.loss_kind.least_squares
             if is_squares and isinstance(x, Tensor) and not np.isnan(x.values).all():
-                panels["worst"] = worst_panels(result, pair, x.values)
+                panels["worst"] = worst_panels(plotter, pair, x.values)
         if self.calibration:
-            panels["calibration"] = calibration_panels(self.calibration)
+            panels["calibration"] = calibration_panels(self.calibration, plotter.names)
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
-            panels["halves"] = half_panels(result, self.ranks)
+            panels["halves"] = half_panels(plotter, self.ranks)
         if self.curve:
             panels["size"] = size_panels(result, self.curve)
         if self.diagnosis:
-            panels["slices"] = slice_panels(result, self.diagnosis)
-        if isinstance(self.result, Parafac2Result):
-            panels = with_profiles(self.result, panels)
+            panels["slices"] = [slice_panel(plotter, self.diagnosis)]
         return {name: group for name, group in panels.items() if group}
 
     def _tables(self) -> dict[str, bytes]:
@@ -206,8 +244,10 @@ class Report:
         if self.preprocessing and self.preprocessing._unscales(result):
             unscaled = self.preprocessing.unscaled(self.result)
             tables["loadings-unscaled"] = loadings_csv(modes, unscaled)
-        if isinstance(self.result, Parafac2Result):
-            tables["profiles"] = profiles_csv(self.result)
+        if self._plotter.rotating:
+            tables["profiles"] = profiles_csv(cast(Parafac2Result, self.result))
+        if rows := self._leaders():
+            tables["leading"] = leading_csv(rows)
         if self.errors:
             tables["standard-errors"] = loadings_csv(modes, self.errors)
         if self.diagnosis:
@@ -240,15 +280,24 @@ class Report:
         return exclusion(self.result, self.diagnosis, self._samples(), self.preprocessing)
 
 
-def _template() -> jinja2.Template:
+def _formats(figures: str) -> list[str]:
+    if figures not in FORMATS:
+        raise InputError(f"figures must be 'png', 'svg' or 'pdf', not {figures!r}.")
+    return list(dict.fromkeys(["png", figures]))
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxfit.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
-def _image(panel: Panel) -> tuple[str, str]:
-    return panel.title, base64.b64encode(png(figure_of([panel]))).decode()
+def _image(panel: Panel) -> tuple[str, int, str]:
+    """Its description, its width in pixels, and its content."""
+    figure = figure_of([panel])
+    content = base64.b64encode(saved(figure, dpi=SCREEN_DPI)).decode()
+    return ": ".join(filter(None, [panel.title, panel.description])), screen_width(figure), content

@@ -8,9 +8,10 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import LogLocator
 
 from jaxfit.cp import Limit, Result, SizeCurve
-from jaxfit.report._panels import BLUE, GREY, RED, Panel
+from jaxfit.report._panels import Panel
+from jaxfit.report._style import GREY, colour, ink
 
-_HEIGHT = 3.8
+_HEIGHT = 3.2
 
 
 def size_panels(result: Result, curve: SizeCurve) -> list[Panel]:
@@ -31,7 +32,7 @@ def _errors(result: Result, curve: SizeCurve, place: FigureBase) -> None:
         _law(axes, limit, curve, 0, f"law: d + {limit.constant:.3g} / {power}")
     if limit:
         axes.axhline(limit.distance, color=GREY, ls=":", label=f"limit: d = {limit.distance:.8g}")
-    ring = {"ms": 12, "mfc": "none", "mec": "black", "label": "the model returned"}
+    ring = {"ms": 12, "mfc": "none", "mec": ink(), "label": "the model returned"}
     axes.plot(result.sizes.max(), result.error, "o", **ring)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.set_ylabel("relative error")
@@ -52,7 +53,7 @@ def _gaps(limit: Limit, curve: SizeCurve, place: FigureBase) -> None:
 def _measured(place: FigureBase, curve: SizeCurve, values: np.ndarray, joined: bool) -> Axes:
     axes = place.subplots()
     style = "o-" if joined else "o"
-    axes.semilogx(curve.sizes, values, style, color=BLUE, zorder=3, label="fits with a bound")
+    axes.semilogx(curve.sizes, values, style, color=colour(0), zorder=3, label="fits with a bound")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params("x", which="minor", labelbottom=False)
@@ -62,4 +63,4 @@ def _measured(place: FigureBase, curve: SizeCurve, values: np.ndarray, joined: b
 
 def _law(axes: Axes, limit: Limit, curve: SizeCurve, less: float, label: str) -> None:
     sizes = np.geomspace(min(curve.sizes), max(curve.sizes), 200)
-    axes.plot(sizes, limit.error_at(sizes) - less, color=RED, label=label)
+    axes.plot(sizes, limit.error_at(sizes) - less, color=colour(1), label=label)

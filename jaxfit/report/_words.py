@@ -1,13 +1,13 @@
 """The page's own sentences and tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from jaxfit._table import Table
-from jaxfit.cp import Parafac2Result, Result
-from jaxfit.cp._exports import metadata_cell, plain_metadata
+from jaxfit.cp import Result
+from jaxfit.cp._exports import family_of, metadata_cell, plain_metadata
 from jaxfit.data import Preprocessed
-from jaxfit.report._levels import term_labels
 
+_CALLS = {"cp": "fit"}  # Every other model is fitted by the function of its name.
 _MOST_NUMBERS = 5000  # loadings of one mode that the page lists
 
 
@@ -33,31 +33,33 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
     ]
-    if isinstance(result, Parafac2Result):
-        sentences.insert(1, f"PARAFAC2: each slice has its own profiles over {names[1]}")
+    family = family_of(result)
+    for n in family.rotating:
+        sentences.insert(1, f"{family.title}: each slice has its own profiles over {names[n]}")
     return ". ".join(sentences) + "."
 
 
 def python_call(result: Result) -> str:
     """The call of `cp.fit` with the result's options."""
     options = result.options
-    given = vars(options) | {"noise": None, "loss": options.loss_name}
-    keywords = {name: repr(v) for name, v in given.items() if v not in (None, (), "squares")}
+    is_default = options.loss_kind.least_squares
+    given = vars(options) | {"noise": None, "loss": None if is_default else options.loss_name}
+    keywords = {name: repr(v) for name, v in given.items() if v not in (None, ())}
     if options.noise is not None:
         keywords["noise"] = "noise"
     if result.options.fixed:
         keywords["fixed"] = "{" + ", ".join(f"{n}: factor_{n}" for n in result.options.fixed) + "}"
-    call = "parafac2" if isinstance(result, Parafac2Result) else "fit"
+    call = _CALLS.get(model := family_of(result).model, model)
     return f"cp.{call}(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
 
 
-def terms_table(result: Result) -> Table:
-    terms = zip(term_labels(result), result.weights, result.sizes, strict=True)
+def terms_table(result: Result, captions: Sequence[str]) -> Table:
+    terms = zip(captions, result.weights, result.sizes, strict=True)
     rows = [(name, f"{weight:.6g}", f"{size:.3g}") for name, weight, size in terms]
     return Table(("term", "weight", "size"), rows)
 
 
-def loading_tables(result: Result) -> Iterator[Table]:
+def loading_tables(result: Result, captions: Sequence[str]) -> Iterator[Table]:
     """The labels in full, and the numbers behind the figures, for all but very long modes."""
     for mode, factor in zip(result.modes, result.factors, strict=True):
         if factor.size <= _MOST_NUMBERS:
@@ -66,4 +68,4 @@ def loading_tables(result: Result) -> Iterator[Table]:
                 (mode.label(i), *(f"{v:z.4g}" for v in row), *map(metadata_cell, facts))
                 for i, (row, *facts) in enumerate(zip(factor, *about.values(), strict=True))
             ]
-            yield Table((mode.name, *term_labels(result), *about), rows)
+            yield Table((mode.name, *captions, *about), rows)

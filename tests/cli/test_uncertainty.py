@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.collections import LineCollection
 
 from jaxfit import InputError, cp, data, report
 
@@ -22,8 +23,8 @@ def test_a_resampling_is_printed_saved_exported_and_drawn(jaxfit, x):
     assert Path("out/refits.csv").read_text().count("optimum") == 6
     assert "A bootstrap over site, with 6 refits" in Path(out["report"]).read_text("utf-8")
     axes = report.Report(saved.result, resampling=saved.resampling).figures()["loadings"].axes
-    assert not axes[0].collections  # The samples have no bands.
-    whiskers = np.array(axes[2].collections[0].get_segments())[:, :, 0]
+    assert not axes[0].findobj(LineCollection)  # The samples have no bands.
+    whiskers = np.array(axes[1].collections[0].get_segments())[:, :, 1]
     np.testing.assert_allclose(whiskers.T, [expected.low[1][:, 0], expected.high[1][:, 0]])
     with pytest.raises(InputError, match="another fit"):
         data.save("other.npz", cp.fit(2 * x, 2, starts=2), resampling=expected)
@@ -43,7 +44,7 @@ def test_a_resampled_block_is_saved_exported_and_drawn(x):
         float(r["low"]) for r in rows if (r["part"], r["mode"]) == ("block 0: contrast", "mode 1")
     ]
     assert lows == own.bases[1].low[:, 1].tolist()
-    assert "mode 1, with 95% jackknife intervals" in page.html()
+    assert "Bands and whiskers: 95% jackknife intervals" in page.html()
 
 
 def test_the_noise_follows_the_labels_the_selection_and_the_scaling(jaxfit, x):

@@ -33,10 +33,8 @@ def test_the_planted_rank_is_chosen(planted):
     assert (choice.suggested, choice.split) == (2, "slices")
     assert two.held_out < one.held_out / 2
     assert two.core_consistency > 99 and two.split_half > 0.95
-    assert (
-        list(report.Report(choice.results[2], ranks=choice)._panels()["halves"])[0].title[:7]
-        == "columns"
-    )
+    halves = report.Report(choice.results[2], ranks=choice).figures()["halves"]
+    assert [axes.get_title() for axes in halves.axes] == ["columns", ""]
     for asked in ({"split": "columns"}, {"orthogonal": 0}, {"noise": np.ones(6)}):
         with pytest.raises(InputError, match="PARAFAC2"):
             cp.choose_rank(slices, [1], model="parafac2", **asked)
@@ -93,7 +91,7 @@ def test_a_limit_is_resampled_saved_and_reported(near_boundary, tmp_path):
     assert (found.no_optimum, found.blocks[0].refits) == (1, 7)
     assert max(np.nanmax(basis.errors) for basis in found.blocks[0].bases[1:]) < 0.02
     page = report.Report(result, resampling=found).write(tmp_path / "out").read_text()
-    assert "cp.parafac2(x" in page and "with a line for each slice" in page
+    assert "cp.parafac2(x" in page and "The sum of terms 0 and 1" in page
     loaded = data.load(tmp_path / "out").result
     assert str(loaded) == str(result)
     assert np.array_equal(np.vstack(loaded.reconstruct()), np.vstack(result.reconstruct()))

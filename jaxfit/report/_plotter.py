@@ -1,0 +1,189 @@
+"""What every figure of one model has in common: its terms' names, and how each mode is drawn."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Integral
+from typing import cast
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxfit._errors import InputError
+from jaxfit._labelled._slices import own_rows
+from jaxfit._labelled._tensor import Mode, mode_index
+from jaxfit.cp import Parafac2Result, Result
+from jaxfit.cp._exports import family_of
+from jaxfit.data import Preprocessed
+from jaxfit.data._fluorescence._wavelengths import names_wavelengths, wavelength_modes
+from jaxfit.report._grid import Column
+from jaxfit.report._modes._choose import drawing_of, drawing_of_samples
+from jaxfit.report._modes._drawing import Drawing, Series
+from jaxfit.report._modes._lines import Profiles
+
+TermNames = Sequence[str] | Mapping[int, str] | None
+
+_UNSCALED, _SCALED = "scaling undone", "as scaled"
+_SAMPLES = re.compile(r"(sample|subject|patient|participant|specimen|replicate)s?([ _]?id)?", re.I)
+_UNIT = re.compile(r"(?<=\S) [(\[][^()\[\]]*[)\]]$")
+
+
+class Plotter:
+    """Turns any matrix with a row for each level of a mode into a column of a figure.
+
+    Attributes:
+        modes: Those of the result, with emission and excitation called so.
+        wavelengths: The modes of emission and excitation, or `None`.
+        samples: The modes that hold samples.
+        rotating: The modes in which each slice has a profile of its own.
+        names: Each term's name.
+        cautions: The reasons not to read each term.
+        drawings: One for each mode.
+    """
+
+    def __init__(
+        self,
+        result: Result,
+        preprocessing: Preprocessed | None = None,
+        samples: int | str = 0,
+        color_by: str | None = None,
+        term_names: TermNames = None,
+    ) -> None:
+        self.result, self.color_by = result, color_by
+        self.names = checked_names(term_names, result.rank)
+        self.cautions = _cautions(result)
+        self.wavelengths = _wavelengths(result, preprocessing)
+        self.rotating = family_of(result).rotating
+        self.modes = list(result.modes)
+        for n, role in zip(self.wavelengths or (), ("emission", "excitation"), strict=False):
+            self.modes[n] = replace(self.modes[n], name=f"{role} (nm)")
+        self.samples = _sample_modes(result.modes, samples) - set(self.wavelengths or ())
+        self._scaled = preprocessing.scale if preprocessing else ()
+        self._divisors = {}
+        if preprocessing and preprocessing._unscales(result):
+            self._divisors = dict(zip(preprocessing.scale, preprocessing.scales, strict=True))
+        self.drawings = [self._drawing(n) for n in range(len(self.modes))]
+
+    @property
+    def labels(self) -> list[str]:
+        """Each term's name, with its cautions on a second line."""
+        pairs = zip(self.names, self.cautions, strict=True)
+        return [f"{name}\n({', '.join(why)})" if why else name for name, why in pairs]
+
+    @property
+    def captions(self) -> list[str]:
+        """The labels for tables, which keep each term's number, since the files go by it."""
+        numbered = zip(checked_names(None, len(self.names)), self.names, self.labels, strict=True)
+        captions = [label if name == own else f"{own}: {label}" for own, name, label in numbered]
+        return [caption.replace("\n", " ") for caption in captions]
+
+    def terms(
+        self,
+        n: int,
+        band: Float[np.ndarray, "2 levels rank"] | None = None,
+        others: Sequence[Float[np.ndarray, "levels rank"]] = (),
+    ) -> Column:
+        """The loadings of mode `n`."""
+        column = self.column(n, self.result.factors[n] * (self.result.weights != 0), band, others)
+        series = [
+            one._replace(suspect=bool(self.cautions[r]), scores=self.result.factors[0][:, r])
+            for r, one in enumerate(column.series)
+        ]
+        return column._replace(series=series)
+
+    def column(
+        self,
+        n: int,
+        vectors: Float[np.ndarray, "levels count"],
+        band: Float[np.ndarray, "2 levels count"] | None = None,
+        others: Sequence[Float[np.ndarray, "levels count"]] = (),
+    ) -> Column:
+        """Vectors of mode `n` in the fitted units. A spectrum gets back its measured shape."""
+        is_undone = n in self._divisors and self.drawings[n].is_shape
+        stretch = self._stretch(n, vectors) if is_undone else np.ones(vectors.shape)
+        if self.result.missing_levels and n not in self.rotating:
+            stretch[list(self.result.missing_levels[n])] = np.nan  # Their zeros are no estimates.
+        series = [
+            Series(
+                vectors[:, k] * by,
+                band=None if band is None else band[..., k] * by,
+                others=[other[:, k] * by for other in others],
+            )
+            for k, by in enumerate(stretch.T)
+        ]
+        remark = _UNSCALED if is_undone else _SCALED if n in self._scaled else ""
+        return Column(self.title(n), self.drawings[n], series, remark and f"({remark})")
+
+    def title(self, n: int) -> str:
+        """The mode's name, less a unit that its axis shows."""
+        mode = self.modes[n]
+        return _UNIT.sub("", mode.name) if mode.is_numeric else mode.name
+
+    def _stretch(self, n: int, vectors: np.ndarray) -> np.ndarray:
+        """The factor for each entry that undoes the scaling, and keeps each vector's length."""
+        divisors = self._divisors[n].reshape(-1, 1)
+        divisors = divisors / divisors.max()
+        before, after = (np.linalg.norm(v, axis=0) for v in (vectors, vectors * divisors))
+        return divisors * np.divide(before, after, out=np.ones_like(after), where=after > 0)
+
+    def _drawing(self, n: int) -> Drawing:
+        mode, loadings = self.modes[n], self.result.factors[n]
+        if n in self.rotating:
+            projections = cast(Parafac2Result, self.result).projections
+            rows = [own_rows(self.modes, k) for k in range(len(projections))]
+            return Profiles(mode.name, projections, rows)
+        if n in self.samples:
+            return drawing_of_samples(mode, len(loadings), self.color_by)
+        if n in self._divisors:
+            loadings = loadings * self._stretch(n, loadings)
+        return drawing_of(mode, loadings, self.color_by)
+
+
+def check_color_by(name: str | None, modes: Sequence[Mode]) -> None:
+    names = [repr(name) for mode in modes for name in mode.metadata]
+    if name is not None and repr(name) not in names:
+        held = ", ".join(names) or "none"
+        raise InputError(f"There is no metadata {name!r} to colour by. The data have {held}.")
+
+
+def checked_names(given: TermNames, rank: int) -> list[str]:
+    """A name for each term. One that is left out, or empty, keeps its number."""
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != rank:
+            raise InputError(
+                f"The model has {rank} terms, so give a list of {rank} term names, not {given!r}. "
+                "An empty name leaves a term its number."
+            )
+        given = dict(enumerate(given))
+    for r, name in given.items():
+        if not (isinstance(r, Integral) and 0 <= r < rank and isinstance(name, str)):
+            raise InputError(
+                f"Term names are text, for the terms 0 to {rank - 1}. Correct {r!r}: {name!r}."
+            )
+    return [" ".join(given.get(r, "").split()) or f"term {r}" for r in range(rank)]
+
+
+def _cautions(result: Result) -> list[tuple[str, ...]]:
+    diverging = result.limit.terms if result.limit else ()
+    return [
+        ("diverges",) if r in diverging else ("dead",) if weight == 0 else ()
+        for r, weight in enumerate(result.weights)
+    ]
+
+
+def _wavelengths(result: Result, preprocessing: Preprocessed | None) -> tuple[int, int] | None:
+    if preprocessing and preprocessing.wavelengths:
+        return preprocessing.wavelengths
+    if names_wavelengths(result.modes):
+        with suppress(InputError):  # Their labels are not in nm.
+            return wavelength_modes(result.modes, None, None)
+    return None
+
+
+def _sample_modes(modes: Sequence[Mode], samples: int | str) -> set[int]:
+    """The mode given, and any that are called samples. Mode 0, the default, gives way to those."""
+    given = mode_index("samples", samples, modes)
+    named = {n for n, mode in enumerate(modes) if _SAMPLES.fullmatch(mode.name)}
+    return named if named and samples == 0 else named | {given}
