@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import find_peaks
 
-from jaxfit import InputError, data
+from jaxfit import InputError, cp, data
 from jaxfit.cli import main
 from jaxfit.data import Mode, Tensor
 from tests.data.test_fluorescence import (
@@ -76,6 +77,7 @@ def test_the_baseline_is_taken_from_each_absorbance():
         ({"emission_correction": {350: 0, 450: 1}}, "factor 0 at 350 nm"),
         ({"emission_correction": [[350, 1], [350, 2], [450, 1]]}, "repeats a wavelength"),
         ({"excitation_correction": [1, 2, 3]}, "Give two columns"),
+        ({"excitation_correction": [[1, 300], [2, 400]]}, "start with wavelengths"),
         ({"excitation_correction": "nowhere.csv"}, "not a file"),
         (
             {"excitation_correction": {300: 1, 340: 1}, "crop": {"ex": (300, 340)}}
@@ -123,6 +125,30 @@ def test_the_flags_reach_the_saved_steps(lab, monkeypatch):  # noqa: F811
     assert main(f"fit eems --blank {flags} --rank 1 --starts 1 --out out".split()) == 0
     found = data.load("out").preprocessing.apply(data.read("eems"))
     np.testing.assert_allclose(found, TRUE * OWN_AREAS * SPECTRAL * DILUTED, atol=1e-7)
+
+
+def test_the_manuals_recipe_gives_terms_that_fluorophores_could_have(shared_data):
+    folder = shared_data / "eem-raw"
+    prepared = data.preprocess(
+        data.read(folder / "eems", names={"row": "emission", "column": "excitation"}),
+        crop={"emission": (None, 580), "excitation": (250, None)},
+        blank=True,
+        absorbance=folder / "absorbance",
+        path_length=5,
+        absorbance_baseline=True,
+        raman_units=True,
+        rayleigh=15,
+        raman=(15, 15),
+        zero_below=True,
+    )
+    result = cp.fit(prepared.tensor, 3, nonnegative=True, starts=4)
+    assert result.verdict == "optimum"
+    em, ex = (np.array(mode.labels) for mode in result.modes[1:])
+    for emission, excitation in zip(result.factors[1].T, result.factors[2].T, strict=True):
+        # One band of emission, and next to none of it below the excitation.
+        assert len(find_peaks(emission, prominence=0.1 * emission.max())[0]) == 1
+        term = np.outer(emission, excitation)
+        assert term[em[:, None] < ex - 15].max() < 0.1 * term.max()
 
 
 def write_aqualog(path, values, corner="Wavelength", third=""):

@@ -234,6 +234,17 @@ def test_tables_line_up_their_terms_by_name_and_may_have_weights(tmp_path):
         assert model.modes == EEM_MODES
 
 
+def test_titles_units_and_totals_are_left_out_with_a_notice(tmp_path):
+    for name in "ABC":
+        (tmp_path / f"{name}.csv").write_text(
+            "Run 2\nnm,C1,C2\n,au,au\n300,3,0\n310,4,1\nsum,7,1\n"
+        )
+    model = data.read_model(tmp_path)
+    assert model.modes[0] == Mode("nm", (300.0, 310.0))
+    np.testing.assert_allclose(model.weights, [125, 1])
+    assert model.notices[1].endswith("1, 3, 6.")
+
+
 def test_row_numbers_are_no_labels(tmp_path):
     with pd.ExcelWriter(tmp_path / "m.xlsx") as book:
         for name, factor in zip("CBA", FACTORS, strict=True):
@@ -250,6 +261,7 @@ def test_row_numbers_are_no_labels(tmp_path):
         ("", "is empty"),
         (",a,b\n", "no loadings"),
         (",a,b\nx,1,\ny,2,3\n", "term 1 at 'x' of C is nan"),
+        (",a,b\nx,NA,NA\ny,2,3\n", "term 0 at 'x' of C is nan"),
         (",a,b,c\nx,1,2,3\n", "'C' has 3"),
         ("0,1\n0.5,0.2\n0.1,0.9\n", "may number the terms"),
     ],

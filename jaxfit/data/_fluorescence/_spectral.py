@@ -10,6 +10,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode, is_a
 from jaxfit.data._fluorescence._absorbance import sheets_of
+from jaxfit.data._fluorescence._wavelengths import SHORTEST
 from jaxfit.data._options import Options, option
 from jaxfit.data._tabular._scans import spectra
 
@@ -37,6 +38,8 @@ def as_curve(name: str, source: Any, options: Options | None = None) -> Curve:
         raise InputError(f"{name} has shape {pairs.shape}. {_FORM}")
     for wavelength, factor in pairs[~(np.isfinite(pairs) & (pairs > 0)).all(axis=1)]:
         raise InputError(f"{name} has the factor {factor:g} at {wavelength:g} nm. {_FORM}")
+    if pairs[:, 0].max() < SHORTEST:
+        raise InputError(f"{name} does not start with wavelengths in nm. {_FORM}")
     if len(set(pairs[:, 0])) < len(pairs):
         raise InputError(f"{name} repeats a wavelength. Give each one once.")
     return tuple(sorted((wavelength, factor) for wavelength, factor in pairs.tolist()))

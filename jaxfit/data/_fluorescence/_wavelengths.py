@@ -10,7 +10,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.data._options import option
 
-_SHORTEST, _LONGEST = 150, 1700  # nm: the reach of fluorescence spectrometers
+SHORTEST, LONGEST = 150, 1700  # nm: the reach of fluorescence spectrometers
 _CLEAR_OF_SCATTER = 20  # nm
 _NAMES = {
     "emission": re.compile(r"emission|(?<![a-z])em(?:ax|wl|(?![a-z]))", re.IGNORECASE),
@@ -40,7 +40,7 @@ def wavelength_modes(
         )
     for n in (n for n in (em, ex) if not _has_wavelengths(modes[n])):
         raise InputError(
-            f"Fluorescence steps need wavelengths in nm ({_SHORTEST} to {_LONGEST}) as the labels "
+            f"Fluorescence steps need wavelengths in nm ({SHORTEST} to {LONGEST}) as the labels "
             f"of mode {n} ({modes[n].name}). Give them with {option('labels')}."
         )
     return em, ex
@@ -63,7 +63,7 @@ def wavelength_axis(modes: Sequence[Mode], n: int) -> np.ndarray:
 
 
 def _has_wavelengths(mode: Mode) -> bool:
-    return mode.is_numeric and all(_SHORTEST <= float(x) <= _LONGEST for x in mode.labels or ())
+    return mode.is_numeric and all(SHORTEST <= float(x) <= LONGEST for x in mode.labels or ())
 
 
 def _only(found: list[int]) -> int | None:

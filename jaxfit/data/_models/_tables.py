@@ -111,29 +111,40 @@ def _rank(tables: Sequence[_Table], source: str) -> int:
 
 
 def _table(sheet: Sheet) -> _Table:
-    header, rest = _header(sheet)
-    is_total = np.array([says_total(cell) for cell in rest.cells[:, 0]], bool)
-    if is_total.all():
-        raise InputError(f"{sheet.where} has no loadings. Give a row for each level.")
-    return _Table(header, rest.part(~is_total), rest.left_out(is_total))
-
-
-def _header(sheet: Sheet) -> tuple[list[str] | None, Sheet]:
-    """The names of the columns, and the rows below them. Titles above are passed over."""
     if not sheet.cells.size:
         raise InputError(f"{sheet.where} is empty. Give a row for each level.")
-    has_loadings = [is_number(row[-1]) or any(map(is_number, row[1:])) for row in sheet.cells]
-    start = has_loadings.index(True) if any(has_loadings) else len(has_loadings)
-    is_named = start > 0 and sum(sheet.cells[start - 1] == "") <= 1
-    if not is_named and start < len(has_loadings) - 1:
-        start += _numbers_the_terms(sheet.part(slice(start, None)))
-    above = [as_text(cell) for cell in sheet.cells[start - 1]] if start else []
-    body = sheet.part(slice(start, None))
-    if above and all(above[1:]):
-        return above, body
-    if above and all(above[:-1]):  # R's write.table leaves out the corner
-        return ["", *above[:-1]], body
-    return None, body
+    start = _first_level(sheet)
+    at, header = _header(sheet.cells[:start])
+    rows = np.arange(len(sheet.cells))
+    is_level = (rows >= start) & ~np.array([says_total(cell) for cell in sheet.cells[:, 0]])
+    if not is_level.any():
+        raise InputError(f"{sheet.where} has no loadings. Give a row for each level.")
+    return _Table(header, sheet.part(is_level), sheet.left_out(~is_level & (rows != at)))
+
+
+def _first_level(sheet: Sheet) -> int:
+    """The row below the titles, the header and any units."""
+    count = len(sheet.cells)
+    start = next((n for n, row in enumerate(sheet.cells) if _is_level(row)), count)
+    if _header(sheet.cells[:start])[1] is None and start < count - 1:
+        return start + _numbers_the_terms(sheet.part(slice(start, None)))
+    return start
+
+
+def _is_level(row: Sequence[Cell]) -> bool:
+    """A level whose loadings are all missing counts too, so that it is refused and not lost."""
+    return any(is_number(cell) or as_text(cell).casefold() in ("na", "nan") for cell in row)
+
+
+def _header(above: np.ndarray) -> tuple[int | None, list[str] | None]:
+    """The first of these rows that names every column but the first, and its names."""
+    rows = [[as_text(cell) for cell in row] for row in above]
+    for at, row in enumerate(rows):
+        if all(row[1:]):
+            return at, row
+    if rows and all(rows[-1][:-1]):  # R's write.table leaves out the corner
+        return len(rows) - 1, ["", *rows[-1][:-1]]
+    return None, None
 
 
 def _numbers_the_terms(sheet: Sheet) -> bool:
@@ -152,7 +163,7 @@ def _numbers_the_terms(sheet: Sheet) -> bool:
 def _weights(sheet: Sheet, rank: int) -> np.ndarray:
     """One row or one column, which may have a header and labels."""
     is_bare = sheet.cells.size == rank
-    body = sheet if is_bare else _header(sheet)[1]
+    body = sheet if is_bare else _table(sheet).body
     rows, columns = body.cells.shape
     if rows == 1 and columns in (rank, rank + 1):
         return body.part(columns=slice(-rank, None)).numbers().ravel()
