@@ -34,8 +34,8 @@ def export(
     """Write the weights and loadings as CSV: a column a term, and a row a level of each mode.
 
     `result` may also be scores, amounts, a calibration, or the concentrations that it predicts.
-    With `format="openfluor"`, a fluorescence model's spectra are written for openfluor.org, with
-    any scaling in its `preprocessing` undone.
+    With `format="openfluor"`, a fluorescence model's spectra are written for openfluor.org. In
+    both formats, a model has any scaling in its `preprocessing` undone.
     """
     from jaxfit.cp._exports import check_preprocessing, check_result, refuse_parafac2
     from jaxfit.data._tables import table_csv
@@ -45,12 +45,14 @@ def export(
         check_result(result)
         check_preprocessing(preprocessing, result)
         return write_file(path, openfluor_text(result, preprocessing), overwrite)
-    if format != "csv" or preprocessing is not None:
-        raise InputError("format must be 'csv' or 'openfluor', and only that takes preprocessing.")
-    if content := table_csv(result):
+    if format != "csv":
+        raise InputError(f"format must be 'csv' or 'openfluor', not {format!r}.")
+    if preprocessing is None and (content := table_csv(result)):
         return write_file(path, content, overwrite)
     check_result(result)
-    return write_file(path, loadings_csv(result._inner().modes, result), overwrite)
+    check_preprocessing(preprocessing, result)
+    terms = result if preprocessing is None else preprocessing.unscaled(result)
+    return write_file(path, loadings_csv(result._inner().modes, terms), overwrite)
 
 
 def loadings_csv(modes: Sequence[Mode], model: "Result | StandardErrors | Terms") -> bytes:

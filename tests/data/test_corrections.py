@@ -132,6 +132,7 @@ def test_the_manuals_recipe_gives_terms_that_fluorophores_could_have(shared_data
     prepared = data.preprocess(
         data.read(folder / "eems", names={"row": "emission", "column": "excitation"}),
         crop={"emission": (None, 580), "excitation": (250, None)},
+        exclude={"sample": "d667sf"},
         blank=True,
         absorbance=folder / "absorbance",
         path_length=5,
@@ -141,14 +142,14 @@ def test_the_manuals_recipe_gives_terms_that_fluorophores_could_have(shared_data
         raman=(15, 15),
         zero_below=True,
     )
-    result = cp.fit(prepared.tensor, 3, nonnegative=True, starts=4)
-    assert result.verdict == "optimum"
+    result = cp.fit(prepared.tensor, 4, nonnegative=True, starts=4)
+    assert (result.verdict, round(result.error, 4)) == ("optimum", 0.0115)
     em, ex = (np.array(mode.labels) for mode in result.modes[1:])
     for emission, excitation in zip(result.factors[1].T, result.factors[2].T, strict=True):
         # One band of emission, and next to none of it below the excitation.
-        assert len(find_peaks(emission, prominence=0.1 * emission.max())[0]) == 1
+        assert len(find_peaks(emission, prominence=0.02 * emission.max())[0]) == 1
         term = np.outer(emission, excitation)
-        assert term[em[:, None] < ex - 15].max() < 0.1 * term.max()
+        assert term[em[:, None] < ex - 15].max() < 0.03 * term.max()
 
 
 def write_aqualog(path, values, corner="Wavelength", third=""):

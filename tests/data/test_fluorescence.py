@@ -269,6 +269,8 @@ def test_unscaled_loadings_are_the_measured_spectra(lab):
     for name, expected in (("loadings", fitted.factors), ("loadings-unscaled", factors)):
         written = pd.read_csv(io.BytesIO(tables[name]))["term 0"][1:]
         np.testing.assert_allclose(written, np.concatenate(expected)[:, 0])
+    path = data.export(lab / "unscaled.csv", fitted, preprocessing=prepared)
+    assert path.read_bytes() == tables["loadings-unscaled"]
     with pytest.raises(InputError, match="has a link"):
         prepared.unscaled(replace(fitted, options=replace(fitted.options, loss="poisson_log")))
     with pytest.raises(InputError, match="for the fitted data"):
