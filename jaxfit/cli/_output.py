@@ -147,7 +147,7 @@ def result_fields(result: "Result") -> dict[str, Any]:
 
     parts = limit_parts(result)
     fields = {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)
-    return fields | {"limit_parts": parts and parts.parts}
+    return fields | {"readable": result.readable, "limit_parts": parts and parts.parts}
 
 
 def write_report(

@@ -39,6 +39,7 @@ class Request:
     loss: Any = "squares"
     delta: Any = None
     time_limit: Any = None
+    samples: Any = None
 
     def sets(self, name: str) -> bool:
         """Whether this keyword asks for anything but its default."""
@@ -69,6 +70,7 @@ def checked_options(modes: Sequence[Mode], asked: Request, starts: int) -> Optio
         fixed=tuple(sorted(mode_index("fixed", mode, modes) for mode in fixed)),
         loss=name_of(loss),
         time_limit=optional("time_limit", finite_number),
+        samples=optional("samples", partial(mode_index, modes=modes)),
         noise=optional("noise", lambda name, noise: real_array(name, noise).astype(float)),
     )
     if options.time_limit and jax.process_count() > 1:

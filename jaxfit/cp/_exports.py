@@ -14,6 +14,7 @@ from jaxfit.cp._analysis._tabular import as_array, cell, metadata_cell, plain_me
 from jaxfit.cp._divergence._finding import Block, Growth
 from jaxfit.cp._families._table import family_for, family_of
 from jaxfit.cp._pipeline import fit_model
+from jaxfit.cp._present._cautions import Grounds
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._terms import refuse_parafac2
 from jaxfit.cp._search._options import UNSAVED_LOSS, Options
@@ -22,6 +23,7 @@ __all__ = [
     "Block",
     "BlockSpread",
     "Concentrations",
+    "Grounds",
     "Growth",
     "LimitParts",
     "Line",

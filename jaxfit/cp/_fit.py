@@ -28,6 +28,7 @@ def fit(
     loss: str | Callable[[Any, Any], Any] = "squares",
     delta: float | None = None,
     time_limit: float | None = None,
+    samples: int | str | None = None,
 ) -> Result:
     """Fit a CP model, and say whether the best solution found is an optimum.
 
@@ -58,6 +59,7 @@ def fit(
             1.345 times a robust estimate of the noise.
         time_limit: Seconds after which to return the best solution so far. The step under way, or
             a compilation, is finished first.
+        samples: The mode of the samples, by default the first. The cautions are about these.
 
     >>> import numpy as np
     >>> x = np.zeros((2, 2, 2))
@@ -84,4 +86,5 @@ def fit(
         loss=loss,
         delta=delta,
         time_limit=time_limit,
+        samples=samples,
     )

@@ -21,6 +21,7 @@ from jaxfit.cp._divergence._finding import Finding, Verdict
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_for
 from jaxfit.cp._present._assemble import Fixed, zero_result
+from jaxfit.cp._present._cautions import with_cautions
 from jaxfit.cp._present._conclude import concluded
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
@@ -63,7 +64,8 @@ def fit_study(study: Study, asked: Request) -> Result:
     first = _starts(study, data, options, fixed)
     if data.norm == 0:
         nothing = Finding(first, 0.0, Status.FLAT, Verdict.OPTIMUM)
-        return study.presented(zero_result(data, replace(options, rank=rank), fixed), data, nothing)
+        result = zero_result(data, replace(options, rank=rank), fixed)
+        return cautioned(study, data, study.presented(result, data, nothing))
 
     for notice in _excess_parameters(data, options):
         logging.getLogger("jaxfit").warning("Note: %s", notice)  # Now, before the wait.
@@ -82,7 +84,14 @@ def fit_study(study: Study, asked: Request) -> Result:
     found = with_fewest_terms(problem, found, first, progress)
 
     result = concluded(found, data, replace(options, starts=found.starts), fixed)
-    return _with_spare_terms(study.presented(result, data, found.best), rank)
+    result = _with_spare_terms(study.presented(result, data, found.best), rank)
+    return cautioned(study, data, result)
+
+
+def cautioned(study: Study, data: Data, result: Result) -> Result:
+    """With each term's cautions."""
+    n = result.options.samples or 0
+    return with_cautions(result, n, study.cosines(result), study.support(data, result, n))
 
 
 def checked(study: Study, asked: Request) -> tuple[Options, Fixed, Model | None]:
@@ -95,6 +104,8 @@ def checked(study: Study, asked: Request) -> tuple[Options, Fixed, Model | None]
         starts = len(warm.factors[0])
     options = checked_options(study.modes, asked, starts)
     study.check(options)
+    if options.samples is not None:
+        study.check_samples(study.modes, options.samples)
     check_memory(options, shape)
     fixed = fixed_factors(asked.fixed, study.modes, shape, options)
     check_modes(options.constraints, shape, rank)

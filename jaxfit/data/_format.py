@@ -60,7 +60,7 @@ def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
     from jaxfit.cp import Limit, Parafac2Result, Result, Verdict
-    from jaxfit.cp._exports import UNSAVED_LOSS, Block, Growth, Options
+    from jaxfit.cp._exports import UNSAVED_LOSS, Block, Grounds, Growth, Options
 
     limit = {
         **plain("distance", "constant", "exponent", "terms", "kind"),
@@ -74,8 +74,9 @@ def models() -> dict[str, Record]:
         "loss": _Named(placeholder=UNSAVED_LOSS),
         "noise": Array("noise"),
         **plain("delta"),
-        **plain("time_limit"),
+        **plain("time_limit", "samples"),
     }
+    grounds = plain("congruence", "group", "peak_ratio", "sample", "leverage", "unsupported")
     result = {
         **plain("reason", "agreeing", "notices", "missing_levels", "scope"),
         "verdict": Plain(Verdict),
@@ -83,7 +84,8 @@ def models() -> dict[str, Record]:
         "weights": Array("weights"),
         "sizes": Array("sizes"),
         "outliers": Array("outliers"),
-        **plain("null_deviance"),
+        **plain("null_deviance", "cautions"),
+        "grounds": Each(Record(Grounds, grounds)),
         "factors": Each(Array("factor")),
         "limit": Record(Limit, limit),
         "options": Record(Options, options),

@@ -111,6 +111,7 @@ def saved_bytes(
         "written_by": f"jaxfit {__version__}",
         "model": name,
         **model.write(result, arrays),
+        "readable": result.readable,  # For other programs. It follows from the cautions.
         "preprocessing": _format.PREPROCESSING.write(steps, arrays),
         "calibration": _format.calibration().write(calibration, arrays),
         "resampling": _format.resampling().write(resampling, arrays),

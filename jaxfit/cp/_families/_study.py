@@ -18,9 +18,11 @@ from jaxtyping import Bool, Float, Int
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Finding
+from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import congruence
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import Plan
@@ -198,7 +200,17 @@ class Study(abc.ABC, Generic[D, R]):
     def presented(self, result: Result, data: D, best: Finding) -> R:
         """The user's result, from that of the solvers' CP model."""
 
+    @classmethod
+    def cosines(cls, result: R) -> Float[np.ndarray, "rank rank"]:
+        """The congruence of each term with each other one."""
+        _, factors = cls.terms(result)
+        return congruence(factors, factors)
+
     # A result beside its data
+
+    def support(self, data: D, result: R, n: int) -> Support:
+        """For samples in mode n. A family whose data can have gaps must say more than this."""
+        return Support.complete(len(result.factors[n]), result.rank)
 
     @abc.abstractmethod
     def check_shape(self, result: R) -> None:

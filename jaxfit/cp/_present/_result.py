@@ -10,6 +10,7 @@ import numpy as np
 from jaxfit._labelled._sparse import check_holdable, checked_entries
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Limit, Verdict
+from jaxfit.cp._present._cautions import Grounds
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._terms import full_tensor
@@ -42,6 +43,9 @@ class Result:
             worst first, as a row of indices each. Otherwise None.
         null_deviance: Under a loss other than squares, the deviance of the null model. The fit's
             own is this times the square of `error`.
+        cautions: For each term, the reasons not to read it: "diverges", "dead", "cancels",
+            "extrapolated" or "one_sample". None in a result that was saved without them.
+        grounds: For each term, the figures behind its cautions, and its unsupported scores.
     """
 
     verdict: Verdict
@@ -59,6 +63,8 @@ class Result:
     scope: str = "local"
     outliers: np.ndarray | None = field(default=None, repr=False)
     null_deviance: float | None = field(default=None, repr=False)
+    cautions: tuple[tuple[str, ...], ...] | None = None
+    grounds: tuple[Grounds, ...] | None = field(default=None, repr=False)
 
     _model: ClassVar[str] = "cp"  # The `model` of the families that give this kind of result.
 
@@ -69,6 +75,11 @@ class Result:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(factor) for factor in self.factors)
+
+    @property
+    def readable(self) -> tuple[bool, ...] | None:
+        """For each term, whether it has no caution."""
+        return None if self.cautions is None else tuple(not own for own in self.cautions)
 
     def reconstruct(self, at: Any = None) -> np.ndarray:
         """The model as a full tensor, or only `at` some entries, given as a row of indices each."""

@@ -29,6 +29,7 @@ class Options:
     noise: np.ndarray | None = field(default=None, compare=False, repr=False)
     delta: float | None = None
     time_limit: float | None = None
+    samples: int | None = None
 
     @property
     def loss_name(self) -> str:

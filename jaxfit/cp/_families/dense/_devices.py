@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfit._errors import InputError
@@ -21,6 +22,13 @@ from jaxfit.cp._search._data import Data, checked_norm
 
 def is_distributed(x: Any) -> bool:
     return isinstance(x, jax.Array) and len(x.sharding.device_set) > 1
+
+
+def observed_entries(x: Any) -> np.ndarray:
+    """Which entries are not NaN, in every process. That takes an eighth of the data's memory."""
+    if is_distributed(x) and not x.is_fully_addressable:
+        return process_allgather(~jnp.isnan(x), tiled=True)
+    return ~np.isnan(x)
 
 
 def stays_in_place(x: Any, mesh: Mesh | None) -> bool:

@@ -30,10 +30,17 @@ from jaxfit.cp._families._study import (
 from jaxfit.cp._families._tensor_study import TensorStudy, peak_levels
 from jaxfit.cp._families.dense._data import Cells, prepare, relative_weights
 from jaxfit.cp._families.dense._delta import with_delta
-from jaxfit.cp._families.dense._devices import distribute, is_distributed, stays_in_place
+from jaxfit.cp._families.dense._devices import (
+    distribute,
+    is_distributed,
+    observed_entries,
+    stays_in_place,
+)
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._outliers import with_outliers
 from jaxfit.cp._families.dense._sample_noise import entry_precisions
+from jaxfit.cp._families.dense._support import support_of
+from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import khatri_rao, slice_sums
 from jaxfit.cp._problem._losses._refusals import check_entries
@@ -89,6 +96,15 @@ class DenseStudy(TensorStudy):
         return CountSums(len(means), means.sum(), means @ means, misses @ misses)
 
     # A result beside its data
+
+    def support(self, data: Data, result: Result, n: int) -> Support:
+        if not data.has_gaps and self.noise is None:
+            return super().support(data, result, n)
+        pairs = zip(self.terms(result).factors, data.counts, strict=True)
+        factors = [factor * (counts > 0)[:, None] for factor, counts in pairs]
+        observed = observed_entries(self.x.values)
+        weights = relative_weights(self.x.shape, observed, self.noise)
+        return support_of(factors, n, observed, weights)
 
     def error(self, data: Data, result: Result) -> float:
         if not result.options.loss_kind.least_squares:

@@ -33,6 +33,7 @@ from jaxfit.cp._families.parafac2._held_out import held_out_entries
 from jaxfit.cp._families.parafac2._result import Parafac2Result, as_parafac2, realigned
 from jaxfit.cp._families.parafac2._scores import new_slices, slice_scores
 from jaxfit.cp._families.parafac2._search import draw_ragged_starts, give_signs, search_slices
+from jaxfit.cp._present._cautions import Support, peak_ratios
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._model import Model
@@ -135,6 +136,19 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
         return as_parafac2(result, data, data.problem(result.options), best)
 
     # A result beside its data
+
+    def support(self, data: RaggedData, result: Parafac2Result, n: int) -> Support:
+        if not data.has_gaps:
+            return super().support(data, result, n)
+        scores, _, loadings = map(np.abs, result.factors)
+        peaks, seen = np.zeros((2, result.rank)), np.zeros(scores.shape)
+        for k, (matrix, profiles) in enumerate(zip(self.x.matrices, result.profiles, strict=True)):
+            patterns = np.abs(profiles)[:, None] * loadings
+            observed = ~np.isnan(matrix)
+            own = [patterns[where].max(axis=0, initial=0) for where in (~observed, observed)]
+            peaks = np.maximum(peaks, scores[k] * own)
+            seen[k] = np.sum(patterns[observed] ** 2, axis=0)
+        return Support(peak_ratios(*peaks), seen, seen)
 
     def check_shape(self, result: Parafac2Result) -> None:
         fitted = [(len(rows), result.shape[COLUMNS]) for rows in result.projections]
