@@ -102,6 +102,9 @@ def with_decay(factory: Callable[..., Any], decay: float) -> tuple[Callable[...,
         return factory, keywords | {"weight_decay": decay}
     if not decay:
         return factory, keywords
+    if wrapped := next((name for name in keywords if name.endswith("optimizer")), None):
+        inner = optax.chain(optax.add_decayed_weights(decay), keywords[wrapped])
+        return factory, keywords | {wrapped: inner}
 
     def coupled(weight_decay: float, **others: Any) -> optax.GradientTransformation:
         return optax.chain(optax.add_decayed_weights(weight_decay), factory(**others))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit.optim import _notes
+from jaxfit.optim import _headway, _notes
 from jaxfit.optim._advice import Advice, Adviser, by_design
 from jaxfit.optim._derive import Derivation
 from jaxfit.optim._findings import RULED, UNCHANGED, Audit, Leaf
@@ -54,7 +54,8 @@ def audit(
         rehearsal.extend(_ACCUMULATED_STEPS * needed)
         actual = train(1.0)
     gradients = rehearsal.gradients(rehearsal.start, actual.params)
-    drifts, suspects = _at_every_scale(rehearsal, train, actual)
+    drifts, reach = _at_every_scale(rehearsal, train, actual)
+    suspects = reach.held()
     leaves = _leaves(rehearsal.start, actual, gradients, drifts[:, 1:])
     signals = [name for name, g in gradients.items() if g.size and not g.is_noise]
     held = _held(suspects, leaves, signals)
@@ -63,15 +64,17 @@ def audit(
     underflowing = [name for name in signals if leaves[name].underflow > 0.5]
 
     # An optimiser may treat its leaves differently, so each leaf is asked for its own exponents.
-    flagged = [] if actual.is_idle and needed else list(dict.fromkeys(ruled + underflowing))
+    is_waiting = actual.is_idle and needed and not held
+    flagged = [] if is_waiting else list(dict.fromkeys(ruled + underflowing))
     asked = _exponents_by_leaf(units, derivation, list(leaves), flagged)
     following = [name for name in flagged if asked[name] is None]
     patients = [name for name in flagged if asked[name] is not None]
     advice = Advice("", {})
     if patients:
         exponents = {key: p for name in patients for key, p in asked[name].items() if p > 0}
-        held = {name: held[name] for name in patients if name in held}
-        adviser = Adviser(rehearsal, settings, train, leaves, patients, following, held)
+        # Beside leaves that follow the loss, a patient may owe its longer travel to theirs.
+        goals = {k: v for k, v in (held if following else suspects).items() if k in patients}
+        adviser = Adviser(rehearsal, settings, train, leaves, patients, following, goals)
         advice = adviser.advise(exponents)
 
     faults = list(_notes.on_hyperparameters(settings, rehearsal.start))
@@ -81,15 +84,18 @@ def audit(
         faults.insert(0, f"Training reached NaN or infinity.{remedy}")
     elif actual.is_idle and not patients and not held:
         faults.append(_notes.on_no_step(len(rehearsal.arguments), needed))
-    faults += _notes.on_lost_steps(advice.outcome or actual, leaves, signals)
+    lost = list(_notes.on_lost_steps(advice.outcome or actual, leaves, signals))
+    if not patients and not faults:
+        is_clear = not (flagged or lost or hazards)
+        advice = _headway.judge(rehearsal, reach.losses, is_clear, has_cause=bool(lost))
     notes = [
         *_notes.on_gradients(gradients, ruled, underflowing),
         *_notes.on_optimiser(units, settings, leaves),
         by_design(units, following, whole=not patients) if following else "",
         advice.note,
         *faults,
+        *lost,
         *hazards,
-        "" if patients or faults else _notes.on_progress(rehearsal, actual, not flagged + hazards),
     ]
     return Audit(
         units=units,
@@ -124,24 +130,32 @@ def _exponents_by_leaf(
 
 def _at_every_scale(
     rehearsal: Rehearsal, train: Trainer, actual: Outcome
-) -> tuple[np.ndarray, dict[str, Held]]:
-    """The drifts by scale, and the leaves that a larger loss moves much further."""
+) -> tuple[np.ndarray, Reach]:
+    """The drifts by scale, and how far the larger losses move each leaf."""
     drifts, reach = [], Reach(rehearsal, actual, train(0.0))
     for c in _SCALES:
         outcome = train(c)  # One at a time, as each is twice the size of the model.
         drifts.append(_drifts(actual, outcome))
         if c > 1:
-            reach.include(outcome)
-    return np.array(drifts), reach.held()
+            reach.include(c, outcome)
+    return np.array(drifts), reach
 
 
 def _held(
     suspects: dict[str, Held], leaves: dict[str, Leaf], signals: list[str]
 ) -> dict[str, Held]:
-    """Beside a ruled leaf, one with a small share may only be waiting for that one to move."""
-    any_ruled = any(leaves[name].share > RULED for name in signals)
-    unexplained = [name for name in signals if math.isnan(leaves[name].share) or not any_ruled]
-    return {name: suspects[name] for name in unexplained if name in suspects}
+    """The suspects whose single steps show nothing wrong, but for those that have an excuse.
+
+    Beside a ruled leaf, one that responds to its gradient may only be waiting for that one to move.
+    """
+    unruled = [name for name in signals if not leaves[name].share > RULED]
+    any_ruled = unruled != signals
+    return {
+        name: suspect
+        for name, suspect in suspects.items()
+        if name in unruled
+        and (not any_ruled or suspect.is_swamped or math.isnan(leaves[name].share))
+    }
 
 
 def _drifts(actual: Outcome, scaled: Outcome) -> np.ndarray:

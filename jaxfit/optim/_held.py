@@ -29,25 +29,38 @@ class Held(NamedTuple):
         """For a step of g / (g + eps), this is eps / (g + eps), as the share of one step is."""
         return 1 - self.near / self.far
 
+    @property
+    def is_swamped(self) -> bool:
+        """Whether it moves much as it would with no gradients."""
+        return self.near < _HELD * float(np.linalg.norm(self.idle))
+
     def is_freed(self, travel: np.ndarray) -> bool:
         return _distance(travel, self.idle) > self.far / 2
 
 
 class Reach:
-    """How far the gradients move each leaf, here and at best on a larger loss."""
+    """How far the gradients move each leaf, here and at best on a larger loss.
+
+    `losses` has the loss that is reached on c times the loss, for each c that mattered.
+    """
 
     def __init__(self, rehearsal: Rehearsal, actual: Outcome, idle: Outcome) -> None:
-        self._rehearsal, self._reached = rehearsal, rehearsal.mean_loss(actual.params)
+        self._rehearsal = rehearsal
+        self.losses = {
+            0.0: rehearsal.mean_loss(idle.params),
+            1.0: rehearsal.mean_loss(actual.params),
+        }
         self._idle = [np.where(np.isfinite(leaf), leaf, 0) for leaf in idle.travel]
         self._near = self._distances(actual)
         self._far = np.zeros_like(self._near)
 
-    def include(self, larger: Outcome) -> None:
-        """Count this run on a larger loss, unless it goes further only because it diverges."""
+    def include(self, c: float, larger: Outcome) -> None:
+        """Count this run on c times the loss, unless it goes further only because it diverges."""
         distances = self._distances(larger)
-        is_further = np.any(self._near < _HELD * distances)
-        if is_further and self._rehearsal.mean_loss(larger.params) <= self._reached:
-            self._far = np.fmax(self._far, distances)
+        if np.any(self._near < _HELD * distances):
+            self.losses[c] = self._rehearsal.mean_loss(larger.params)
+            if self.losses[c] <= self.losses[1]:
+                self._far = np.fmax(self._far, distances)
 
     def held(self) -> dict[str, Held]:
         """The leaves that are held back, by name."""

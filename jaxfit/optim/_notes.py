@@ -13,8 +13,6 @@ from jaxfit.optim._settings import Settings
 from jaxfit.optim._trees import is_float_array, widened
 from jaxfit.optim._units import Units
 
-_STALLED = 1e-3  # A rehearsal that lowers the loss by less than this part of it shows no training.
-
 
 def on_gradients(
     gradients: dict[str, Gradient], ruled: list[str], underflowing: list[str]
@@ -97,16 +95,4 @@ def on_no_step(given: int, needed: int | None) -> str:
     return (
         f"No step was taken, even in {LONGEST_WAIT} batches, so nothing can be said of epsilon. "
         "Check that the gradients and the learning rate are not zero."
-    )
-
-
-def on_progress(rehearsal: Rehearsal, outcome: Outcome, is_clear: bool) -> str:
-    """For a run in which no cause of a stall was found. An all-clear needs a loss that fell."""
-    start, end = map(rehearsal.mean_loss, (rehearsal.start, outcome.params))
-    run = f"In {len(outcome.shares)} steps the loss goes from {start:.4g} to {end:.4g}."
-    if start - end > _STALLED * abs(start):
-        return f"{run} Epsilon rules no leaf: there is nothing to set." if is_clear else run
-    return (
-        f"{run} Training makes no headway, for a cause that the audit cannot name. Check the "
-        "learning rate and any warm-up, and whether the start is already near a minimum."
     )

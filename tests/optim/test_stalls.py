@@ -20,12 +20,14 @@ DECAYING = {"learning_rate": 0.01, "weight_decay": 0.01}
         (optax.adamw, DECAYING, 1e-17, "eps"),
         # The decay is added to the gradient, and swamps it in the moments.
         (*stalls.with_decay(optax.adam, 0.01), 1e-6, "weight_decay"),
+        # A lower epsilon frees each single step, and the run still stalls.
+        (optax.contrib.cocob, {"weight_decay": 0.01}, 1e-12, "weight_decay"),
     ],
 )
 def test_weight_decay_hides_no_stall(factory, keywords, scale, remedy):
     case = stalls.Case(factory, keywords, "float32", scale)
     found = optim.audit(factory, lambda p: stalls.bowl(p, scale), case.start, **keywords)
-    assert found.ruled == ("['b']", "['w']") and list(found.settings) == [remedy]
+    assert found.ruled == ("['b']", "['w']") and remedy in found.settings
     assert "nothing to set" not in str(found)
     assert stalls.least_left(case) > 0.9
     assert stalls.least_left(case._replace(keywords=keywords | found.settings)) < 0.01
@@ -66,6 +68,20 @@ def test_an_all_clear_needs_a_loss_that_fell(rate, trains):
     assert "In 20 steps the loss goes from 18 to" in str(found)
     assert ("nothing to set" in str(found)) == trains
     assert ("a cause that the audit cannot name" in str(found)) != trains
+
+
+def test_a_fall_that_weight_decay_alone_causes_earns_no_all_clear():
+    def decaying():
+        return optax.chain(optax.adam(1e-9), optax.add_decayed_weights(-0.01))
+
+    text = str(optim.audit(decaying, lambda w: jnp.sum(w**2), np.ones(2)))
+    assert "from 2 to 1.338, and with no gradients to 1.338. The gradients make no headway" in text
+
+
+def test_gradient_descent_on_a_tiny_loss_gets_a_scale_at_which_it_trains():
+    case = stalls.Case(optax.sgd, {"learning_rate": 0.01}, "float32", 1e-12)
+    said, left, left_with_advice = stalls.examine(case)
+    assert said == "advice" and left > 0.9 and left_with_advice < 0.01
 
 
 def test_of_a_flax_nnx_model_only_the_params_are_trained():
