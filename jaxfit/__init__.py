@@ -1,7 +1,7 @@
 """Fit models in JAX, and learn whether the answer means anything.
 
-Import the part that you need: `jaxfit.cp`, `jaxfit.optim`, `jaxfit.data` or `jaxfit.report`.
-Importing `jaxfit` itself loads none of them, and none of them changes a JAX setting.
+Import the part that you need: `jaxfit.cp`, `jaxfit.optim`, `jaxfit.data`, `jaxfit.report` or
+`jaxfit.sklearn`. Importing `jaxfit` itself loads none of them, and none changes a JAX setting.
 """
 
 from jaxfit._errors import InputError

@@ -76,6 +76,17 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
+    def __getitem__(self, levels: Any) -> "Tensor":
+        """Some levels of the first mode, with their labels: how scikit-learn takes a fold."""
+        first, *rest = levels if isinstance(levels, tuple) else (levels,)
+        chosen = np.arange(len(self.values))[first]
+        if chosen.ndim != 1 or any(other is not Ellipsis for other in rest):
+            raise TypeError(
+                "A Tensor takes a slice, a list or a mask of its first mode's levels. For anything "
+                "else, index its values."
+            )
+        return self._take(0, chosen.tolist())
+
     def _take(self, n: int, levels: Sequence[int]) -> "Tensor":
         """With only these levels of mode `n`, in this order."""
         modes = (*self.modes[:n], self.modes[n].take(levels), *self.modes[n + 1 :])

@@ -4,7 +4,7 @@ from jaxfit.cp._analysis._amounts import Amounts, amounts
 from jaxfit.cp._analysis._calibrate import Calibration, calibrate
 from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
 from jaxfit.cp._analysis._compare import Similarity, compare
-from jaxfit.cp._analysis._convert import to_pyttb, to_tensorly, to_xarray
+from jaxfit.cp._analysis._convert import to_frame, to_pyttb, to_tensorly, to_xarray
 from jaxfit.cp._analysis._diagnose import Diagnosis, diagnose
 from jaxfit.cp._analysis._differentiable import differentiable
 from jaxfit.cp._analysis._fill import fill
@@ -83,6 +83,7 @@ __all__ = [
     "size_curve",
     "solve",
     "standard_errors",
+    "to_frame",
     "to_pyttb",
     "to_tensorly",
     "to_xarray",

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
-from jaxfit._table import Table
+from jaxfit._table import Cell, Table
 from jaxfit.cp._analysis._samples import samples_mode
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
@@ -205,9 +205,9 @@ def _cells(row: RankRow) -> tuple[str, ...]:
     return (
         str(row.rank),
         in_words(row.verdict),
-        f"{row.explained:.2f}%",
-        "below 0" if core is not None and core < 0 else cell(core, ".1f"),
+        Cell(f"{row.explained:.2f}%", row.explained),
+        Cell("below 0", core) if core is not None and core < 0 else cell(core, ".1f"),
         f"{row.agreeing} of {row.starts}",
-        cell(row.split_half, ".3f") + spread,
+        Cell(cell(row.split_half, ".3f") + spread, row.split_half),
         cell(row.held_out, ".4g"),
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._labelled._tensor import Mode
-from jaxfit._table import Table
+from jaxfit._table import Cell, Table
 
 # Plain numbers, with None where there is no value, since JSON has no NaN.
 Numbers = tuple[float | None, ...]
@@ -21,6 +21,10 @@ class Tabular(abc.ABC):
     @property
     @abc.abstractmethod
     def table(self) -> Table: ...
+
+    def to_frame(self) -> Any:
+        """The table as a pandas data frame, with its numbers in full."""
+        return self.table.to_frame()
 
     def __str__(self) -> str:
         return str(self.table)
@@ -39,7 +43,7 @@ def as_array(numbers: Numbers | tuple[Numbers, ...]) -> np.ndarray:
 
 
 def cell(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+    return Cell("-" if value is None else format(value, form), value)
 
 
 def plain_metadata(mode: Mode) -> Metadata:
@@ -50,7 +54,9 @@ def plain_metadata(mode: Mode) -> Metadata:
 
 
 def metadata_cell(value: str | float | None) -> str:
-    return value if isinstance(value, str) else "" if value is None else f"{value:.15g}"
+    if isinstance(value, str):
+        return value
+    return Cell("" if value is None else f"{value:.15g}", value)
 
 
 def term_names(rank: int) -> tuple[str, ...]:
