@@ -109,12 +109,15 @@ class OfMatrices(CP):
         return np.stack([np.asarray(X)] * 2, axis=-1)
 
 
-# Each of these asks about a matrix's columns, a sparse matrix, or the words for a wrong matrix.
-ABOUT_MATRICES = ("XXXX",)
+NOT_APPLICABLE = (
+    *("n_features_in", "estimator_sparse"),  # a matrix's columns, and sparse matrices
+    *("complex_data", "dtype_object", "empty_data_messages"),  # refused, but in our own words
+    "fit2d_predict1d",  # One sample may come without its axis.
+)
 
 
 def applies(check):
-    return not any(word in getattr(check, "func", check).__name__ for word in ABOUT_MATRICES)
+    return not any(word in check.func.__name__ for word in NOT_APPLICABLE)
 
 
 CHECKS = [c for _, c in estimator_checks.estimator_checks_generator(OfMatrices()) if applies(c)]

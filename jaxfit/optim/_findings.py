@@ -52,6 +52,12 @@ class Audit:
     def __str__(self) -> str:
         return str(self._table())
 
+    def to_frame(self) -> Any:
+        """The `leaves` as a pandas data frame."""
+        import pandas
+
+        return pandas.DataFrame(list(self.leaves.values()), pandas.Index(self.leaves, name="leaf"))
+
     def _repr_html_(self) -> str:
         return self._table()._repr_html_()
 
