@@ -125,6 +125,10 @@ def test_the_flags_reach_the_saved_steps(lab, monkeypatch):  # noqa: F811
     assert main(f"fit eems --blank {flags} --rank 1 --starts 1 --out out".split()) == 0
     found = data.load("out").preprocessing.apply(data.read("eems"))
     np.testing.assert_allclose(found, TRUE * OWN_AREAS * SPECTRAL * DILUTED, atol=1e-7)
+    for name, extra in (("once", ""), ("flat", "--dilution 1")):
+        assert main(f"score out eems --amounts --out {name}.csv {extra}".split()) == 0
+    once, flat = (pd.read_csv(f"{name}.csv").iloc[:, 1] for name in ("once", "flat"))
+    np.testing.assert_allclose(once / flat, DILUTED.ravel())
 
 
 def test_the_manuals_recipe_gives_terms_that_fluorophores_could_have(shared_data):
@@ -188,6 +192,12 @@ def test_one_aqualog_blank_serves_every_sample():
     x = Tensor(RAW, (Mode("sample", ("x1SEM", "x2SEM", "x3SEM")), *MODES[1:]))
     blank = Tensor(OWN_BLANKS[:1], (Mode("sample", ("x3BEM",)), *MODES[1:]))
     np.testing.assert_allclose(data.preprocess(x, blank=blank).tensor, RAW - OWN_BLANKS[0])
+
+
+def test_the_aqualog_blanks_of_other_samples_are_not_averaged():
+    blanks = Tensor(OWN_BLANKS[:2], (Mode("sample", ("x1BEM", "x2BEM")), *MODES[1:]))
+    with pytest.raises(InputError, match="no name matches"):
+        data.preprocess(X, blank=blanks)
 
 
 def test_a_blank_that_the_instrument_subtracted_gives_only_its_area(tmp_path):

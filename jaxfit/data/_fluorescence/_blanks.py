@@ -1,6 +1,7 @@
 """Blanks: finding each sample's, and the area of the Raman peak in it."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._labelled._align import label_keys, with_axes_of
 from jaxfit._labelled._tensor import Mode, Tensor, is_a
-from jaxfit.data._fluorescence._names import blank_levels, companion, names_of
+from jaxfit.data._fluorescence._names import blank_levels, companion, has_aqualog_tag, names_of
 from jaxfit.data._fluorescence._spectral import Curve, factors_at
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._read import read, read_samples
@@ -148,11 +149,14 @@ def _groups(samples: Mode, count: int, blanks: Mode, available: int) -> list[tup
         groups = [()] * count  # blanks of several days, and no telling which day a sample is of
     else:
         groups = [tuple(range(available))] * count
-    for group in (g for g in dict.fromkeys(groups) if len(g) == groups.count(g) > 1):
+    for group, uses in Counter(groups).items():
+        is_one_each = len(group) == uses or all(has_aqualog_tag(names[n]) for n in group)
+        if len(group) < 2 or not is_one_each:
+            continue
         served = [name for name, g in zip(sample_names, groups, strict=True) if g == group]
         raise InputError(
-            f"There is one blank for each of {listed(served)}, but no name matches: the blanks "
-            f"are {listed(names[n] for n in group)}. Name each after its sample, as in "
+            f"The blanks {listed(names[n] for n in group)} seem to be one for each sample, but no "
+            f"name matches {listed(served)}. Name each after its sample, as in "
             f"{served[0]}_blank. If their mean is meant, give that as {option('blank')}."
         )
     return groups

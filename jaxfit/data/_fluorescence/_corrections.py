@@ -146,7 +146,7 @@ class Corrections:
                 yield matrix, 0.0, np.nan
                 continue
             inner = 10 ** (sample.total_absorbance(len(matrix)) / 2) if sample.absorbance else 1.0
-            factor = spectral * inner * sample.dilution
+            factor = spectral * inner * (sample.dilution or 1.0)
             if sample.blank is None:
                 yield matrix, 0.0, factor
             else:

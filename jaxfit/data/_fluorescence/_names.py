@@ -33,6 +33,10 @@ def blank_levels(names: Sequence[str]) -> list[int]:
     return next((levels for levels in found if levels), [])
 
 
+def has_aqualog_tag(name: str) -> bool:
+    return bool(_AQUALOG_TAG.search(name))
+
+
 def companion(sample: str, names: Sequence[str]) -> int | None:
     """Which name is the sample's: the same, or the same but for a tag, as `a_abs` is `a_eem`'s."""
     for spelling in _SPELLINGS:

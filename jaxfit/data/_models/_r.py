@@ -184,7 +184,7 @@ def _projections(
     profiles: Sequence[np.ndarray], source: str
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """A square F, and for each slice the orthonormal Pₖ with Pₖ F equal to its profiles."""
-    square = np.linalg.qr(max(profiles, key=len), mode="r")
+    square = np.linalg.qr(max(profiles, key=len)).R
     projections = []
     for k, profile in enumerate(profiles):
         left, _, right = np.linalg.svd(profile @ square.T, full_matrices=False)
@@ -227,4 +227,4 @@ def _constraints(found: _Object, count: int) -> list[list[str]] | None:
 
 def _words(code: Any) -> list[str]:
     words = [word for word, codes in _CODES.items() if code in codes.split()]
-    return words if words or code == "uncons" else [f"the constraint {code!r}"]
+    return words if words or code in ("uncons", "none") else [f"the constraint {code!r}"]
