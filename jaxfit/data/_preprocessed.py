@@ -166,7 +166,7 @@ class Preprocessed:
         """Whether there is a scaling that the loadings of `result` can take back."""
         from jaxfit.cp._exports import is_additive
 
-        return bool(self.scale) and is_additive(result.options.loss)
+        return bool(self.scale) and is_additive(result.options.loss_name)
 
     def _filling_steps(self) -> dict[str, Any]:
         return {
