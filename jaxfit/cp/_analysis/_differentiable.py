@@ -96,9 +96,7 @@ def _normalised(data: Array, weights: Array | None, norm: Array) -> tuple[Array,
 
 def _minimise_on_host(fit: Fitted, x: np.ndarray, ridge: np.float64) -> Model:
     """Outside `jit` and `vmap`, the kernels of `fit` serve, and Newton need not be compiled."""
-    observations = fit.data.observations
-    padding = [(0, padded - own) for padded, own in zip(observations.shape, x.shape, strict=True)]
-    observations = replace(observations, x=jax.device_put(np.pad(x, padding)))
+    observations = fit.data.observations.holding(x)  # type: ignore  # `moves` refuses other data.
     if np.isfinite(x).all() and ridge >= 0:
         problem = replace(fit.problem, observations=observations, ridge=ridge)
         solution = minimise(Factors(problem), fit.model, _STEPS)

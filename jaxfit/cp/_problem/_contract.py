@@ -43,7 +43,7 @@ def khatri_rao(rows: Sequence[Rows]) -> Float[Array, "rank cells"]:
 def mttkrp(x: Cells, rows: Sequence[Rows], mode: int) -> Rows:
     """`x` contracted with the rows of every mode but one."""
     kept = _halves(x.shape)[mode >= tree_split(x.shape)]
-    return _reduce(_first_pass(x, rows, kept), rows, kept, [mode])
+    return reduce_terms(_first_pass(x, rows, kept), rows, kept, [mode])
 
 
 def mttkrp_in_turn(x: Cells, rows: Sequence[Rows], mode: int, tree: Tree) -> tuple[Rows, Tree]:
@@ -58,7 +58,7 @@ def mttkrp_in_turn(x: Cells, rows: Sequence[Rows], mode: int, tree: Tree) -> tup
         return mttkrp(x, rows, mode), tree
     if mode == kept[0]:
         tree = tree | {half: _first_pass(x, rows, kept)}
-    return _reduce(tree[half], rows, kept, [mode]), tree
+    return reduce_terms(tree[half], rows, kept, [mode]), tree
 
 
 def empty_tree(x: Cells, rank: int) -> Tree:
@@ -112,7 +112,7 @@ def pair_contractions(x: Cells, rows: Sequence[Rows]) -> Pairs:
     pairs = {}
     for pair in combinations(modes, 2):
         gone = next(n for n in longest if n not in pair)
-        pairs[pair] = _reduce(passes[gone], rows, kept[gone], pair)
+        pairs[pair] = reduce_terms(passes[gone], rows, kept[gone], pair)
     return pairs
 
 
@@ -148,6 +148,14 @@ def product_except(grams: Sequence[Float[Array, "rank rank"]], *modes: int) -> A
     return math.prod(gram for n, gram in enumerate(grams) if n not in modes)
 
 
+def summed_like(x: Cells, rows: Sequence[Rows]) -> list[Rows]:
+    """The rows for contracting an `x` that has length 1 in the modes along which it is constant."""
+    return [
+        row.sum(axis=1, keepdims=True) if levels == 1 else row
+        for row, levels in zip(rows, x.shape, strict=True)
+    ]
+
+
 def slice_sums(x: Cells) -> list[Float[Array, " levels"]]:
     """For each mode, the sum of each slice."""
     return [x.sum(tuple(m for m in range(x.ndim) if m != n)) for n in range(x.ndim)]
@@ -181,7 +189,9 @@ def _halves(shape: Sequence[int]) -> tuple[range, range]:
     return range(tree_split(shape)), range(tree_split(shape), len(shape))
 
 
-def _reduce(part: Array, rows: Sequence[Rows], modes: Sequence[int], kept: Sequence[int]) -> Array:
+def reduce_terms(
+    part: Array, rows: Sequence[Rows], modes: Sequence[int], kept: Sequence[int]
+) -> Array:
     """Contract term r of `part`, of shape (rank, *modes), with row r of each mode not kept."""
     for axis, mode in reversed(list(enumerate(modes, start=1))):
         if mode not in kept:

@@ -135,7 +135,7 @@ class Entrywise(Contracted):
         mixed: Array = sum(map(from_mode, self._others(n)))
         return (mixed * self.factors[n].T[None]).sum(axis=1).T
 
-    def _curvature(self, n: int, m: int) -> Float[Array, "levels_n rank rank levels_m"]:
+    def _curvature(self, n: int, m: int) -> Float[Array, "#levels_n rank rank #levels_m"]:
         packed = between(self.curvatures, n, m).swapaxes(0, 1)
         return self.xp.take(packed, symmetric(np.arange(packed.shape[1]), self.rank), axis=1)
 
@@ -152,4 +152,7 @@ def through(
     pairs: Pairs, n: int, m: int, rows: Float[Array, "*terms levels_m"]
 ) -> Float[Array, "*terms levels_n"]:
     """Contract mode m of the pair's array with `rows`, leaving mode n."""
-    return (between(pairs, n, m) @ rows[..., None])[..., 0]
+    array = between(pairs, n, m)
+    if array.shape[-1] == 1:  # It is constant along mode m.
+        rows = rows.sum(axis=-1, keepdims=True)
+    return (array @ rows[..., None])[..., 0]

@@ -72,6 +72,11 @@ def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:
     return fine if math.prod(fine) <= LARGE else tuple(shape)
 
 
+def padded_count(count: int) -> int:
+    """For the length of a list, which changes from one draw of the samples to the next."""
+    return _round_up(count, max(8, _octave(count) // 8))
+
+
 def padded_rank(rank: int, least: int = 4) -> int:
     return max(least, _round_up(rank, 2 if rank <= 12 else 4))
 

@@ -1,19 +1,21 @@
 """A full array as the solvers see it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxfit._aligned import aligned_empty
 from jaxfit._labelled._tensor import Tensor
 from jaxfit._memory import require_address_space
+from jaxfit.cp._families.dense._fibres import Fibres, Listing
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._weights import check_weights
 from jaxfit.cp._problem._contract import slice_sums
-from jaxfit.cp._problem._kernel import padded_shape
+from jaxfit.cp._problem._kernel import TINY, padded_shape
 from jaxfit.cp._problem._losses import as_loss
 from jaxfit.cp._problem._losses._deviance import Scaled, as_deviance
 from jaxfit.cp._problem._losses._refusals import check_entries, check_noise
@@ -25,10 +27,17 @@ _COMPILER_BYTES = 3e8
 Cells = Float[np.ndarray, "*levels"]
 
 
-def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: bool = False) -> Data:
+def prepare(
+    tensor: Tensor,
+    noise: Any = None,
+    loss: Any = "squares",
+    fixed: bool = False,
+    plain: bool = False,
+) -> Data:
     """Makes one copy of complete data, which the CPU device then uses in place.
 
-    `fixed` says whether any factor will be given, which may not be zero at a missing slice.
+    `fixed` says whether any factor will be given, which may not be zero at a missing slice. `plain`
+    keeps the data and their weights in full, whatever pattern the gaps have.
     """
     values = tensor.values
     loss = as_loss(loss)
@@ -37,20 +46,33 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
     check_entries(loss, values, tensor.modes)
     observed, counts, peak = _census(values)
 
-    # Beside its one copy, a fit with weights makes several arrays of the data's size.
-    copies = 1.2 if observed is None and noise is None and loss.least_squares else 6
-    jax.devices()  # Starting JAX maps about a gigabyte, which must be counted first.
-    require_address_space(copies * values.nbytes + _COMPILER_BYTES, "This fit")
-    x, inner = _padded(values.shape)
-    np.copyto(inner, values, where=True if observed is None else observed)
-
     if loss.least_squares:
         # Zero data under zero loadings, as in padding and missing slices, add nothing.
         unweighted = observed is None or not (fixed or has_gaps_in(counts))
     else:
         # Any other loss needs weights to hide the padding, of which large data have none.
         unweighted = observed is None and values.size > LARGE
-    weights = None if unweighted and noise is None else _weights(values.shape, observed, noise)
+    unweighted = unweighted and noise is None
+    # On tiny data a pattern saves less than the compilation that it would need for itself.
+    patterned = not (plain or unweighted) and values.size > TINY
+    shape = padded_shape(values.shape)
+    listing = Listing.of(observed, shape) if patterned and observed is not None else None
+    # The levels along which weights may be taken as constant, in each mode that has such.
+    present = {n: (c > 0) | fixed for n, c in enumerate(counts) if patterned and loss.least_squares}
+    if listing is not None:
+        noise = None if noise is None else listing.taken(np.broadcast_to(noise, values.shape))
+        values, observed, shape = listing.taken(values), listing.taken(observed), listing.padded
+        present = {1: present[listing.along]} if present else {}
+
+    # Beside its one copy, a fit with weights makes several arrays of the data's size.
+    copies = 1.2 if observed is None and noise is None and loss.least_squares else 6
+    jax.devices()  # Starting JAX maps about a gigabyte, which must be counted first.
+    require_address_space(copies * values.nbytes + _COMPILER_BYTES, "This fit")
+    x, inner = _padded(values.shape, shape)
+    np.copyto(inner, values, where=True if observed is None else observed)
+    weights = None
+    if not unweighted:
+        weights = _weights(relative_weights(values.shape, observed, noise), present, shape)
 
     if loss.least_squares:
         scaled = Scaled(loss, _normalise(x, weights, peak), 0.0)
@@ -60,7 +82,11 @@ def prepare(tensor: Tensor, noise: Any = None, loss: Any = "squares", fixed: boo
         entry_weights = np.ones_like(entries) if weights is None else weights.ravel()[seen]
         scaled = as_deviance(loss.tuned(entries, True), entries, entry_weights)
     binary = weights is not None and noise is None and loss.least_squares
-    observations = Dense(*jax.device_put((x, weights), may_alias=True), binary=binary)
+    x, weights = jax.device_put((x, weights), may_alias=True)
+    if listing is None:
+        observations = Dense(x, weights, binary=binary)
+    else:
+        observations = Fibres(x, weights, binary=binary, listing=jax.device_put(listing))
     return Data(
         observations,
         scaled.unit,
@@ -96,20 +122,33 @@ def _census(values: Cells) -> tuple[np.ndarray | None, list[np.ndarray], float]:
 def _normalise(x: Cells, weights: Cells | None, peak: float) -> float:
     """Divide `x` in place by its weighted norm, and return that."""
     x /= peak or 1  # Dividing by the peak first keeps the squares from overflowing or vanishing.
-    operands = (x, x) if weights is None else (x, x, weights)
-    length = math.sqrt(np.einsum(",".join("i" * len(operands)), *map(np.ravel, operands)))
+    operands, axes = (x, x) if weights is None else (x, x, weights), list(range(x.ndim))
+    length = math.sqrt(np.einsum(*(part for array in operands for part in (array, axes)), []))
     x /= length or 1
     return checked_norm(peak, length)
 
 
-def _weights(shape: tuple[int, ...], observed: Any, noise: Any) -> Cells:
-    weights, inner = _padded(shape)
-    inner[...] = relative_weights(shape, observed, noise)
+def _weights(
+    relative: Cells, present: Mapping[int, Bool[np.ndarray, " levels"]], padded: tuple[int, ...]
+) -> Cells:
+    """With length 1 in each mode along whose `present` levels they are constant.
+
+    A missing slice or a level of padding then has weights too, and holds zeros, as it does in
+    complete data.
+    """
+    shape = list(padded)
+    for n, levels in present.items():
+        first = relative.take([np.argmax(levels)], axis=n)
+        others = tuple(m for m in range(relative.ndim) if m != n)
+        if np.all(relative == first, axis=others)[levels].all():
+            relative, shape[n] = first, 1
+    weights, inner = _padded(relative.shape, tuple(shape))
+    inner[...] = relative
     return weights
 
 
-def _padded(shape: tuple[int, ...]) -> tuple[Cells, Cells]:
+def _padded(shape: tuple[int, ...], padded: tuple[int, ...]) -> tuple[Cells, Cells]:
     """Zeros of the padded shape, and a view of the part that has the given one."""
-    array = aligned_empty(padded_shape(shape))
+    array = aligned_empty(padded)
     array[...] = 0
     return array, array[tuple(map(slice, shape))]

@@ -39,7 +39,7 @@ def stays_in_place(x: Any, mesh: Mesh | None) -> bool:
 def distribute(tensor: Tensor, mesh: Mesh | None, noise: Any, loss: Any, fixed: bool) -> Data:
     x: Any = tensor.values
     if not stays_in_place(x, mesh):
-        data = prepare(tensor, noise, loss, fixed)
+        data = prepare(tensor, noise, loss, fixed, plain=True)
         observations: Any = data.observations
         if observations.weights is None and not data.loss.least_squares:
             # The division pads the data, and only under squares do zeros add nothing.

@@ -11,11 +11,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero
+from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero, on_host
 from jaxfit.cp._families.dense._complete import expand_complete
 from jaxfit.cp._families.dense._principal import principal_core
 from jaxfit.cp._families.dense._tucker import onto_columns
-from jaxfit.cp._problem._autodiff import can_hold_pairs
+from jaxfit.cp._problem._autodiff import can_hold_pairs, expand_by_entries
 from jaxfit.cp._problem._compress import Compressed, Subspace, can_compress
 from jaxfit.cp._problem._contract import (
     Cells,
@@ -31,6 +31,7 @@ from jaxfit.cp._problem._contract import (
     pair_products,
     product_except,
     slice_sums,
+    summed_like,
     symmetric,
     tree_cost,
 )
@@ -56,6 +57,9 @@ _WORTH_A_COPY = 500  # Numbers saved for each term in a sweep.
 
 class Dense(EntryObservations):
     """`weights` is None for complete data, and `x` is zero wherever a weight is.
+
+    Under least squares, `weights` has length 1 in each mode along which it is constant, as a mask
+    of scatter is along the samples. The Gram matrices then take no pass over the data.
 
     `binary` says that each weight is known to be 0 or 1, which spares a product.
     """
@@ -91,10 +95,12 @@ class Dense(EntryObservations):
         )
 
     def expansion(self, problem: Problem, model: Model) -> Expansion | None:
-        plain = problem.is_squares and self.is_complete
-        if plain and can_hold_pairs(problem, model, model.rank):
+        if not (problem.is_squares and can_hold_pairs(problem, model, model.rank)):
+            return None
+        if self.weights is None:
             return expand_complete(problem, model)
-        return None
+        # The curvatures are then far smaller than autodiff allows for.
+        return expand_by_entries(problem, model) if self.weights.size < self.size else None
 
     def can_precondition(self, problem: Problem, rank: int) -> bool:
         return can_compress(problem, rank)
@@ -116,8 +122,13 @@ class Dense(EntryObservations):
             place = None if self.mesh is None else self.x.sharding
             return replace(self, weights=jax.device_put(padded, place))
 
-        weights = np.ones(shape) if self.weights is None else np.asarray(self.weights)[inner]
-        return HostCells(np.asarray(self.x)[inner], weights, reweighted)
+        weights = np.broadcast_to(1.0 if self.weights is None else self.weights, self.shape)
+        return HostCells(np.asarray(self.x)[inner], weights[inner], reweighted)
+
+    def holding(self, x: Float[np.ndarray, "*levels"]) -> "Dense":
+        """With other entries under the same weights. `x` has the user's shape."""
+        padding = [(0, padded - own) for padded, own in zip(self.shape, x.shape, strict=True)]
+        return replace(self, x=jax.device_put(np.pad(x, padding)))
 
     def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Dense"]:
         """With a long mode in the middle, as spectra are, each partial result is large."""
@@ -132,14 +143,14 @@ class Dense(EntryObservations):
     def total(self, loss: Loss, model: Model) -> Scalar:
         if self.is_large and self.mesh is None:
             return self._total_by_slabs(loss, model)
-        return jnp.sum(self._losses(loss, model.reconstruct()))
+        return jnp.sum(self._losses(loss, self._values(model)))
 
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
-        losses = self._losses(loss, model.reconstruct())
-        return for_mode(mode, self.shape, lambda n: (slice_sums(losses)[n], None))[0]
+        losses = self._losses(loss, self._values(model))
+        return for_mode(mode, self.shape, lambda n: (self._slice_sums(losses, n), None))[0]
 
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
-        m, rows = model.reconstruct(), [factor.T for factor in model.factors]
+        m, rows = self._values(model), [factor.T for factor in model.factors]
         slope, curvature = self._derivatives(loss, m)
         if loss.has_majorant:
             weights = loss.majorant(self.x, m) / 2 * (1 if self.weights is None else self.weights)
@@ -150,7 +161,7 @@ class Dense(EntryObservations):
         response, products = weights * m - slope / 2, [pair_products(row) for row in rows]
 
         def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
-            return (mttkrp(weights, products, n), mttkrp(response, rows, n)), None
+            return (self._mttkrp(weights, products, n), self._mttkrp(response, rows, n)), None
 
         (packed, rhs), _ = for_mode(mode, self.shape, contract)
         return RowQuadratics(symmetric(packed, model.rank), rhs)
@@ -158,7 +169,7 @@ class Dense(EntryObservations):
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         rows, zero = [factor.T for factor in model.factors], jnp.zeros((), self.x.dtype)
         at_zero, _ = entry_derivatives(lambda m: loss(zero, m), zero)
-        slope, _ = entry_derivatives(lambda m: loss(self.x, m), model.reconstruct())
+        slope, _ = entry_derivatives(lambda m: loss(self.x, m), self._values(model))
         # A hidden entry holds zero, and so pulls on nothing.
         pull = jnp.where(self.x == 0, 0, at_zero - slope)
         pull = pull if self.weights is None else pull * self.weights
@@ -168,8 +179,8 @@ class Dense(EntryObservations):
                 sums = product_except([jnp.sum(row, axis=1, keepdims=True) for row in rows], n)
                 push = jnp.broadcast_to(sums, rows[n].shape)
             else:
-                push = mttkrp(self.weights, rows, n)
-            return (at_zero * push, mttkrp(pull, rows, n)), None
+                push = self._mttkrp(self.weights, rows, n)
+            return (at_zero * push, self._mttkrp(pull, rows, n)), None
 
         return for_mode(mode, self.shape, contract)[0]
 
@@ -178,20 +189,25 @@ class Dense(EntryObservations):
 
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         rows = [factor.T for factor in model.factors]
-        slope, curvature = self._derivatives(loss, model.reconstruct())
+        slope, curvature = self._derivatives(loss, self._values(model))
+        if loss.least_squares and self.weights is not None:
+            curvature = 2 * self.weights  # The same, and as small as the weights are.
         products = [pair_products(row) for row in rows]
-        return pair_contractions(slope, rows), pair_contractions(curvature, products)
+        return self._pairs(slope, rows), self._pairs(curvature, products)
 
     def normal_equations(
         self, rows: Sequence[Rows], mode: Array, memo: list[Tree]
     ) -> tuple[RowQuadratics, list[Tree]]:
-        pairs = [(self.x if self.weights is None or self.binary else self.x * self.weights, rows)]
-        if self.weights is not None:
-            pairs.append((self.weights, [pair_products(row) for row in rows]))
+        weighted, products = self._weighted, [pair_products(row) for row in rows]
 
         def contract(n: int) -> tuple[list[Rows], list[Tree]]:
-            done = [mttkrp_in_turn(*pair, n, tree) for pair, tree in zip(pairs, memo, strict=True)]
-            return [part for part, _ in done], [tree for _, tree in done]
+            rhs, tree = self._mttkrp_in_turn(weighted, rows, n, memo[0])
+            if self.weights is None:
+                return [rhs], [tree]
+            packed, weights_tree = self._mttkrp_in_turn(self.weights, products, n, memo[1])
+            if not on_host(mode):  # Every mode must then give a matrix for each level.
+                packed = jnp.broadcast_to(packed, (len(packed), self.shape[n]))
+            return [rhs, packed], [tree, weights_tree]
 
         (rhs, *packed), memo = for_mode(mode, self.shape, contract)
         if packed:
@@ -200,8 +216,37 @@ class Dense(EntryObservations):
         return RowQuadratics(math.prod(grams)[:, :, None], rhs), memo  # type: ignore
 
     def first_memo(self, rank: int) -> list[Tree]:
-        counts = [rank] if self.weights is None else [rank, rank * (rank + 1) // 2]
-        return [empty_tree(self.x, count) for count in counts]
+        if self.weights is None:
+            return [self._empty_tree(self.x, rank)]
+        pairs = rank * (rank + 1) // 2
+        return [self._empty_tree(self.x, rank), self._empty_tree(self.weights, pairs)]
+
+    # All that depends on how the entries are laid out. Each `array` is laid out as `x` is, or as
+    # `weights` is.
+
+    def _values(self, model: Model) -> Cells:
+        return model.reconstruct()
+
+    def _slice_sums(self, array: Cells, n: int) -> Float[Array, " levels"]:
+        return slice_sums(array)[n]
+
+    def _mttkrp(self, array: Cells, rows: Sequence[Rows], n: int) -> Rows:
+        return mttkrp(array, summed_like(array, rows), n)
+
+    def _mttkrp_in_turn(
+        self, array: Cells, rows: Sequence[Rows], n: int, tree: Tree
+    ) -> tuple[Rows, Tree]:
+        return mttkrp_in_turn(array, summed_like(array, rows), n, tree)
+
+    def _empty_tree(self, array: Cells, rank: int) -> Tree:
+        return empty_tree(array, rank)
+
+    def _pairs(self, array: Cells, rows: Sequence[Rows]) -> Pairs:
+        return pair_contractions(array, summed_like(array, rows))
+
+    @property
+    def _weighted(self) -> Cells:
+        return self.x if self.weights is None or self.binary else self.x * self.weights
 
     def _losses(self, loss: Loss, m: Cells) -> Cells:
         if self.weights is None:
@@ -222,7 +267,7 @@ class Dense(EntryObservations):
             start = jnp.minimum(k * depth, levels - depth)  # The last slab overlaps the one before.
             unseen = start + jnp.arange(depth) >= k * depth
             first, x, weights = jax.tree.map(
-                lambda a: lax.dynamic_slice_in_dim(a, start, depth),
+                lambda a: lax.dynamic_slice_in_dim(a, start, depth) if len(a) > 1 else a,
                 (model.factors[0], self.x, self.weights),
             )
             part, own = replace(self, x=x, weights=weights), Model([first, *model.factors[1:]])
