@@ -6,14 +6,15 @@ top of its module, so that `jaxfit --help` answers at once.
 """
 
 import argparse
+import contextlib
 import io
-import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
 from jaxfit import InputError, __version__
 from jaxfit.cli import _audit, _cache, _compare, _describe, _fit, _rank, _score
+from jaxfit.cli._stdout import NamedOutput
 
 __all__ = ["main"]
 
@@ -29,13 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label that it cannot encode must not crash it
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(argv)
-        sys.stdout.flush()
+        with contextlib.redirect_stdout(NamedOutput(sys.stdout)):
+            status = _run(argv)
+            sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes standard output again as it exits, which must not raise a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except MemoryError:
         print(

@@ -42,7 +42,7 @@ def _sizes_without_gradients(
 
     def step(params: Any, state: Any, slope: jax.Array) -> Any:
         def loss(p: Any) -> tuple[jax.Array, None]:
-            return slope * optax.tree.sum(widened(p)).real, None
+            return slope * jnp.real(optax.tree.sum(widened(p))), None
 
         return descend(optimiser, loss, params, state)[1]
 

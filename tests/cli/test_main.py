@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,6 +85,16 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     done = python(PROBE.format(body="print('x')"), stdout=writer, XDG_CACHE_HOME=tmp_path)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.parametrize("length", [1, 10**5])
+def test_a_full_disk_under_standard_output_is_named(tmp_path, length):
+    script = PROBE.format(body=f"print('x' * {length})")
+    with Path("/dev/full").open("w") as full:
+        done = python(script, stdout=full, XDG_CACHE_HOME=tmp_path, PYTHONUNBUFFERED="")
+    assert done.returncode == 2
+    assert done.stderr == "jaxfit: error: standard output: No space left on device.\n"
 
 
 def test_commands_get_float64_a_cache_and_a_forgiving_terminal(tmp_path):
