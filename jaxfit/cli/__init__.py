@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return _BAD_INPUT
     except (InputError, OSError) as error:
-        print(f"jaxfit: error: {_describe(error)}", file=sys.stderr)
+        print(f"jaxfit: error: {_in_words(error)}", file=sys.stderr)
         return _BAD_INPUT
     return status
 
@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _describe(error: Exception) -> str:
+def _in_words(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     return str(error)

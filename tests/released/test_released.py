@@ -18,6 +18,8 @@ RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 OPTIONAL_KINDS = ("VAR_POSITIONAL", "VAR_KEYWORD")
 # Attributes that came after format 1, and that have no default for a pickle of that time.
 LACKING = {"scores": "metadata", "ranks": "halves", "comparison": "aligned"}
+# Defaults that are now None, so that the keyword can have a second name. They mean what they did.
+RESPELLED = {"jaxfit.cp.score": "mode", "jaxfit.cp.amounts": "mode", "jaxfit.cp.resample": "mode"}
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
@@ -49,10 +51,21 @@ def assert_takes_the_same_calls(old, new):
 @each_recorded("interface.json", "names")
 def test_a_released_name_takes_the_same_calls(now, release, name, old):
     new = now["names"][name]
-    assert_takes_the_same_calls(old["parameters"], new["parameters"])
+    expected = [
+        parameter | {"default": "None"} if parameter["name"] == RESPELLED.get(name) else parameter
+        for parameter in old["parameters"]
+    ]
+    assert_takes_the_same_calls(expected, new["parameters"])
     assert set(old.get("fields", ())) <= {*new.get("fields", ()), *new.get("members", ())}
     for member, parameters in old.get("members", {}).items():
         assert_takes_the_same_calls(parameters, new["members"][member])
+
+
+def test_the_respelled_defaults_still_mean_the_first_mode():
+    x = record.measured()
+    result = cp.fit(x, 2, starts=4)
+    assert cp.score(x, result).labels == cp.amounts(result).labels == x.modes[0].labels
+    assert len(cp.resample(x, result, method="jackknife").verdicts) == x.shape[0]
 
 
 @each_recorded("interface.json", "commands")
