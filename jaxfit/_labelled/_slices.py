@@ -51,7 +51,7 @@ def as_slices(x: Any) -> Slices:
             "slices must be a list of matrices with the same columns, or a three-way array. For a "
             "file or a folder, give data.read(source, ragged=True)."
         )
-    labels = _labels(list(x)) if isinstance(x, Mapping) else None
+    labels = key_labels(list(x)) if isinstance(x, Mapping) else None
     mode = Mode(_NAMES[0], labels)
     names = [_name(mode, k) for k in range(len(given))]
     matrices = [_matrix(name, each) for name, each in zip(names, given, strict=True)]
@@ -84,11 +84,16 @@ def own_rows(modes: Sequence[Mode], k: int) -> Mode:
     return Mode(rows.name, rows.metadata.get(slices.label(k), rows.labels))
 
 
+def frame_values(frame: Any) -> np.ndarray:
+    """A data frame's entries, with NaN for each of pandas's marks of a missing one."""
+    return frame.to_numpy(na_value=np.nan) if frame.isna().any(axis=None) else frame.to_numpy()
+
+
 def _name(mode: Mode, k: int) -> str:
     return f"slice {k}" if mode.labels is None else f"slice {mode.label(k)!r}"
 
 
-def _labels(keys: list[Any]) -> Labels:
+def key_labels(keys: list[Any]) -> Labels:
     """A tuple, as from grouping by two columns, is one label."""
     has_tuples = any(isinstance(key, tuple) for key in keys)
     return as_labels(np.fromiter(keys, object) if has_tuples else np.array(keys))
@@ -120,7 +125,7 @@ def _matrix(name: str, given: Any) -> np.ndarray:
     if is_a(given, "scipy.sparse", "sparray", "spmatrix"):
         raise InputError(f"PARAFAC2 needs dense matrices, and {name} is sparse. Use toarray().")
     if is_a(given, "pandas", "DataFrame"):
-        given = given.to_numpy(na_value=np.nan) if given.isna().any(axis=None) else given.to_numpy()
+        given = frame_values(given)
     try:
         raw = np.asarray(given)
     except ValueError as error:

@@ -10,14 +10,16 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import (
     NEVER_DENSE,
-    SPARSE_KINDS,
     Mode,
     check_shape,
     is_a,
+    is_sparse,
+    modes_of,
     real_numbers,
 )
 
 _MOST_CELLS = 1 << 33  # 64 GiB of float64.
+_MOST_LEVELS = 10**8  # 0.8 GB for each term of each start
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +59,33 @@ class SparseTensor:
         return replace(self, indices=self.indices[:, list(order)], shape=shape, modes=modes)
 
 
-def is_sparse(x: Any) -> bool:
-    """Whether `as_sparse` takes `x`."""
-    return any(is_a(x, *kind) for kind in SPARSE_KINDS)
-
-
 def as_sparse(x: Any) -> SparseTensor:
-    """Check a `SparseTensor`, a `scipy.sparse.coo_array`, a `pyttb.sptensor` or a JAX `BCOO`.
+    """Check a `SparseTensor`, a list of SciPy's matrices, or another library's sparse array.
 
     The entries come back in row-major order, with repeated ones summed, as those libraries mean
     them, and stored zeros dropped.
     """
     if not is_sparse(x):
         raise InputError(f"A {type(x).__name__} is not a sparse tensor.")
+    x = _stacked(x) if isinstance(x, list | tuple) else x
     shape = tuple(map(int, x.shape))
     check_shape(shape)
     indices, values = _entries(x, shape)
     indices, values = _canonical(*_checked(indices, values, shape), shape)
     if isinstance(x, SparseTensor):
         return SparseTensor(indices, values, shape, x.modes, x.notices)
-    return SparseTensor(indices, values, shape, tuple(Mode(f"mode {n}") for n in range(len(shape))))
+    return SparseTensor(indices, values, shape, modes_of(None, len(shape)))
+
+
+def check_levels(tensor: SparseTensor) -> None:
+    """Refuse a mode that is long only because its indices are codes, before a fit allocates it."""
+    for mode, size in zip(tensor.modes, tensor.shape, strict=True):
+        if size > max(_MOST_LEVELS, len(tensor.values)):
+            raise InputError(
+                f"{mode.name} has {size:,} levels for {len(tensor.values):,} entries, and a fit "
+                f"keeps loadings for every level. The limit is {_MOST_LEVELS:,} levels, or one for "
+                "each entry if that is more. Number the levels that occur with no gaps."
+            )
 
 
 def checked_entries(at: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -105,11 +114,32 @@ def _check_inside(indices: np.ndarray, shape: tuple[int, ...]) -> None:
         raise InputError(f"The entry at {tuple(at)} lies outside the shape {shape}. Count from 0.")
 
 
+def _stacked(matrices: Sequence[Any]) -> SparseTensor:
+    """SciPy's matrices along a new first mode."""
+    size = matrices[0].shape
+    for k in (k for k, matrix in enumerate(matrices) if matrix.shape != size):
+        raise InputError(
+            f"Sparse matrix {k} has shape {matrices[k].shape}, and matrix 0 has {size}. Give them "
+            "all the same shape."
+        )
+    places, values = zip(*(_entries(matrix, size) for matrix in matrices), strict=True)
+    sample = np.repeat(np.arange(len(matrices)), list(map(len, values)))
+    indices, shape = np.column_stack([sample, np.concatenate(places)]), (len(matrices), *size)
+    return SparseTensor(indices, np.concatenate(values), shape, modes_of(None, len(shape)))
+
+
 def _entries(x: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
     if isinstance(x, SparseTensor):
         return x.indices, x.values
     if hasattr(x, "subs"):
         return x.subs.reshape(-1, len(shape)).astype(int, copy=False), x.vals.ravel()
+    if is_a(x, "sparse", "SparseArray"):
+        if x.fill_value != 0:
+            raise InputError(
+                f"This array's absent entries are {x.fill_value}, and those of a sparse tensor are "
+                "zero. Make it dense with its todense()."
+            )
+        return (coo := x.asformat("coo")).coords.T, coo.data
     if hasattr(x, "tocoo"):
         return np.column_stack((coo := x.tocoo()).coords), coo.data
     flat = x.update_layout(n_batch=0, n_dense=0) if x.n_batch or x.n_dense else x

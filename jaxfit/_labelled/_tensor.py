@@ -14,10 +14,11 @@ from jaxfit._labelled._netcdf_gaps import with_netcdf_gaps
 
 Labels = tuple[str, ...] | tuple[float, ...]
 
-SPARSE_KINDS = (
+_SPARSE_KINDS = (
     ("jaxfit._labelled._sparse", "SparseTensor"),
     ("scipy.sparse", "sparray", "spmatrix"),
     ("pyttb", "sptensor"),
+    ("sparse", "SparseArray"),
     ("jax.experimental.sparse", "BCOO"),
 )
 NEVER_DENSE = (
@@ -97,10 +98,17 @@ class Tensor:
         return Tensor(self.values.transpose(order), modes, self.notices)
 
 
-def as_tensor(x: Any) -> Tensor:
-    """Check any array, `Tensor` or `xarray.DataArray`, and keep its names and labels."""
-    values = _checked_values(x)
-    return Tensor(values, modes_of(x, values.ndim), x.notices if isinstance(x, Tensor) else ())
+def as_tensor(x: Any, fewest_modes: int = 3) -> Tensor:
+    """Check any array, `Tensor` or `xarray.DataArray`, and keep its names and labels.
+
+    A list of data frames or `DataArray`s, or a mapping to them, is lined up by their labels.
+    """
+    if isinstance(x, Mapping) or (isinstance(x, list | tuple) and any(map(_has_labels, x))):
+        from jaxfit._labelled._lists import stacked  # which calls this for each member
+
+        x = stacked(x)
+    values, notices = _checked_values(x, fewest_modes)
+    return Tensor(values, modes_of(x, values.ndim), x.notices if isinstance(x, Tensor) else notices)
 
 
 def modes_of(x: Any, ndim: int) -> tuple[Mode, ...]:
@@ -115,11 +123,18 @@ def modes_of(x: Any, ndim: int) -> tuple[Mode, ...]:
 def is_a(x: Any, library: str, *classes: str) -> bool:
     """`isinstance`, without the cost of importing a library that the caller has not used."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(x, tuple(getattr(module, c) for c in classes))
+    return module is not None and isinstance(x, tuple(getattr(module, c, ()) for c in classes))
 
 
-def check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) < 3:
+def is_sparse(x: Any) -> bool:
+    """Whether it is a sparse array of any library, or a list of SciPy's sparse matrices."""
+    if isinstance(x, list | tuple):
+        return bool(x) and all(is_a(each, "scipy.sparse", "sparray", "spmatrix") for each in x)
+    return any(is_a(x, *kind) for kind in _SPARSE_KINDS)
+
+
+def check_shape(shape: tuple[int, ...], fewest_modes: int = 3) -> None:
+    if len(shape) < fewest_modes:
         raise InputError(
             f"The data have {len(shape)} modes (shape {shape}), and a CP model needs three or "
             "more. Stack your matrices along a new mode; for a single matrix, use PCA."
@@ -176,20 +191,32 @@ def _xarray_mode(x: Any, dim: Any) -> Mode:
     return Mode(str(dim), labels, {str(name): values for name, values in along.items()})
 
 
-def _checked_values(x: Any) -> np.ndarray:
+def _has_labels(x: Any) -> bool:
+    return is_a(x, "pandas", "DataFrame") or is_a(x, "xarray", "DataArray") or isinstance(x, Tensor)
+
+
+def _checked_values(x: Any, fewest_modes: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The values, and notices of any that were made missing."""
+    if is_a(x, "pandas", "DataFrame", "Series"):
+        raise InputError(
+            "A data frame is a table, and not yet a tensor. data.read(frame) makes one of a long "
+            "or a wide table. For a feature table, add metadata= and modes=."
+        )
+    if is_a(x, "xarray", "DataArray") and is_sparse(x.data):
+        raise InputError("This DataArray is sparse. Give its .data, or make it dense.")
     if is_a(x, "pyttb", "tensor"):
         x = x.data
-    if any(is_a(x, *kind) for kind in SPARSE_KINDS):
+    if is_sparse(x):
         raise InputError(NEVER_DENSE)
     try:
         x = _stacked_masks(x)
         raw = np.asarray(x)
     except ValueError as error:
         raise InputError("The data are ragged. Pad the short rows with NaN.") from error
-    check_shape(raw.shape)
-    values = real_numbers(raw)
+    check_shape(raw.shape, fewest_modes)
+    values, notices = real_numbers(raw), ()
     if is_a(x, "xarray", "DataArray"):
-        values = with_netcdf_gaps(values, x.attrs, x.encoding)
+        values, notices = with_netcdf_gaps(values, x.attrs, x.encoding)
     elif isinstance(x, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(x), np.nan, values)
     if np.isinf(values).any():
@@ -197,7 +224,7 @@ def _checked_values(x: Any) -> np.ndarray:
             f"The entry at {_first(np.isinf(values))} is infinite. "
             "Correct it, or set it to NaN to treat it as missing."
         )
-    return values
+    return values, notices
 
 
 def _stacked_masks(x: Any) -> Any:

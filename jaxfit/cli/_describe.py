@@ -23,7 +23,8 @@ def run(args: argparse.Namespace) -> None:
     description = describe(tensor, options)
     _output.say(args, description)
     after = describe(_source.prepare(args, tensor).tensor)
-    is_changed = after.line() != description.line()
+    facts = ("shape", "missing", "minimum", "maximum", "notices")
+    is_changed = any(getattr(after, fact) != getattr(description, fact) for fact in facts)
     if is_changed:
         added = [f"Note: {notice}" for notice in after.notices if notice not in tensor.notices]
         _output.say(args, "", f"After preprocessing, {after.line()}", *added)

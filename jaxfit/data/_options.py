@@ -23,7 +23,8 @@ _FOR_ANY_SOURCE = ("missing_numbers", "sort", "ragged", "labels", "names", "meta
 class Options:
     """The keywords of `read`. Its codes for missing values are parted into words and numbers.
 
-    `settled` is the readers' answer: for each keyword, how they took the source.
+    `settled` is the readers' answer: for each keyword, how they took the source. By the time
+    that a reader sees `metadata`, they have been read into tables.
     """
 
     variable: str | None = None
@@ -87,6 +88,11 @@ class Options:
         return bool(self.layout or self.variable or self.modes or self.absent or self.sparse)
 
     @property
+    def fewest_modes(self) -> int:
+        """How many a source needs. A matrix will do if its metadata are to become modes."""
+        return 2 if self.modes else 3
+
+    @property
     def states_edges(self) -> bool:
         """Whether the user has said what the first row or the first column is."""
         return self.states("header") or self.states("row_labels")
@@ -99,6 +105,8 @@ class Options:
     def allow(self, form: str, *usable: str) -> None:
         """Refuse a choice that would be ignored, since the user expects it to do something."""
         usable += _FOR_ANY_SOURCE
+        if self.modes:  # they may be metadata, which are looked at once the source is read
+            usable += ("modes", "repeats")
         if self.metadata:
             usable += ("decimal", "encoding", "missing")
         for name in vars(self):

@@ -1,21 +1,28 @@
 """`read`: from a source of any form to the reader for that form."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._sparse import SparseTensor, as_sparse, is_sparse
-from jaxfit._labelled._tensor import Tensor, as_tensor, is_a
+from jaxfit._labelled._sparse import SparseTensor, as_sparse, check_levels, is_sparse
+from jaxfit._labelled._tensor import Tensor, as_tensor, check_shape, is_a
 from jaxfit.data import _amend
 from jaxfit.data._arrays._examples import read_example
+from jaxfit.data._arrays._lists import read_list
 from jaxfit.data._arrays._matlab import read_mat
 from jaxfit.data._arrays._netcdf import read_netcdf, read_xarray
 from jaxfit.data._arrays._numpy import read_npy, read_npz
-from jaxfit.data._arrays._r import read_r
+from jaxfit.data._arrays._r import R_SUFFIXES, read_r
 from jaxfit.data._arrays._tns import has_toolbox_header, read_tns
 from jaxfit.data._entries import with_zeros
+from jaxfit.data._metadata._fold import folded, lacked_modes
+from jaxfit.data._metadata._join import has_column, joined
+from jaxfit.data._metadata._match import matches
+from jaxfit.data._metadata._tables import metadata_table
 from jaxfit.data._options import Options
 from jaxfit.data._tabular._files import read_matrices, read_text, read_workbook
 from jaxfit.data._tabular._folders import entries_of, is_pattern, read_folder, table_files
@@ -32,7 +39,7 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(WORKBOOK_SUFFIXES, read_workbook),
     **dict.fromkeys(PARQUET_SUFFIXES, read_parquet),
     **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), read_netcdf),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), read_r),
+    **dict.fromkeys(R_SUFFIXES, read_r),
     **dict.fromkeys((".tns", ".tns.gz"), read_tns),
 }
 _INSTRUMENT_READERS = (read_text, read_workbook, read_folder)  # whose data may be saturated
@@ -69,9 +76,10 @@ def read(
     Args:
         source: A file, a folder of matrices, a pattern such as `"scans/*_eem.dat"`,
             `"example:NAME"`, a table as a pandas `DataFrame`, an xarray `DataArray` or `Dataset`,
-            or any array, dense or sparse.
+            any array, dense or sparse, or a list of matrices or data frames.
         variable: The array to take from a file with several, or a long table's column of values.
-        modes: The columns of a table that are modes, in the order wanted.
+        modes: The columns of a table that are modes, in the order wanted. Metadata may be named
+            too, and then replace the mode that they describe.
         sheet: The sheet of a workbook that holds a table.
         decimal: `"."` or `","`, for numbers such as 1,234 that could be read with either.
         encoding: The encoding of text files that are not UTF-8, such as `"cp1252"`.
@@ -127,19 +135,38 @@ def read(
 
 def read_with(source: Any, options: Options) -> Any:
     """As `read`. Afterwards, `options.settled` says how the source was taken."""
-    reader = None
+    options = replace(options, metadata=[metadata_table(m, options) for m in options.metadata])
+    reader, where = None, "the data"
     if isinstance(source, str | os.PathLike) and not _is_example(source):
-        reader = _reader(path := Path(source).expanduser())
+        path = Path(source).expanduser()
+        reader, where = _reader(path), str(path)
         found = reader(path, options)
     else:
         found = _read_object(source, options)
     if options.sparse and not isinstance(found, SparseTensor):
         raise InputError("Only a table that omits its zeros can be sparse. Set absent to zero.")
-    tensor: Any = found if isinstance(found, SparseTensor) else as_tensor(found)
+    tensor: Any = (
+        found if isinstance(found, SparseTensor) else as_tensor(found, options.fewest_modes)
+    )
     tensor = _amend.with_missing(tensor, options.missing_numbers)
     tensor = _amend.noting_saturation(tensor) if reader in _INSTRUMENT_READERS else tensor
-    tensor = _amend.with_names_and_labels(tensor, options.names, options.labels)
+    tensor = _with_modes_and_metadata(tensor, options, where)
+    check_shape(tensor.shape)
     return _amend.ascending(tensor) if options.sort else tensor
+
+
+def _with_modes_and_metadata(tensor: Any, options: Options, where: str) -> Any:
+    """Names and labels are for the modes that result, and a table may be about those too."""
+    later = []
+    for table in options.metadata:
+        places_samples = all(has_column(table, name) for name in options.modes or ())
+        if lacked_modes(tensor.modes, options) and (places_samples or matches(table, tensor.modes)):
+            tensor = joined(tensor, table)
+        else:
+            later.append(table)
+    tensor = folded(tensor, options, where)
+    tensor = _amend.with_names_and_labels(tensor, options.names, options.labels)
+    return functools.reduce(joined, later, tensor)
 
 
 def read_samples(path: Path, options: Options) -> Tensor:
@@ -166,9 +193,12 @@ def _read_object(source: Any, options: Options) -> Tensor | SparseTensor:
     if is_sparse(source):
         options.allow("a sparse array", "sparse")
         entries = as_sparse(source)
+        check_levels(entries)
         return with_zeros(entries, "the array", options) if options.sparse is False else entries
     options.allow("an array")
-    return as_tensor(source)
+    if isinstance(source, list | tuple | Mapping):
+        return read_list(source, options)
+    return as_tensor(source, options.fewest_modes)
 
 
 def _reader(path: Path) -> _Reader:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import import_extra
+from jaxfit.data._arrays._lists import are_matrices
 from jaxfit.data._arrays._variables import Variable
 
 _CONTAINERS = ("struct", "object", "cell", "char")
@@ -69,7 +70,9 @@ def _fields(name: str, value: Any) -> _Named:
         return
     if value.dtype.names is None:
         plain = _cells_as_text(np.asarray(value))
-        yield name, Variable(plain.shape, lambda: plain)
+        cells = list(plain.flat) if plain.dtype == object and plain.size in plain.shape else []
+        is_study = all(map(_is_plain, cells)) and are_matrices(cells)
+        yield name, Variable(plain.shape, lambda: plain, cells if is_study else ())
     elif value.size == 1:
         for field in value.dtype.names:
             yield from _fields(f"{name}.{field}", value[field].flat[0])

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Labels, Mode, Tensor, as_labels
+from jaxfit.data._arrays._lists import list_shape, read_list
 from jaxfit.data._arrays._matfile import mat_variables
-from jaxfit.data._arrays._variables import Variable, choose, with_axes
+from jaxfit.data._arrays._variables import Variable, beside, choose, with_axes
 from jaxfit.data._damage import reading
 from jaxfit.data._options import Options, option
 
@@ -21,15 +22,19 @@ def read_mat(path: Path, options: Options) -> Tensor:
     options.allow("a .mat file", "variable", "included_only")
     with reading(path, "a MATLAB file"), mat_variables(path) as stored:
         variables = {name: _refolded(name, stored) for name in stored}
-        wanted = options.variable
-        if f"{wanted}.data" in variables:
-            wanted = f"{wanted}.data"
-        name = choose({n: v.shape for n, v in variables.items()}, wanted, path)
+        if f"{options.variable}.data" in variables:
+            options = replace(options, variable=f"{options.variable}.data")
+        cells = {name: v.matrices for name, v in variables.items() if v.matrices}
+        lists = {name: list_shape([m.shape for m in matrices]) for name, matrices in cells.items()}
+        name = choose({n: v.shape for n, v in variables.items()}, options, path, lists)
         struct = name.removesuffix("data")
         if f"{struct}axisscale" in variables:
             fields = {n.removeprefix(struct): v for n, v in stored.items() if n.startswith(struct)}
+            options.settle("included_only", "left out" if options.included_only else "kept")
             return _dataset(fields, options.included_only)
         options.allow("an array that is not in a DataSet", "variable")
+        if name in cells:
+            return beside(read_list(cells[name], options), variables)
         return with_axes(variables[name].load(), variables)
 
 

@@ -38,11 +38,11 @@ def read_xarray(source: Any, where: str, options: Options) -> Tensor:
     options.allow("netCDF or xarray data", "variable")
     if hasattr(source, "data_vars"):
         shapes = {name: array.shape for name, array in source.data_vars.items()}
-        name = choose(shapes, options.variable, where)
+        name = choose(shapes, options, where)
         # Vectors along its dimensions describe their levels, whether or not they are coordinates.
         source = source.set_coords([n for n in shapes if len(shapes[n]) == 1 and n != name])[name]
     require_room(source.shape, where)
-    return as_tensor(source)
+    return as_tensor(source, options.fewest_modes)
 
 
 def _groups(path: Path, is_classic: bool) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def _from_groups(groups: dict[str, Any], where: str, options: Options) -> Tensor
     shapes = {full: groups[group][name].shape for full, (group, name) in places.items()}
     top = {full: shape for full, shape in shapes.items() if "/" not in full}
     is_at_top = options.variable is None and any(len(shape) >= 3 for shape in top.values())
-    group, name = places[choose(top if is_at_top else shapes, options.variable, where)]
+    group, name = places[choose(top if is_at_top else shapes, options, where)]
     dataset = groups[group]
     for parent in PurePosixPath(group).parents:  # a group sees the coordinates of those above it
         above = groups[str(parent)]

@@ -12,10 +12,11 @@ from numpy.lib import format as npy
 from jaxfit._aligned import aligned_empty
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Tensor, as_tensor
-from jaxfit.data._arrays._variables import Variable, choose, with_axes
+from jaxfit.data._arrays._lists import list_shape, read_list
+from jaxfit.data._arrays._variables import Variable, beside, choose, with_axes
 from jaxfit.data._damage import reading
 from jaxfit.data._memory import require_room
-from jaxfit.data._options import Options
+from jaxfit.data._options import Options, listed
 
 
 def read_npy(path: Path, options: Options) -> Tensor:
@@ -42,10 +43,27 @@ def read_npz(path: Path, options: Options) -> Tensor:
             with archive.open(member) as file:
                 shape, _, dtypes[name] = _header(file)
             variables[name] = Variable(shape, partial(_load_member, archive, member))
-        name = choose({n: v.shape for n, v in variables.items()}, options.variable, path)
-        _refuse_objects(dtypes[name], f"{name!r} in {path}")
+        shapes = {name: variable.shape for name, variable in variables.items()}
         plain = {n: v for n, v in variables.items() if not dtypes[n].hasobject}
+        matrices = _study(plain, options)
+        if matrices and all(len(shape) < 3 for shape in shapes.values()):
+            require_room(list_shape([shapes[name] for name in matrices]), str(path))
+            options.settle("variable", f"the matrices {listed(matrices, 3)}")
+            return beside(read_list({n: plain[n].load() for n in matrices}, options), plain)
+        name = choose(shapes, options, path)
+        _refuse_objects(dtypes[name], f"{name!r} in {path}")
         return with_axes(variables[name].load(), plain)
+
+
+def _study(variables: dict[str, Variable], options: Options) -> list[str]:
+    """The names of the matrices, if there are several and none was asked for."""
+    names = [name for name, v in variables.items() if len(v.shape) == 2 and not v.is_vector]
+    if len(names) < 2 or options.variable is not None or options.modes:
+        return []
+    # A slice of one row is a slice too, but a vector beside equal matrices is an axis.
+    widths = {variables[name].shape[1] for name in names}
+    short = [name for name, v in variables.items() if v.shape in [(1, width) for width in widths]]
+    return [name for name in variables if name in names or (options.ragged and name in short)]
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

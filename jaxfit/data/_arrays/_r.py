@@ -1,115 +1,198 @@
-"""R's .rds and .rda files: arrays with their dimnames, and data frames. No R code is run."""
+"""R's .rds and .rda files: an array and what lies beside it, a list of matrices, or a table."""
 
-import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxfit._errors import import_extra
+from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
-from jaxfit._labelled._tensor import Mode, Tensor, as_labels, as_tensor
-from jaxfit.data._arrays._variables import Variable, choose, with_axes
-from jaxfit.data._damage import reading
-from jaxfit.data._options import Options
-from jaxfit.data._tabular._cells import Dialect
-from jaxfit.data._tabular._frames import read_frame
+from jaxfit._labelled._tensor import Mode, Tensor, as_tensor
+from jaxfit.data._arrays._lists import list_shape, read_list
+from jaxfit.data._arrays._rfile import Array, Study, r_objects
+from jaxfit.data._arrays._variables import Variable, beside, choose
+from jaxfit.data._metadata._join import joined
+from jaxfit.data._metadata._match import matches, same_name
+from jaxfit.data._options import Options, listed, option
+from jaxfit.data._tabular._cells import Dialect, as_text
+from jaxfit.data._tabular._frames import frame_table, read_frame
+from jaxfit.data._tabular._matrix import Matrix
+from jaxfit.data._tabular._sheets import Sheet
+from jaxfit.data._tabular._stack import stack
+from jaxfit.data._tabular._table import Table
 
-_VECTORS = ("LGL", "INT", "REAL", "CPLX", "STR")
+R_SUFFIXES = (".rds", ".rda", ".rdata")
+
+_CORRECTIONS = {
+    "is_blank_corrected": "blank subtraction",
+    "is_ife_corrected": "inner-filter correction",
+    "is_raman_normalized": "Raman normalisation",
+    "is_scatter_corrected": "scatter removal",
+}
 
 
 def read_r(path: Path, options: Options) -> Tensor | SparseTensor:
-    """The file's array or, if it has none, its one data frame. A list's parts are `list.part`."""
-    rdata = import_extra("rdata", "r")
-    with reading(path, "an R data file"), warnings.catch_warnings(action="ignore"):
-        parsed = rdata.parser.parse_file(path)
-        converter = rdata.conversion.SimpleConverter(default_encoding=parsed.extra.encoding)
-        is_workspace = parsed.object.info.type.name == "LIST"
-        named = _pairs(parsed.object) if is_workspace else {path.stem: parsed.object}
-        found = dict(part for pair in named.items() for part in _parts(*pair, converter.convert))
+    """The file's array, or else its one data frame, or else its list of matrices."""
+    found = r_objects(path)
+    if f"{path.stem}.{options.variable}" in found:
+        options = replace(options, variable=f"{path.stem}.{options.variable}")
     frames = {name: value for name, value in found.items() if hasattr(value, "columns")}
-    arrays = {name: value for name, value in found.items() if name not in frames}
-    shapes = {name: values.shape for name, (values, _) in arrays.items()}
-    if len(frames) == 1 and all(len(shape) < 3 for shape in shapes.values()):
-        return read_frame(next(iter(frames.values())), str(path), options)
+    arrays = {name: value for name, value in found.items() if isinstance(value, Array)}
+    studies = {name: value for name, value in found.items() if isinstance(value, Study)}
     if options.variable in frames:
         return read_frame(frames[options.variable], str(path), replace(options, variable=None))
+    if len(frames) == 1 and not _has_other_data(found, path, options):
+        return read_frame(next(iter(frames.values())), str(path), options)
     options.allow("an R array", "variable")
-    shapes |= {name: frame.shape for name, frame in frames.items()}
-    wanted = options.variable
-    wanted = f"{path.stem}.{wanted}" if f"{path.stem}.{wanted}" in shapes else wanted
-    values, modes = arrays[choose(shapes, wanted, path)]
-    vectors = {name: np.ma.getdata(v) for name, (v, _) in arrays.items() if v.ndim == 1}
-    vectors |= {str(n): _vector(c) for frame in frames.values() for n, c in frame.items()}
-    variables = {name: Variable(v.shape, v.copy) for name, v in vectors.items()}
-    beside = with_axes(as_tensor(values).values, variables)
-    if not any(mode.labels for mode in modes):
-        return beside
-    return Tensor(beside.values, tuple(map(_joined, modes, beside.modes)))
+    shapes = {name: value.shape for name, value in (arrays | frames).items()}
+    if options.modes and options.variable is None:  # the frames then describe a matrix
+        shapes = {name: shape for name, shape in shapes.items() if name in arrays} or shapes
+    name = choose(shapes, options, path, {n: _shape(study) for n, study in studies.items()})
+    if name in frames:
+        return read_frame(frames[name], str(path), options)
+    if name in studies:
+        tensor = _from_study(studies[name], str(path), options)
+    else:
+        tensor = Tensor(arrays[name].numbers(), arrays[name].modes)
+    others = {n: value for n, value in found.items() if not n.startswith(f"{name}.")}
+    return _described(as_tensor(tensor, options.fewest_modes), others, path, options)
 
 
-def _parts(name: str, node: Any, convert: Any) -> Iterator[tuple[str, Any]]:
-    """Data frames, and arrays with their modes. Functions, models and the like are passed over."""
-    attributes, kind = _pairs(node.attributes), node.info.type.name
-    classes = convert(attributes["class"]).tolist() if "class" in attributes else []
-    if "data.frame" in classes:
-        yield name, convert(node)
-    elif "factor" in classes:
-        yield name, (_vector(convert(node)), ())
-    elif kind == "VEC":
-        for part, child in zip(_names(node, convert), node.value, strict=True):
-            yield from _parts(f"{name}.{part}", child, convert)
-    elif kind in _VECTORS:
-        # The library cannot take dimnames that are partly absent, so they are read apart.
-        values = convert(replace(node, attributes=None, info=replace(node.info, object=False)))
-        if "dim" in attributes:
-            values = values.reshape(convert(attributes["dim"]), order="F")
-        yield name, (values, _modes(attributes.get("dimnames"), values.ndim, convert))
+def r_frames(path: Path) -> dict[str, Any]:
+    """The file's data frames by name."""
+    found = r_objects(path).items()
+    return {n.removeprefix(f"{path.stem}."): v for n, v in found if hasattr(v, "columns")}
 
 
-def _pairs(node: Any) -> dict[str, Any]:
-    """The items of one of R's linked lists, by their tags."""
-    pairs = {}
-    while node is not None and node.info.type.name == "LIST":
-        symbol = node.tag.referenced_object or node.tag
-        pairs[symbol.value.value.decode(errors="replace")], node = node.value
-    return pairs
+def _has_other_data(found: dict[str, Any], path: Path, options: Options) -> bool:
+    """Whether a file's one data frame only describes something else in it."""
+    (frame,) = (value for value in found.values() if hasattr(value, "columns"))
+    arrays = [value for value in found.values() if isinstance(value, Array)]
+    studies = [value for value in found.values() if isinstance(value, Study)]
+    if options.variable in found or any(len(array.shape) >= 3 for array in arrays):
+        return True
+    if any(len(study.matrices) == len(frame) or study.kind == "eemlist" for study in studies):
+        return True
+    if not options.modes or frame.empty:
+        return False
+    table = frame_table(frame, str(path), Options(), keeps_index=True)
+    return any(matches(table, array.modes) for array in arrays if len(array.shape) == 2)
 
 
-def _names(node: Any, convert: Any) -> list[str]:
-    """The names of a list's parts. A part that has none goes by its number."""
-    stored = _pairs(node.attributes).get("names")
-    names = [""] * len(node.value) if stored is None else convert(stored).tolist()
-    return [name or str(number) for number, name in enumerate(names, 1)]
+def _shape(study: Study) -> tuple[int, ...]:
+    members = study.matrices.values() if isinstance(study.matrices, dict) else study.matrices
+    return list_shape([member.shape[-2:] for member in members])
 
 
-def _modes(dimnames: Any, ndim: int, convert: Any) -> tuple[Mode, ...]:
-    if dimnames is None:
-        return tuple(Mode(f"mode {n}") for n in range(ndim))
-    return tuple(
-        Mode(f"mode {n}" if name == str(n + 1) else name, _labels(convert(labels)))
-        for n, (name, labels) in enumerate(
-            zip(_names(dimnames, convert), dimnames.value, strict=True)
+def _from_study(study: Study, where: str, options: Options) -> Tensor:
+    if study.kind != "eemlist":
+        return read_list(study.matrices, options)
+    eems: Any = study.matrices
+    tensor = stack([_eem_matrix(eem, where) for eem in eems], where, options)
+    counts = Counter(flag for flag in study.corrections if flag in _CORRECTIONS)
+    done = ", ".join(f"{_CORRECTIONS[flag]} in {n} of {len(eems)}" for flag, n in counts.items())
+    notice = f"The eemlist records these as already done, so do not repeat them: {done}."
+    return replace(tensor, notices=(*tensor.notices, notice)) if done else tensor
+
+
+def _eem_matrix(eem: Tensor, where: str) -> Matrix:
+    """As a file of a folder would be, so that different grids give their union."""
+    name, none = eem.modes[0].label(0), np.empty(0)
+    sheet = Sheet(name, f"{where}, sample {name!r}", none, none, none, Dialect())
+    emission, excitation = (list(mode.labels or ()) for mode in eem.modes[1:])
+    names = ("emission", "excitation")
+    return Matrix(sheet.holding(eem.values[0]), emission, excitation, names, layout="eemlist")
+
+
+def _described(tensor: Tensor, found: dict[str, Any], path: Path, options: Options) -> Tensor:
+    """With what lies beside it as labels and metadata: by label wherever there are labels."""
+    vectors = {n: v for n, v in found.items() if isinstance(v, Array) and len(v.shape) == 1}
+    frames = {n: v for n, v in found.items() if hasattr(v, "columns") and not v.empty}
+    frames |= dict(_vectors_as_frames(vectors, tensor.modes))
+    loose = {name: v.cells() for name, v in vectors.items()}
+    labelled = beside(tensor, _variables(loose)).modes
+    by_label = []
+    for name, frame in frames.items():
+        table = frame_table(frame, f"{name!r} in {path}", Options(), keeps_index=True)
+        modes = tensor.modes if name in vectors else labelled
+        if _is_joinable(table, modes, tensor.shape, options):
+            by_label.append(table)
+            loose = {n: v for n, v in loose.items() if name not in vectors or n not in frame}
+        elif not _has_other_labels(table, tensor, options):
+            loose |= {str(n): _vector(column) for n, column in frame.items()}
+        else:
+            loose.pop(name, None)
+            notice = f"{table.where} has other labels than the array, and was left out."
+            tensor = replace(tensor, notices=(*tensor.notices, notice))
+    tensor = beside(tensor, _variables(loose))
+    for table in by_label:
+        tensor = joined(tensor, table)
+    return tensor
+
+
+def _vectors_as_frames(
+    vectors: dict[str, Array], modes: Sequence[Mode]
+) -> Iterator[tuple[str, Any]]:
+    """Those with names, and those beside a vector of a mode's labels in another order."""
+    import pandas as pd
+
+    plain = {name: v.cells() for name, v in vectors.items() if not v.modes[0].labels}
+    for name, vector in vectors.items():
+        if name not in plain:
+            yield name, pd.DataFrame({name: vector.cells()}, list(vector.modes[0].labels or ()))
+            continue
+        cells = list(map(as_text, plain[name].tolist()))
+        for own in ([*map(as_text, mode.labels)] for mode in modes if mode.labels):
+            if own != cells and sorted(own) == sorted(cells) and plain[name].dtype.kind == "U":
+                yield name, pd.DataFrame({n: v for n, v in plain.items() if len(v) == len(cells)})
+
+
+def _is_joinable(
+    table: Table, modes: Sequence[Mode], shape: tuple[int, ...], options: Options
+) -> bool:
+    """Whether its labels are a mode's. With a row for each level, it must have each level's."""
+    rows = len(table.columns[0].codes)
+    for match in matches(table, modes)[:1]:
+        if match.is_exact or match.count == len(match.codes):
+            return match.is_exact or not match.may_be_chance
+        return not match.may_be_chance and (rows != shape[match.n] or options.variable is not None)
+    return False
+
+
+def _has_other_labels(table: Table, tensor: Tensor, options: Options) -> bool:
+    """Whether it has a row for each level of a labelled mode, and calls them something else.
+
+    Raises:
+        InputError: It does, and the user has not asked for the array by name.
+    """
+    first = table.columns[0]
+    rows = len(first.codes)
+    fitting = [m for m, size in zip(tensor.modes, tensor.shape, strict=True) if size == rows]
+    if len(fitting) != 1 or not (mode := fitting[0]).labels:
+        return False
+    keys = [c for c in table.columns if c.size == rows]
+    named = [c for c in keys if same_name(c.name, mode.name) or c.name.casefold() in ("", "id")]
+    keys = named or [c for c in keys if c is first and not c.is_numeric]
+    if keys and options.variable is None:
+        own = [mode.label(level) for level in range(rows)]
+        given = [label for label in map(as_text, keys[0].cells) if label not in own]
+        lacking = [label for label in own if label not in map(as_text, keys[0].cells)]
+        raise InputError(
+            f"{table.where} has a row for each level of {mode.name}, but not their labels: it has "
+            f"{listed(given, 3)}, and lacks {listed(lacking, 3)}. Spell them alike, or name the "
+            f"array with {option('variable')} to read it with whatever does match."
         )
-    )
+    return bool(keys)
 
 
-def _labels(stored: Any) -> Any:
-    """R keeps every dimname as text, wavelengths too."""
-    return None if stored is None else tuple(Dialect().labels(as_labels(np.asarray(stored))))
+def _variables(vectors: dict[str, np.ndarray]) -> dict[str, Variable]:
+    return {name: Variable(vector.shape, vector.copy) for name, vector in vectors.items()}
 
 
 def _vector(column: Any) -> np.ndarray:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    return np.array(as_labels(column.to_numpy(object, na_value="")))
-
-
-def _joined(own: Mode, beside: Mode) -> Mode:
-    """The array's own mode, with the vectors beside it as metadata."""
-    if own.labels is None:
-        return beside if own.name.startswith("mode ") else replace(beside, name=own.name)
-    axis = {} if beside.labels in (None, own.labels) else {beside.name: beside.labels}
-    return replace(own, metadata={**axis, **beside.metadata})
+    return column.to_numpy(object, na_value="").astype(str)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._sparse import SparseTensor, as_sparse
+from jaxfit._labelled._sparse import SparseTensor, as_sparse, check_levels
 from jaxfit._labelled._tensor import Tensor, as_tensor, check_shape, modes_of
 from jaxfit.data._damage import reading
 from jaxfit.data._entries import with_zeros
@@ -18,6 +18,7 @@ from jaxfit.data._memory import require_bytes
 from jaxfit.data._options import Options
 
 _GROWTH = 8  # bytes of arrays for a byte of text
+_BYTES_A_LEVEL = 64  # one start of rank 1 keeps several vectors: loadings, gradient and step
 _TOOLBOX_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*(sp)?tensor\s*\n\s*\d+\s*\n")
 
 
@@ -47,7 +48,14 @@ def read_tns(path: Path, options: Options) -> Tensor | SparseTensor:
         return as_tensor(rows.reshape(shape, order="F"))
     if not rows.size:
         raise InputError(f"{path} has no entries. Give a line for each that is not zero.")
-    return with_zeros(_entries(rows, shape, path), str(path), options)
+    entries = _entries(rows, shape, path)
+    check_levels(entries)
+    require_bytes(
+        _BYTES_A_LEVEL * sum(entries.shape),
+        f"The loadings of {path}, whose indices go up to {max(entries.shape):,},",
+        "Number the levels that occur with no gaps.",
+    )
+    return with_zeros(entries, str(path), options)
 
 
 def _header(top: list[list[str]]) -> tuple[int, tuple[int, ...], int | None]:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxfit._errors import InputError, import_extra
 from jaxfit._labelled._given import GivenModel, GivenParafac2
 from jaxfit._labelled._tensor import Labels, Mode
-from jaxfit.data._arrays._r import _labels, _names, _pairs
+from jaxfit.data._arrays._rfile import dimname_labels, pairs, part_names
 from jaxfit.data._damage import reading
 from jaxfit.data._models._stored import (
     EEM_MODES,
@@ -56,7 +56,7 @@ class _Object:
     convert: Any
 
     def attribute(self, name: str) -> "_Object | None":
-        node = _pairs(self.node.attributes).get(name)
+        node = pairs(self.node.attributes).get(name)
         return None if node is None else _Object(node, self.convert)
 
     def classes(self) -> list[str]:
@@ -67,7 +67,7 @@ class _Object:
         """A list's parts, without those that are NULL. Anything else has none."""
         if self.node.info.type.name != "VEC":
             return {}
-        named = zip(_names(self.node, self.convert), self.node.value, strict=True)
+        named = zip(part_names(self.node, self.convert), self.node.value, strict=True)
         return {
             name: _Object(node, self.convert)
             for name, node in named
@@ -90,7 +90,7 @@ class _Object:
 
     def row_names(self) -> Labels | None:
         names = self.attribute("dimnames")
-        return None if names is None else _labels(self.convert(names.node.value[0]))
+        return None if names is None else dimname_labels(self.convert(names.node.value[0]))
 
 
 def read_r_model(path: Path, variable: str | None) -> GivenModel:
@@ -99,7 +99,7 @@ def read_r_model(path: Path, variable: str | None) -> GivenModel:
         parsed = rdata.parser.parse_file(path)
         convert = rdata.conversion.SimpleConverter(default_encoding=parsed.extra.encoding).convert
         is_workspace = parsed.object.info.type.name == "LIST"
-        named = _pairs(parsed.object) if is_workspace else {path.stem: parsed.object}
+        named = pairs(parsed.object) if is_workspace else {path.stem: parsed.object}
         models = {}
         for name, node in named.items():
             models.update(_models(name, _Object(node, convert)))
@@ -168,7 +168,7 @@ def _parafac2(found: _Object, source: str) -> GivenModel:
         require_finite(source, Mode(f"slice {k}"), profile)
     square, projections = _projections(profiles, source)
     slice_names = parts["A"].attribute("names")
-    labels = parts["C"].row_names() or (slice_names and _labels(slice_names.vector()))
+    labels = parts["C"].row_names() or (slice_names and dimname_labels(slice_names.vector()))
     modes = Mode("mode 0", labels), Mode("mode 1"), Mode("mode 2", parts["B"].row_names())
     model = given_model(source, [scores, square, loadings], modes, **_record(found))
     if (kinds := _constraints(found, 3)) is not None:

@@ -3,7 +3,6 @@
 One matrix of numbers seldom shows which they are. Several do, since labels recur and data do not.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from jaxfit.data._tabular._cells import is_text, runs_one_way
 from jaxfit.data._tabular._matrix import Matrix
 
 _STEPS_FROM_ZERO = 5  # wavelengths start further out than this, and a rise from zero does not
+_WELL_SHARED = 0.75  # of all the labels, which a matrix has on average
 _HEADER = "--header {} (header={} in Python)"
 _NO_HEADER = "--no-header (header=False in Python)"
 _NO_ROW_LABELS = "--no-row-labels (row_labels=False in Python)"
@@ -62,22 +62,29 @@ def _data_may_be_header(matrices: Sequence[Matrix]) -> bool:
 def _are_labels(grids: list, matrices: Sequence[Matrix], may_differ: bool) -> bool:
     """Numbers that differ among the matrices need two of three signs that they are labels."""
     corners = [m.corner for m in matrices]
-    if None in corners or any(isinstance(grid[0], str) for grid in grids):
+    if None in corners or any(any(map(is_text, grid)) for grid in grids):
         return True
     if len(grids) > 1 and len(set(map(frozenset, grids))) == 1:
         return True
-    uses = Counter(label for grid in grids for label in set(grid))
-    shared = sum(count for count in uses.values() if count > 1)
-    recur = may_differ or len(grids) == 1 or 2 * shared >= uses.total()
+    # A faulty axis among sound ones is refused later, with its place.
+    axes = [grid for grid in grids if runs_one_way(grid)]
     is_marked = all(corner == "" or is_text(corner) for corner in corners if corner is not None)
-    is_round = len(grids) == 1 or all(label % 0.5 == 0 for label in uses)
-    are_wavelengths = is_round and all(map(_starts_far_from_zero, grids))
-    return recur + is_marked + are_wavelengths >= 2
+    if len(grids) == 1 or may_differ:
+        return is_marked or all(
+            runs_one_way(g) and (may_differ or _starts_far_from_zero(g)) for g in grids
+        )
+    if 2 * len(axes) < len(grids):
+        return False
+    union = {label for axis in axes for label in axis}
+    recur = len(axes) > 1 and np.mean(list(map(len, axes))) >= _WELL_SHARED * len(union)
+    is_round = all(label % 0.5 == 0 for label in union)
+    are_wavelengths = is_round and all(map(_starts_far_from_zero, axes))
+    return bool(recur) + is_marked + are_wavelengths >= 2
 
 
 def _starts_far_from_zero(grid: Sequence[float]) -> bool:
     step = np.median(np.abs(np.diff(grid))) if len(grid) > 1 else 0
-    return runs_one_way(grid) and min(grid) > _STEPS_FROM_ZERO * step
+    return min(grid) > _STEPS_FROM_ZERO * step
 
 
 def _are_copies(matrices: Sequence[Matrix]) -> bool:

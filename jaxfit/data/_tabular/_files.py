@@ -29,7 +29,9 @@ def read_workbook(path: Path, options: Options) -> Tensor | SparseTensor:
     sheets, notices = workbook_sheets(path, options)
     if options.sheet is not None:
         return sheet_tensor(sheets[0], options)
-    tensor = _workbook_tensor([sheet for sheet in sheets if sheet.cells.size], path, options)
+    taken = [table.where for table in options.metadata]
+    sheets = [sheet for sheet in sheets if sheet.cells.size and sheet.where not in taken]
+    tensor = _workbook_tensor(sheets, path, options)
     return replace(tensor, notices=(*notices, *tensor.notices))
 
 

@@ -21,6 +21,10 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 
 def read_parquet(path: Path, options: Options) -> Tensor | SparseTensor:
     """The table in a Parquet file, or in a folder of its parts."""
+    return read_frame(parquet_frame(path), str(path), options)
+
+
+def parquet_frame(path: Path) -> Any:
     from pyarrow import dataset
 
     with reading(path, "Parquet"):
@@ -28,17 +32,26 @@ def read_parquet(path: Path, options: Options) -> Tensor | SparseTensor:
             path, format="parquet", partitioning="hive" if path.is_dir() else None
         )
         require_room((parts.count_rows(), len(parts.schema)), str(path))
-        frame = parts.to_table().to_pandas()
-    return read_frame(frame, str(path), options)
+        return parts.to_table().to_pandas()
 
 
 def read_frame(frame: Any, where: str, options: Options) -> Tensor | SparseTensor:
-    """The table in a `DataFrame` or `Series`. A named or nested index counts as columns."""
+    """The table in a `DataFrame` or `Series`."""
     options.allow("a data frame or Parquet file", *TABLE_OPTIONS)
+    own = {str(name).casefold() for name in getattr(frame, "columns", ())}
+    lacks_modes = any(str(name).casefold() not in own for name in options.modes or ())
+    keeps_index = lacks_modes and bool(options.metadata)
+    return table_tensor(frame_table(frame, where, options, keeps_index), options)
+
+
+def frame_table(frame: Any, where: str, options: Options, keeps_index: bool) -> Table:
+    """A named or nested index counts as columns. With `keeps_index`, so do any row labels."""
     if frame.ndim == 1:
-        frame = frame.to_frame("value")
+        frame = frame.to_frame("value" if frame.name is None or not keeps_index else frame.name)
     if frame.index.nlevels > 1 or frame.index.name is not None:
         frame = frame.reset_index(allow_duplicates=True)
+    elif keeps_index and frame.index.tolist() != list(range(len(frame))):
+        frame = frame.reset_index(names="", allow_duplicates=True)
     rows = np.flatnonzero(frame.notna().any(axis=1))
     if not rows.size:
         raise InputError(f"{where} has no data. Add a row for each value.")
@@ -52,8 +65,7 @@ def read_frame(frame: Any, where: str, options: Options) -> Tensor | SparseTenso
         raise InputError(f"{where}: column {name!r} holds lists. Give each value a row of its own.")
     notices = [f"These columns hold lists or records, and were left out: {listed(nested)}."]
     dialect = Dialect(None, options.decimal)
-    table = Table(where, columns, rows.__getitem__, dialect, notices if nested else [])
-    return table_tensor(table, options)
+    return Table(where, columns, rows.__getitem__, dialect, notices if nested else [])
 
 
 def _column(name: str, series: Any, options: Options) -> Column:

@@ -23,7 +23,7 @@ def without_comments(sheet: Sheet) -> Sheet:
 def row_naming(sheet: Sheet, names: Sequence[str]) -> int | None:
     """The first row that holds all of `names`, in any letter case."""
     wanted = {as_text(str(name)).casefold() for name in names}
-    rows = enumerate(sheet.cells[:_SAMPLE_ROWS] if wanted else ())
+    rows = enumerate(map(set, sheet.cells[:_SAMPLE_ROWS] if wanted else ()))
     return next((at for at, row in rows if wanted <= {as_text(c).casefold() for c in row}), None)
 
 
@@ -59,17 +59,36 @@ def first_wide_row(sheet: Sheet) -> int:
     return int(np.argmax(wide))
 
 
+def first_full_row(sheet: Sheet) -> int:
+    """The header of a table whose rows may all be words, or whose columns are named by numbers.
+
+    It has a cell over each column but the first. A title has fewer.
+    """
+    cells = sheet.cells[:_SAMPLE_ROWS]
+    filled = cells != ""
+    columns = np.flatnonzero(2 * filled.sum(axis=0) >= filled.sum(axis=0).max())
+    for at, row in enumerate(filled[:-1]):
+        if row[columns[1:]].all():
+            return at
+        # R's header lacks a last cell, and so may a title. Only the first stands over data.
+        below = cells[at + 1]
+        is_over_data = any(map(is_number, below)) or (cells[at + 2 :] == below)[:, columns].any()
+        if len(columns) > 2 and row[columns[:-1]].all() and is_over_data:
+            return at
+    return 0
+
+
 def split_at(sheet: Sheet, at: int) -> tuple[list[str], Sheet, list[str]]:
     """The names in row `at`, the rows of data below it, and notices about what was left out."""
     header, body = sheet.cells[at], sheet.part(slice(at + 1, None))
     notes = np.zeros(len(body.cells), bool)
-    notes[:1] = _starts_with_units(body.cells, _recurring(sheet.cells[:_SAMPLE_ROWS])[at + 1 :])
+    notes[:1] = _starts_with_units(body.cells[:_SAMPLE_ROWS])
     notes[len(notes) - _count_footers(body.cells) :] = True
     notices = body.left_out(notes)
     body = body.part(~notes & (body.cells != header).any(axis=1))  # joined files repeat the header
     if not len(body.cells):
         raise InputError(f"{sheet.where} has a header and no data. Add a row for each value.")
-    return _names(header, body.cells), body, notices
+    return names_in(header, body.cells), body, notices
 
 
 def _count_names(row: np.ndarray) -> int:
@@ -90,9 +109,9 @@ def _recurring(cells: np.ndarray) -> np.ndarray:
     return np.array(found, bool).reshape(cells.shape)
 
 
-def _starts_with_units(cells: np.ndarray, recurring: np.ndarray) -> bool:
+def _starts_with_units(cells: np.ndarray) -> bool:
     """Whether the first row has no label or number, and has a gap or a word above a number."""
-    if len(cells) < 2 or recurring[:1].any() or any(map(is_number, cells[0])):
+    if len(cells) < 2 or any(map(is_number, cells[0])) or _recurring(cells)[0].any():
         return False
     above_numbers = [cell for cell, below in zip(*cells[:2], strict=True) if is_number(below)]
     return "" in list(cells[0]) or not all(map(is_missing, above_numbers))
@@ -111,13 +130,16 @@ def _is_footer(row: np.ndarray, cells: np.ndarray) -> bool:
     if not is_text(first) or "\n" in first or np.sum(cells[:, 0] == first) > 1:
         return False
     is_sparse = np.sum(rest != "") < len(rest) - 1 and not any(map(is_text, rest))
-    return bool(is_sparse) or says_total(first)
+    # Where every row has a word of its own, one with numbers is data, whatever its gaps.
+    is_named_row = any(map(is_number, rest)) and len(set(cells[:, 0])) == len(cells)
+    return bool(is_sparse and not is_named_row) or says_total(first)
 
 
-def _names(header: np.ndarray, cells: np.ndarray) -> list[str]:
+def names_in(header: np.ndarray, cells: np.ndarray) -> list[str]:
+    """The name of each column of `cells`."""
     names = [as_text(cell) for cell in header]
     names[0] = names[0].removeprefix("# ").lstrip("\ufeff")
     # R's write.table gives the row names no field in the header.
-    if names[0] and not names[-1] and (cells[:, -1] != "").any():
+    if names[0] and not names[-1] and np.mean(cells[:, -1] != "") >= 0.5:
         return ["", *names[:-1]] if len(set(cells[:, 0])) == len(cells) else names
     return names

@@ -6,6 +6,7 @@ from dataclasses import replace
 from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor
+from jaxfit.data._metadata._features import feature_matrix, is_feature_table, with_mode_columns
 from jaxfit.data._options import SHEET_OPTIONS, TABLE_OPTIONS, TEXT_OPTIONS, Options, listed, option
 from jaxfit.data._tabular import _header, _scans
 from jaxfit.data._tabular._columns import coverage, is_within
@@ -64,6 +65,9 @@ def table_tensor(table: Table, options: Options) -> Tensor | SparseTensor:
     """The tensor in a long or a wide table."""
     if options.layout in _SAMPLES:
         raise InputError(f"{table.where} can be long or wide, not {options.layout!r}.")
+    if is_feature_table(table, options):
+        return feature_matrix(table, options)
+    table = with_mode_columns(table, options)
     if options.layout == "wide" or (options.layout is None and len(options.modes or ()) == 2):
         return wide_tensor(table, _stated_wide(table, options), options)
     is_long = options.layout == "long" or options.modes or options.absent
@@ -106,6 +110,8 @@ def _table(sheet: Sheet, options: Options) -> Table:
     if options.header is False:
         return _headless(sheet, count_titles(sheet), options)
     at = _header.row_naming(sheet, options.modes or ())
+    if at is None and options.modes and options.metadata:
+        at = _header.first_full_row(sheet)
     at = _header.row_of_names(sheet) if at is None else at
     if at is not None:
         return _headed(sheet, at, options)

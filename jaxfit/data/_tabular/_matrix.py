@@ -261,11 +261,16 @@ def _check_labels(
     labels: Sequence[Cell] | None, kind: str, numbers: np.ndarray, where: str
 ) -> None:
     seen: dict[Cell, int] = {}
+    edge, flag = ("column", "--no-row-labels") if kind == "row" else ("row", "--no-header")
+    or_data = f"If the first {edge} is data, give {flag}."
     for label, number in zip(labels or (), numbers, strict=False):
         if label == "":
-            raise InputError(f"{where}: {kind} {number} has no label. Label it, or delete it.")
+            raise InputError(
+                f"{where}: {kind} {number} has no label. Label it, or delete it. {or_data}"
+            )
         if seen.setdefault(label, number) != number:
             raise InputError(
                 f"{where}: {kind} {number} repeats the label {as_text(label)!r} of {kind} "
-                f"{seen[label]}. A matrix needs a different label for each row and column."
+                f"{seen[label]}. A matrix needs a different label for each row and column. "
+                + or_data
             )

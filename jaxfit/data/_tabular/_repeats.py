@@ -42,9 +42,11 @@ def without_repeats(
     combined = numbers.copy()
     combined[first[places]] = _combined(numbers[rows], group, options)
     kept = np.sort(first)
-    notice = f"Where a place was repeated, its {options.repeats} was taken: {len(rows):,} became "
-    keys = [replace(key, codes=key.codes[kept]) for key in levels]
-    return keys, combined[kept], [f"{notice}{len(places):,}."]
+    notice = (
+        f"Repeats of the same {' and '.join(key.name for key in levels)} were replaced by their "
+        f"{options.repeats}: {len(rows):,} became {len(places):,}."
+    )
+    return [replace(key, codes=key.codes[kept]) for key in levels], combined[kept], [notice]
 
 
 def _combined(numbers: np.ndarray, group: np.ndarray, options: Options) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from jaxfit._errors import InputError
 from jaxfit.data._options import listed, option
 from jaxfit.data._tabular._cells import counts_rows
-from jaxfit.data._tabular._columns import Column, coverage, distinct_rows, is_within
+from jaxfit.data._tabular._columns import Column, cells_by_level, coverage, distinct_rows, is_within
 
 _Columns = Sequence[Column]
 
@@ -18,14 +18,20 @@ LAYOUTS = (
     "A long table has a column for each of three or more modes, and one of values. For a wide "
     f"one, with a column a variable, give the columns that name its rows as {option('modes')} and "
     f"'wide' as {option('layout')}. For one matrix a sample, give the folder that holds the files, "
-    "or the layout 'matrix' for a single one."
+    "or the layout 'matrix' for a single one. For a feature table, add the table of its samples "
+    f"as {option('metadata')}."
 )
+
+
+def is_index_name(name: str) -> bool:
+    """Whether it is what R or pandas call a column of row names."""
+    return bool(_INDEX_NAME.fullmatch(name))
 
 
 def without_row_names(columns: _Columns) -> list[Column]:
     """Without the row names or numbers that R and pandas write before the data."""
     columns = list(columns)
-    while len(columns) > 4 and _INDEX_NAME.fullmatch(columns[0].name):
+    while len(columns) > 4 and is_index_name(columns[0].name):
         rest = [c for c in columns[1:] if c.repeats]
         # Joined data frames repeat their row numbers, but these are then no part of the grid.
         if columns[0].repeats and rest and distinct_rows(rest) < len(columns[0].codes):
@@ -119,7 +125,12 @@ def _others(one: Column, columns: _Columns) -> list[Column]:
 def _is_nested(one: Column, others: _Columns) -> bool:
     """Whether a column is constant, or describes the levels of another."""
     parents = (c for c in others if c.repeats and c.size >= one.size)
-    return one.size == 1 or any(distinct_rows([one, c]) == c.size for c in parents)
+    if one.size == 1 or any(distinct_rows([one, c]) == c.size for c in parents):
+        return True
+    # NA may be a gap in such a column, or else a level, which the grid then needs.
+    if not one.gaps.any() or not any(c.repeats and cells_by_level(one, c) for c in others):
+        return False
+    return distinct_rows(others) == distinct_rows([one, *others])
 
 
 def _grid_quality(values: Column, columns: _Columns) -> float:

@@ -11,7 +11,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._memory import require_room
-from jaxfit.data._options import Options, listed, option
+from jaxfit.data._options import LAYOUTS, Options, listed, option
 from jaxfit.data._tabular._cells import (
     as_text,
     is_number,
@@ -87,7 +87,8 @@ def stack(matrices: Sequence[Matrix], where: str, options: Options) -> Tensor:
 
 
 def _record(matrix: Matrix, options: Options) -> None:
-    options.settle("layout", matrix.layout)
+    if matrix.layout in LAYOUTS:
+        options.settle("layout", matrix.layout)
     matrix.body.dialect.record(matrix.body.cells.flat, options)
     if matrix.layout == "matrix":
         options.settle("header", "none" if matrix.header is None else f"row {matrix.header}")

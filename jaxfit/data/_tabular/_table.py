@@ -1,7 +1,7 @@
 """A table of named columns, and what its long and wide layouts share: columns as modes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -87,8 +87,13 @@ class Table:
 
 
 def sheet_table(names: Sequence[str], body: Sheet, notices: Sequence[str]) -> Table:
+    """As `plain_table`, with the labels of an outline in each of its rows."""
+    return plain_table(names, replace(body, cells=_filled_down(body.cells)), notices)
+
+
+def plain_table(names: Sequence[str], body: Sheet, notices: Sequence[str]) -> Table:
     """The rows of a sheet under these names, without the columns that are wholly empty."""
-    columns = map(column, names, _filled_down(body.cells).T)
+    columns = map(column, names, body.cells.T)
     kept = [c for c in columns if c.name or not c.blank.all()]
     return Table(body.where, kept, body.lines.__getitem__, body.dialect, notices)
 

@@ -54,9 +54,7 @@ def as_wide(table: Table, options: Options) -> Wide | None:
 def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
     """The tensor whose last mode has the variables. A sample with no row is missing."""
     keys, variables = roles
-    numbers = table.numbers(variables)
-    if says_total(variables[-1].name) and _sums_the_rest(numbers):
-        variables, numbers = variables[:-1], numbers[:, :-1]
+    variables, numbers = without_totals(variables, table.numbers(variables))
     levels = table.levels(keys)
     used = {*keys, *variables}
     others = [c for c in table.fields if c not in used]
@@ -72,6 +70,14 @@ def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
         *label_notices(list(map(with_text_labels, tensor.modes[:-1])), options.sort),
     ]
     return replace(tensor, notices=tuple(notices))
+
+
+def without_totals(variables: list[Column], numbers: np.ndarray) -> tuple[list[Column], np.ndarray]:
+    """Without a last column that is called a total, and is one."""
+    sums = np.nansum(numbers[:, :-1], axis=1)
+    if says_total(variables[-1].name) and np.allclose(sums, numbers[:, -1], rtol=1e-3, atol=0):
+        return variables[:-1], numbers[:, :-1]
+    return variables, numbers
 
 
 def on_grid(
@@ -135,21 +141,22 @@ def _describes(column: Column, key: Column, variable: Column) -> bool:
     known = np.ones(len(column.codes), bool) if is_within(column, key) else ~column.gaps
     repeats = known.sum() - len(np.unique(key.codes[known]))
     two_agree = np.sum((np.bincount(column.codes[known]) / known.sum()) ** 2)
-    # A few levels cannot rule out chance, unless each has a number of its own, and measurements
-    # such as the last variable never repeat.
+    if two_agree**repeats < _BY_CHANCE:
+        return True
+    # Counts that agree by chance seldom differ from level to level as well. Where even that
+    # could be chance, it tells if the last variable never repeats.
     values = [cell for cell in cells if not is_missing(cell)]
-    stands_out = len(set(values)) == len(values) and variable.size == len(variable.codes)
-    return bool(two_agree**repeats < _BY_CHANCE or (stands_out and repeats >= len(values) > 1))
+    if len(set(values)) < len(values) or not repeats >= len(values) > 1:
+        return False
+    all_differ = math.prod(1 - n / len(values) for n in range(len(values)))
+    chance = all_differ * float(len(values)) ** -int(repeats)
+    return chance < 10 * _BY_CHANCE or variable.size == len(variable.codes)
 
 
 def _holds_numbers(column: Column) -> bool:
     """Any number counts, so that text among numbers is refused and its column is not dropped."""
     is_unmeasured = all(map(is_missing, column.cells)) and not column.blank.all()
     return is_unmeasured or any(map(is_number, column.cells))
-
-
-def _sums_the_rest(numbers: np.ndarray) -> bool:
-    return np.allclose(np.nansum(numbers[:, :-1], axis=1), numbers[:, -1], rtol=1e-3, atol=0)
 
 
 def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[str]) -> Mode:
@@ -169,7 +176,10 @@ def _layout_notices(roles: Wide) -> Iterator[str]:
         f"from {variables[0].name!r} to {variables[-1].name!r} are the levels of the last mode."
     )
     # A rare taxon is zero nearly everywhere, and says nothing by being so throughout a level.
-    varied = [c for c in variables if 2 * np.bincount(c.codes).max() <= len(c.codes)]
+    # The first variable is where a covariate would stand, so it is looked at in any case.
+    varied = [
+        c for c in variables if c is variables[0] or 2 * np.bincount(c.codes).max() <= len(c.codes)
+    ]
     for key in keys:
         if fixed := [c.name for c in varied if cells_by_level(c, key)]:
             yield (
