@@ -30,7 +30,7 @@ def study():
 
 def test_it_takes_every_option_and_no_other():
     wanted = {*inspect.signature(cp.fit).parameters, *inspect.signature(data.preprocess).parameters}
-    assert set(CP().get_params()) == wanted - {"x", "transform"} | {"transformation"}
+    assert set(CP().get_params()) == wanted - {"x", "samples", "transform"} | {"transformation"}
     assert repr(clone(CP(3, center=[0]))) == "CP(center=[0], rank=3)"
     with pytest.raises(TypeError, match="no 'transform'.*transformation"):
         CP(transform="sqrt")

@@ -17,7 +17,8 @@ def block_panels(plotter: Plotter, resampling: Resampling | None) -> list[Panel]
     panels = []
     for b, block in enumerate(blocks_of(plotter.result)):
         intervals = Intervals("", [None] * len(block.bases))
-        if resampling is not None:
+        # Finite terms that cancel come after the blocks of the limit, and are not resampled.
+        if resampling is not None and b < len(resampling.blocks):
             intervals = resampled(resampling, resampling.blocks[b].bases)
         columns = [_column(plotter, block, n, band) for n, band in enumerate(intervals.bands)]
         title = f"The sum of {listed('term', block.terms)}"

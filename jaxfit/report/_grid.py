@@ -17,12 +17,16 @@ _LETTERS_PER_INCH = 12
 
 
 class Column(NamedTuple):
-    """A mode's `series`, one for each row. The `remark` stands under the `title`."""
+    """A mode's `series`, one for each row.
+
+    The `remark` stands under the `title`, and the `key` to its marks under the panel.
+    """
 
     title: str
     drawing: Drawing
     series: Sequence[Series]
     remark: str = ""
+    key: str = ""
 
 
 def grid_panel(
@@ -46,7 +50,7 @@ def grid_panel(
     widths = [max(room.width, widest([h])) for room, h in zip(rooms, headings, strict=True)]
     margins = LINE * max(map(line_count, rows)) + sum(room.left + _PADDING for room in rooms)
     width = max(_NARROWEST, margins + sum(widths))
-    keys = dict.fromkeys([*(column.drawing.key for column in columns), key])
+    keys = dict.fromkeys([*(c.drawing.key for c in columns), *(c.key for c in columns), key])
     key = wrapped(" ".join(keys), int(_LETTERS_PER_INCH * width), 4)
     lines = 2 * bool(title) + max(map(line_count, headings)) + len(key.splitlines())
     height = len(rows) * (row_height + _PADDING) + LINE * (lines + 1) + _below(rooms)

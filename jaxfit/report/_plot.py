@@ -20,7 +20,7 @@ def plot(
     *,
     modes: int | str | Iterable[int | str] | None = None,
     term_names: TermNames = None,
-    samples: int | str = 0,
+    samples: int | str | None = None,
     color_by: str | None = None,
     resampling: Resampling | None = None,
     errors: StandardErrors | None = None,
@@ -35,7 +35,7 @@ def plot(
             and gives back the shape of a spectrum that was scaled.
         modes: Those to draw, in order. By default, all.
         term_names: A name for each term, or a mapping from some terms' numbers to their names.
-        samples: The mode of the samples, which are drawn as points.
+        samples: The mode of the samples, which are drawn as points. By default, the fit's.
         color_by: The metadata to group the samples by. By default, the first that makes groups.
         resampling: From `cp.resample`, for intervals.
         errors: From `cp.standard_errors`, for intervals where there is no `resampling`.

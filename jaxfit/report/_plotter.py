@@ -25,6 +25,7 @@ from jaxfit.report._modes._lines import Profiles
 TermNames = Sequence[str] | Mapping[int, str] | None
 
 _UNSCALED, _SCALED = "scaling undone", "as scaled"
+_UNSUPPORTED = "Rings: scores that rest on next to no data."
 _SAMPLES = re.compile(r"(sample|subject|patient|participant|specimen|replicate)s?([ _]?id)?", re.I)
 _UNIT = re.compile(r"(?<=\S) [(\[][^()\[\]]*[)\]]$")
 
@@ -46,7 +47,7 @@ class Plotter:
         self,
         result: Result,
         preprocessing: Preprocessed | None = None,
-        samples: int | str = 0,
+        samples: int | str | None = None,
         color_by: str | None = None,
         term_names: TermNames = None,
     ) -> None:
@@ -58,7 +59,7 @@ class Plotter:
         self.modes = list(result.modes)
         for n, role in zip(self.wavelengths or (), ("emission", "excitation"), strict=False):
             self.modes[n] = replace(self.modes[n], name=f"{role} (nm)")
-        self.samples = _sample_modes(result.modes, samples) - set(self.wavelengths or ())
+        self.samples = _sample_modes(result, samples) - set(self.wavelengths or ())
         self._scaled = preprocessing.scale if preprocessing else ()
         self._divisors = {}
         if preprocessing and preprocessing._unscales(result):
@@ -90,7 +91,11 @@ class Plotter:
             one._replace(suspect=bool(self.cautions[r]), scores=self.result.factors[0][:, r])
             for r, one in enumerate(column.series)
         ]
-        return column._replace(series=series)
+        if self.result.grounds and n == (self.result.options.samples or 0):
+            pairs = zip(series, self.result.grounds, strict=True)
+            series = [one._replace(flagged=grounds.unsupported) for one, grounds in pairs]
+        key = _UNSUPPORTED if any(one.flagged for one in series) else ""
+        return column._replace(series=series, key=key)
 
     def column(
         self,
@@ -166,6 +171,9 @@ def checked_names(given: TermNames, rank: int) -> list[str]:
 
 
 def _cautions(result: Result) -> list[tuple[str, ...]]:
+    """A result that was saved without any still shows the terms that diverge or are dead."""
+    if result.cautions is not None:
+        return [tuple(name.replace("_", " ") for name in own) for own in result.cautions]
     diverging = result.limit.terms if result.limit else ()
     return [
         ("diverges",) if r in diverging else ("dead",) if weight == 0 else ()
@@ -182,8 +190,10 @@ def _wavelengths(result: Result, preprocessing: Preprocessed | None) -> tuple[in
     return None
 
 
-def _sample_modes(modes: Sequence[Mode], samples: int | str) -> set[int]:
-    """The mode given, and any that are called samples. Mode 0, the default, gives way to those."""
-    given = mode_index("samples", samples, modes)
-    named = {n for n, mode in enumerate(modes) if _SAMPLES.fullmatch(mode.name)}
-    return named if named and samples == 0 else named | {given}
+def _sample_modes(result: Result, samples: int | str | None) -> set[int]:
+    """The mode given here or to the fit, and any that are called samples. Or else the first."""
+    given = result.options.samples if samples is None else samples
+    modes = {n for n, mode in enumerate(result.modes) if _SAMPLES.fullmatch(mode.name)}
+    if given is not None:
+        modes.add(mode_index("samples", given, result.modes))
+    return modes or {0}

@@ -1,6 +1,7 @@
 """`Report`: results in; a page, figures and a folder of files out."""
 
 import base64
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,7 +58,7 @@ from jaxfit.report._plotter import Plotter, TermNames, check_color_by, checked_n
 from jaxfit.report._ranks import rank_panels
 from jaxfit.report._size import size_panels
 from jaxfit.report._slices import slice_panel
-from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width
+from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width, settled
 
 PAGE_FILE = "report.html"
 _FIGURES = (
@@ -102,7 +103,7 @@ class Report:
             concentrations.
         preprocessing: From `data.preprocess`. It is described, and saved with the result. Over
             two numeric modes, its samples that fit worst are drawn.
-        samples: The mode of the samples.
+        samples: The mode of the samples. By default, the fit's.
         color_by: The metadata to group loadings by. By default, each mode's first few.
         term_names: A name for each term, or a mapping from some terms' numbers to their names.
         title: The name of the data.
@@ -120,7 +121,7 @@ class Report:
     amounts: Amounts | None = None
     calibration: Calibration | None = None
     preprocessing: Preprocessed | None = None
-    samples: int | str = 0
+    samples: int | str | None = None
     color_by: str | None = None
     title: str = "Data"
     command: str | None = None
@@ -144,17 +145,15 @@ class Report:
         check_preprocessing(self.preprocessing, self.result)
         check_color_by(self.color_by, self.result.modes)
         checked_names(self.term_names, self.result.rank)
-        mode_index("samples", self.samples, self.result.modes)
+        self._samples()
 
     def figures(self) -> dict[str, Figure]:
         """`"loadings"`, and each other figure that applies, by the name of its file."""
-        titles = {"size": str(self.result).partition("\n")[0]}
-        panels = self._panels()
-        return {name: figure_of(panels[name], titles.get(name, "")) for name in panels}
+        return {name: self._figure(name, panels) for name, panels in self._panels().items()}
 
     def html(self) -> str:
         """One self-contained page, with the verdict first."""
-        return _template("document.html").render(report=self, page=self._repr_html_())
+        return self._document({})
 
     def write(self, folder: PathLike, *, overwrite: bool = False, figures: str = "png") -> Path:
         """Write the page, the figures, the CSV files and the saved result. Returns the page's path.
@@ -163,6 +162,7 @@ class Report:
         With `figures="svg"` or `"pdf"`, each PNG file has a vector file beside it.
         """
         check_folder(folder, file_names(figures), overwrite)
+        drawn = {name: settled(figure) for name, figure in self.figures().items()}
         files = {
             RESULT_FILE: saved_bytes(
                 self.result, self.preprocessing, self.calibration, self.resampling
@@ -170,11 +170,11 @@ class Report:
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{
                 f"{name}.{format}": saved(figure, format)
-                for name, figure in self.figures().items()
+                for name, figure in drawn.items()
                 for format in _formats(figures)
             },
             **({} if self._plotter.rotating else openfluor_file(self.result, self.preprocessing)),
-            PAGE_FILE: self.html().encode(errors="replace"),
+            PAGE_FILE: self._document(drawn).encode(errors="replace"),
         }
         return write_folder(folder, files, overwrite) / PAGE_FILE
 
@@ -182,7 +182,14 @@ class Report:
         return f"Report({self.title!r}, rank {self.result.rank})"
 
     def _repr_html_(self) -> str:
-        """The page's content, whose style reaches nothing outside it."""
+        return self._page({})
+
+    def _document(self, drawn: Mapping[str, Figure]) -> str:
+        return _template("document.html").render(report=self, page=self._page(drawn))
+
+    def _page(self, drawn: Mapping[str, Figure]) -> str:
+        """Its style reaches nothing outside it. It reuses the figures already `drawn`."""
+        images = {name: _images(panels, drawn.get(name)) for name, panels in self._panels().items()}
         return _template("page.html").render(
             report=self,
             result=self.result,
@@ -195,7 +202,7 @@ class Report:
             concentrations=self._concentrations(),
             exclusion=self._exclusion(),
             exclusion_mode=self.result.modes[self._samples()].name,
-            images={name: map(_image, panels) for name, panels in self._panels().items()},
+            images=images,
             command=self.command or _words.python_call(self.result),
             version=__version__,
         )
@@ -205,6 +212,9 @@ class Report:
         return Plotter(
             self.result, self.preprocessing, self.samples, self.color_by, self.term_names
         )
+
+    def _figure(self, name: str, panels: list[Panel]) -> Figure:
+        return figure_of(panels, str(self.result).partition("\n")[0] if name == "size" else "")
 
     def _intervals(self) -> Intervals:
         return loading_intervals(self._plotter, self.errors, self.resampling)
@@ -269,7 +279,8 @@ class Report:
         return tables
 
     def _samples(self) -> int:
-        return mode_index("samples", self.samples, self.result.modes)
+        given = (self.result.options.samples or 0) if self.samples is None else self.samples
+        return mode_index("samples", given, self.result.modes)
 
     def _concentrations(self) -> Concentrations | None:
         return self.calibration.predict(self.amounts) if self.calibration and self.amounts else None
@@ -296,8 +307,12 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _image(panel: Panel) -> tuple[str, int, str]:
-    """Its description, its width in pixels, and its content."""
-    figure = figure_of([panel])
-    content = base64.b64encode(saved(figure, dpi=SCREEN_DPI)).decode()
-    return ": ".join(filter(None, [panel.title, panel.description])), screen_width(figure), content
+def _images(panels: list[Panel], whole: Figure | None) -> Iterator[tuple[str, int, str]]:
+    """Each panel's description, width in pixels and content. `whole` is the figure of them all."""
+    for panel in panels:
+        figure = whole
+        if figure is None or len(panels) > 1 or figure.get_suptitle():
+            figure = figure_of([panel])
+        content = base64.b64encode(saved(figure, dpi=SCREEN_DPI)).decode()
+        description = ": ".join(filter(None, [panel.title, panel.description]))
+        yield description, screen_width(figure), content

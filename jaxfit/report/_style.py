@@ -61,6 +61,15 @@ def saved(drawn: figure.Figure, format: str = "png", **keywords: Any) -> bytes:
     return file.getvalue()
 
 
+def settled(drawn: figure.Figure) -> figure.Figure:
+    """With its layout fixed, since finding it takes longer than drawing, at every save."""
+    if engine := drawn.get_layout_engine():
+        with styled():
+            engine.execute(drawn)
+    drawn.set_layout_engine(None)
+    return drawn
+
+
 def screen_width(drawn: figure.Figure) -> int:
     """In a page's pixels, at which the figure's text is about as large as the page's."""
     return round(100 * drawn.get_figwidth())

@@ -23,6 +23,7 @@ def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 _FIT, _PREPROCESS = _keywords(cp.fit), _keywords(data.preprocess)
+del _FIT["samples"]  # scikit-learn takes its folds along the first mode.
 _OPTIONS = _FIT | _PREPROCESS
 # scikit-learn keeps each parameter as an attribute, where this one would hide the method.
 _OURS = {name: "transformation" if name == "transform" else name for name in _OPTIONS}
@@ -65,10 +66,8 @@ class CP(TransformerMixin, BaseEstimator):
         with jax.enable_x64(True):
             result = (cp.parafac2 if steps.ragged else cp.fit)(steps.tensor, self.rank, **options)
         self.result_, self.preprocessing_ = result, steps
-        if result.verdict != "optimum":
-            verdict = str(result).partition("\n")[0]
-            message = f"{verdict} Single scores may mean nothing: see result_, or set a ridge."
-            warnings.warn(message, stacklevel=2)
+        if doubt := _doubt(result):
+            warnings.warn(f"{doubt} Print result_ to see what to try.", stacklevel=2)
         return self
 
     def transform(self, X: Any) -> Float[np.ndarray, "samples rank"]:
@@ -114,6 +113,15 @@ class CP(TransformerMixin, BaseEstimator):
                     f"{name} cannot apply to the samples here, since each fold has different "
                     "ones. Choose the samples before the pipeline."
                 )
+
+
+def _doubt(result: cp.Result) -> str | None:
+    """Why a later step should not be read term by term."""
+    if result.verdict != "optimum":
+        return f"The verdict is {result.verdict.replace('_', ' ')}, so scores may mean nothing."
+    cautions = enumerate(result.cautions or ())
+    marked = [f"term {r} ({', '.join(own)})" for r, own in cautions if own]
+    return f"The scores on {', '.join(marked)} cannot be read." if marked else None
 
 
 def _with_options(signature: inspect.Signature) -> inspect.Signature:

@@ -259,12 +259,21 @@ def test_known_values_with_no_labels_lose_the_excluded_samples(jaxfit, known):
         ("--samples day", "no mode 'day'"),
         ("--color-by sex --out out", "no metadata 'sex'"),
         ("--color-by sex", "Add --out"),
+        ("--figures svg", "Add --out"),
+        ("--term-names a,b,c --out out", "list of 2 term names"),
     ],
 )
 def test_the_samples_flags_are_checked_before_the_fit(refusal, known, monkeypatch, flags, cause):
     monkeypatch.delattr(cp, "fit")
     Path("few.csv").write_text("site,A\ns0,1\ns1,2\n")
     assert cause in refusal(f"fit x.csv --rank 2 {flags}")
+
+
+def test_figures_can_be_vectors_with_named_terms(jaxfit, x):
+    jaxfit('fit x.csv --rank 2 --starts 2 --figures svg --term-names ,"1,2-diol" --out out')
+    drawing = Path("out/loadings.svg").read_text("utf-8")
+    assert ">term 0<" in drawing and ">1,2-diol<" in drawing
+    assert "term 1: 1,2-diol" in Path("out/report.html").read_text("utf-8")
 
 
 def test_the_flag_in_the_report_drops_the_samples_that_stand_out(x, saved):

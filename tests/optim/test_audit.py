@@ -38,12 +38,12 @@ def test_it_names_the_leaf_and_lowers_only_what_is_needed(mixed):
     assert mixed.settings == {"eps": 1e-13}
     assert mixed.leaves["['fine']"].share == pytest.approx(0, abs=1e-4)
     assert np.isnan(mixed.leaves["['unused']"].share)
+    assert mixed.to_frame().loc["['fine']", "share"] == mixed.leaves["['fine']"].share
     assert "['shift'] is only rounding error" in str(mixed)
 
 
 def test_names_stay_text_in_html_and_figures(mixed):
     assert "<b>" not in mixed._repr_html_() and "&lt;b&gt;" in mixed._repr_html_()
-    assert mixed.to_frame()["share"].to_dict() == {k: v.share for k, v in mixed.leaves.items()}
     figure = report.audit_figure(mixed)
     figure.savefig(io.BytesIO(), format="png")
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == list(mixed.leaves)

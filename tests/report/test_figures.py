@@ -67,6 +67,20 @@ def test_samples_are_never_joined(labels):
     assert list(points(axes)[0][:, 1]) == list(scores) and not joined(axes)
 
 
+def test_cautions_and_unsupported_scores_are_marked():
+    result = made((MODES[1], SAMPLES, MODES[2]), rank=2, limit=None)[1]
+    grounds = [SimpleNamespace(unsupported=levels) for levels in ((), (1, 3))]
+    options = dataclasses.replace(result.options, samples=1)
+    cautions = (("extrapolated", "one_sample"), ())
+    result = dataclasses.replace(result, cautions=cautions, grounds=grounds, options=options)
+    figure = plot(result)
+    (first, _, _), (second, scores, _) = plots(figure)
+    assert first.get_ylabel().split() == ["term", "0", "(extrapolated,", "one", "sample)"]
+    assert (first.lines[0].get_linestyle(), second.lines[0].get_linestyle()) == ("--", "-")
+    assert list(scores.lines[0].get_ydata()) == list(result.factors[1][[1, 3], 1])
+    assert "Rings: scores that rest on next to no data." in names(texts(figure))
+
+
 def test_a_mode_called_samples_takes_the_place_of_the_first():
     result = made((Mode("time", (1.0, 2.0, 3.0)), Mode("Subject", (7.0, 8.0, 9.0)), MODES[2]))[1]
     times, subjects, _ = plots(plot(result))[0]
