@@ -14,6 +14,7 @@ from jaxfit.report._text import LINE, line_count, widest, wrapped
 _NARROWEST = 3.35  # a journal's column of 85 mm
 _PADDING = 0.14  # around each plot
 _LETTERS_PER_INCH = 12
+_LONGEST_WORD = 18  # of a row's name. The row grows to hold it, and a longer one is broken.
 
 
 class Column(NamedTuple):
@@ -43,7 +44,7 @@ def grid_panel(
     """
     rooms = [column.drawing.room(column.series) for column in columns]
     row_height = max(room.height for room in rooms)
-    letters = int(_LETTERS_PER_INCH * row_height) + 3
+    letters = max(_LONGEST_WORD, int(_LETTERS_PER_INCH * row_height))
     rows = ["\n".join(wrapped(line, letters, 3) for line in row.split("\n")) for row in rows]
     row_height = max(row_height, widest(rows))
     headings = [_heading(column) for column in columns]
