@@ -74,8 +74,14 @@ ROOTS_NEAR = 1e-2
 SLOPE_NOISE, SLOPE_ROUNDING = 1e-7, 1e-14
 # At distance zero C is measured by parting the roots this far: small enough to be first order.
 EXACT_SPREAD = 1e-5
+# Where the objective is a difference of large sums, they are parted this many times its resolution.
+SPREAD_OVER_RESOLUTION = 1e5
 # It counts if the other parameters leave this share of the change, and this many times EXACT.
 UNABSORBED, CLEAR_OF_EXACT = 1e-4, 100
+# A finite model agrees with a law if their excesses over the limit are within this factor, and the
+# law stands if that is so at two sizes this far apart. A law is only a leading term, and the usual
+# mistakes, such as a wrong power, are out by far more.
+LAW_FACTOR, LAW_SPAN = 1.5, 2.5
 
 # Growth where data are missing
 

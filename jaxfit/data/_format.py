@@ -63,7 +63,7 @@ def models() -> dict[str, Record]:
     from jaxfit.cp._exports import UNSAVED_LOSS, Block, Grounds, Growth, Options
 
     limit = {
-        **plain("distance", "constant", "exponent", "terms", "kind"),
+        **plain("distance", "constant", "exponent", "terms", "kind", "holds_from"),
         "regions": Each(Record(Growth, plain("term", "levels", "labels"))),
         "blocks": Each(
             Record(Block, {**plain("terms"), "bases": Each(Array("basis")), "core": Array("core")})

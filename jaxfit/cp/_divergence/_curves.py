@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.polynomial import chebyshev, polynomial
 
+from jaxfit.cp._arrays import Factor, nonzero
 from jaxfit.cp._divergence._chart import Layout
 from jaxfit.cp._divergence._roots import slopes, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
@@ -36,7 +37,14 @@ class Curve:
     @property
     def magnitude(self) -> float:
         """The norm of the rank-one term at t = 0, which each term is a large multiple of."""
-        return self.scale * math.prod(float(np.linalg.norm(c[:, 0])) for c in self.coefficients)
+        norm = self.scale * math.prod(float(np.linalg.norm(c[:, 0])) for c in self.coefficients)
+        # A term's size counts its fixed loadings at missing levels too.
+        present_shares = math.prod(np.abs(self._overlaps(n)) for n in self.fixed)
+        return norm / (float(np.min(present_shares)) or 1)
+
+    def _overlaps(self, n: int) -> Float[np.ndarray, " terms"]:
+        """Each term's column in a fixed mode, along the curve's: ±1 unless levels are missing."""
+        return self.coefficients[n][:, 0] @ self.fixed[n]
 
     def collapsed(self) -> "Curve":
         """The limit model: the same curve with every root held at zero."""
@@ -49,6 +57,18 @@ class Curve:
             return self
         roots = tightest_roots(k) * (self.magnitude / size) ** (1 / (k - 1))
         return replace(self, roots=roots, at_limit=False)
+
+    def raised(self, nonnegative: Sequence[int]) -> "Curve":
+        """Shifted in these modes, by the least that leaves no term a negative entry.
+
+        Clipping the terms one by one would undo their cancelling.
+        """
+        powers = polynomial.polyvander(self.roots, len(self.roots) - 1).T
+        coefficients = [np.array(mode) for mode in self.coefficients]
+        for n in nonnegative:
+            lowest = (coefficients[n] @ powers).min(axis=1)
+            coefficients[n][:, 0] -= np.minimum(lowest, 0)
+        return replace(self, coefficients=tuple(coefficients))
 
     def clusters(self, gap: float) -> list[list[int]]:
         """Positions in `roots`, in runs that are no more than `gap` apart."""
@@ -72,25 +92,31 @@ class Curve:
         columns = [c @ powers for c in self.coefficients]
         columns[self.carrier] = columns[self.carrier] * self.scale / slopes(self.roots)
         for n, given in self.fixed.items():
-            columns[self.carrier] *= np.sum(columns[n] * given, axis=0, keepdims=True)
+            columns[self.carrier] /= nonzero(self._overlaps(n))[None]
             columns[n] = given
         return columns
 
 
 def to_curves(
-    model: Model, groups: Sequence[Sequence[int]], signed: Sequence[int], fixed: Sequence[int] = ()
+    model: Model,
+    groups: Sequence[Sequence[int]],
+    signed: Sequence[int],
+    fixed: Mapping[int, Factor] | None = None,
 ) -> list[Curve]:
     """A curve for each group, then one for each other term.
 
-    `signed` modes may be negative. In the `fixed` modes, each group's columns must be parallel.
+    `signed` modes may be negative. `fixed` has the factors that are given. In those modes `model`
+    may leave out the levels that are missing, and each group's columns in it must be parallel.
     """
     grouped = {r for group in groups for r in group}
     singles = [[r] for r in range(model.rank) if r not in grouped]
     units, sizes = unit_columns(model.factors), np.asarray(model.sizes)
-    return [
-        _curve(tuple(terms), [unit[:, terms] for unit in units], sizes[terms], signed, fixed)
-        for terms in (*map(list, groups), *singles)
-    ]
+    curves = []
+    for terms in (*map(list, groups), *singles):
+        own = [unit[:, terms] for unit in units]
+        given = {n: unit_columns([factor[:, terms]])[0] for n, factor in (fixed or {}).items()}
+        curves.append(_curve(tuple(terms), own, sizes[terms], signed, given))
+    return curves
 
 
 def to_model(curves: Sequence[Curve]) -> Model:
@@ -98,6 +124,12 @@ def to_model(curves: Sequence[Curve]) -> Model:
     return Model(
         np.hstack(mode)[:, order] for mode in zip(*(c.columns() for c in curves), strict=True)
     )
+
+
+def near_limit(curves: Sequence[Curve], nonnegative: Sequence[int], growth: float) -> Model:
+    """Finite terms of one size in every group: `growth` times the largest group's magnitude."""
+    size = growth * max(curve.magnitude for curve in curves if len(curve.terms) > 1)
+    return to_model([curve.opened(size).raised(nonnegative) for curve in curves])
 
 
 def to_point(curves: Sequence[Curve]) -> Model:
@@ -158,9 +190,10 @@ def _curve(
     units: list[np.ndarray],
     sizes: np.ndarray,
     signed: Sequence[int],
-    fixed: Sequence[int],
+    given: Mapping[int, Float[np.ndarray, "levels terms"]],
 ) -> Curve:
-    modes, given = [n for n in range(len(units)) if n not in fixed], {n: units[n] for n in fixed}
+    """The curve through terms with these unit columns and sizes."""
+    modes = [n for n in range(len(units)) if n not in given]
     if len(terms) == 1:
         return Curve(terms, tuple(units), np.zeros(1), float(sizes[0]), signed[0], signed[0], given)
     # Scale each column onto the plane that touches the group's mean direction.
@@ -174,7 +207,7 @@ def _curve(
     points[carrier] = points[carrier] * sizes * math.prod(heights) * slopes(roots)
     interpolate = np.linalg.pinv(polynomial.polyvander(roots, len(terms) - 1).T, rtol=0)
     coefficients = [p @ interpolate for p in points]
-    for n in fixed:
+    for n in given:
         coefficients[n] = means[n] * np.eye(1, len(terms))
     scale = float(np.linalg.norm(coefficients[carrier][:, 0]))
     coefficients[carrier] /= scale or 1

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field, replace
 
 import numpy as np
@@ -57,7 +57,8 @@ class Limit:
     Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Terms
     that grow on "unobserved" entries have one of the `regions` each. Under "separation" those are
     the slices in which entries run off. Where no such law is known, `constant` and `exponent` are
-    NaN.
+    NaN. Where the law is far off for the model returned, `holds_from` is the least size at which it
+    was seen to hold, and otherwise zero.
     """
 
     distance: float
@@ -67,6 +68,7 @@ class Limit:
     kind: str = "cancelling"
     blocks: InitVar[tuple[Block, ...]] = ()
     regions: tuple[Growth, ...] = ()
+    holds_from: float = 0.0
 
     def __post_init__(self, blocks: tuple[Block, ...]) -> None:
         vars(self)["blocks"] = tuple(blocks)
@@ -81,7 +83,11 @@ class Limit:
 
 @dataclass(frozen=True)
 class Finding:
-    """A solution and what is known of it. With a `limit`, `value` and `curves` are the limit's."""
+    """A solution and what is known of it. With a `limit`, `value` and `curves` are the limit's.
+
+    `approach` then gives a finite model for any growth above 1, which tends to the limit as the
+    growth does to infinity. A law is tested on those models, and is dropped without them.
+    """
 
     model: Model
     value: float
@@ -90,6 +96,7 @@ class Finding:
     limit: Limit | None = None
     curves: Sequence[Curve] = ()
     notices: tuple[str, ...] = ()
+    approach: Callable[[float], Model] | None = None
 
     @property
     def error(self) -> float:
@@ -116,6 +123,16 @@ def no_worse(value: float, than: float) -> bool:
 
 def blocks_of(limit: Limit) -> tuple[Block, ...]:
     return vars(limit).get("blocks", ())
+
+
+def lawless(limit: Limit) -> Limit:
+    return replace(limit, constant=math.nan, exponent=math.nan, blocks=blocks_of(limit))
+
+
+def with_law_from(limit: Limit, size: float) -> Limit:
+    """The size is rounded up to one digit, which is all that is known of it."""
+    unit = 10.0 ** math.floor(math.log10(size))
+    return replace(limit, holds_from=unit * math.ceil(size / unit), blocks=blocks_of(limit))
 
 
 def restated(limit: Limit, numbers: Mapping[int, int], norm: float = 1.0) -> Limit:

@@ -3,7 +3,12 @@
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Verdict
-from jaxfit.cp._divergence._sensitivity import has_missing_entries, observed_sizes, sensitivity_at
+from jaxfit.cp._divergence._sensitivity import (
+    has_missing_entries,
+    observed_sizes,
+    on_present_levels,
+    sensitivity_at,
+)
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import independence
@@ -24,16 +29,18 @@ def judge(problem: Problem, solution: Solution) -> Finding:
     """An optimum needs Newton's proof, or else terms of modest size and another reason."""
     model, value, status = solution.model, float(solution.value), Status(int(solution.status))
     proved = status == Status.CONVERGED
-    if not proved and is_modest(model):
+    if not proved and is_modest(problem, model):
         # An exact fit cannot be bettered, unless the loss only tends to its least value.
-        exact = value <= EXACT**2 and problem.loss.coercive and not _may_be_growing(problem, model)
+        exact = abs(value) <= EXACT**2 and problem.loss.coercive
+        exact = exact and not _may_be_growing(problem, model)
         proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
 
 
-def is_modest(model: Model) -> bool:
+def is_modest(problem: Problem, model: Model) -> bool:
     """Whether the terms are too small and too distinct to be on their way to cancelling."""
-    return bool(np.max(model.sizes) < MODEST_SIZE and independence(model) > LEAST_INDEPENDENCE)
+    distinct = independence(on_present_levels(problem, model)) > LEAST_INDEPENDENCE
+    return bool(distinct and np.max(model.sizes) < MODEST_SIZE)
 
 
 def _may_be_growing(problem: Problem, model: Model) -> bool:
@@ -53,6 +60,6 @@ def must_have_optimum(problem: Problem, model: Model) -> bool:
         return False
     straight = not any(kind.curved for kind in constraints.kinds)
     linear = straight and len(constraints.fixed) == len(model.shape) - 1
-    alone = model.rank == 1 or constraints.rules_out_cancelling(model)
+    alone = model.rank == 1 or constraints.rules_out_cancelling(on_present_levels(problem, model))
     # A term that nothing cancels can still grow, where no entry is observed.
     return linear or (problem.fully_observed and alone)

@@ -25,6 +25,7 @@ from jaxfit.cp._tolerances import (
     MODERATE_LIMIT,
     SLOPE_NOISE,
     SLOPE_ROUNDING,
+    SPREAD_OVER_RESOLUTION,
     UNABSORBED,
 )
 
@@ -55,11 +56,13 @@ def descend(problem: Problem, curves: Sequence[Curve], steps: int = _STEPS) -> D
 def law_at(problem: Problem, limit: Descent, confined: bool = False) -> Limit | None:
     """The law, if this minimum of the limit model beats all the finite models near it."""
     groups = [n for n, curve in enumerate(limit.curves) if len(curve.terms) > 1]
-    exact = limit.value <= EXACT**2
+    exact = abs(limit.value) <= EXACT**2
     # A flat minimum is a family of equal limits, unless the limit model is diverging in its turn,
     # or entries are running off under a loss that levels off.
     flat = limit.status == Status.FLAT and not exact and (confined or _is_moderate(limit.curves))
     if limit.status != Status.CONVERGED and not (flat and problem.loss.coercive):
+        return None
+    if limit.value < 0 and not exact:  # A user's loss whose least value was misjudged.
         return None
     if exact:
         laws = [_exact_law(problem, limit, n) for n in groups]
@@ -113,11 +116,12 @@ def _group_law(problem: Problem, limit: Descent, n: int, lifted: Model, gradient
 def _exact_law(problem: Problem, limit: Descent, n: int) -> _Law:
     """With no residual, the error is the part of K that the other parameters cannot absorb."""
     curve = limit.curves[n]
-    layout = to_layout(limit.curves, _spread_of(n, EXACT_SPREAD, limit.curves))
+    spread = max(EXACT_SPREAD, SPREAD_OVER_RESOLUTION * problem.resolution)
+    layout = to_layout(limit.curves, _spread_of(n, spread, limit.curves))
     parted = minimise(Chart(problem.unhurried(), layout), to_point(limit.curves), _STEPS)
     error = math.sqrt(max(parted.value, 0))
-    slope = error / EXACT_SPREAD
-    resolved = slope > UNABSORBED * curve.magnitude and error > CLEAR_OF_EXACT * EXACT
+    slope = error / spread
+    resolved = slope > UNABSORBED * curve.magnitude and error > CLEAR_OF_EXACT * problem.resolution
     return _Law(2 / (len(curve.terms) - 1), slope * _unit_spread(curve) if resolved else 0)
 
 

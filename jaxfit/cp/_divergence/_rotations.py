@@ -38,7 +38,7 @@ def examine_rotations(problem: Problem, finding: Finding) -> Finding:
     if finding.status not in (Status.FLAT, Status.STALLED):
         return finding
     # The best approximation of a matrix has no other local minimum, and no flat saddle.
-    if finding.status == Status.FLAT and is_modest(model) and is_matrix(problem, model):
+    if finding.status == Status.FLAT and is_modest(problem, model) and is_matrix(problem, model):
         return replace(finding, verdict=Verdict.OPTIMUM)
     if (held := _redundant(problem, finding)) is None:
         return finding

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from jaxfit.cp._problem._blocks import diagonal
 from jaxfit.cp._problem._hessian import Contracted, Hessian
 from jaxfit.cp._problem._losses import Squares
-from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._observations import EntryObservations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._expand import expand
@@ -17,6 +17,16 @@ from jaxfit.cp._solvers._newton._expand import expand
 def has_missing_entries(problem: Problem) -> bool:
     """Whether some entries of the CP model go unseen. PARAFAC2's gaps are not entries of it."""
     return not problem.fully_observed and isinstance(problem.observations, EntryObservations)
+
+
+def on_present_levels(problem: Problem, model: Model) -> Model:
+    """With zeros at the levels that are wholly missing, where only a fixed factor has loadings.
+
+    Those loadings touch no data, so they cannot keep terms from cancelling.
+    """
+    if problem.present.all():
+        return model
+    return unstack(stack(model) * problem.present, model.shape)
 
 
 def sensitivity_at(problem: Problem, model: Model) -> Hessian:

@@ -1,15 +1,18 @@
 """Follow one solution until there is evidence for a verdict, or no more to be had."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from jaxfit.cp._divergence._curves import Curve, to_curves, to_model
+from jaxfit.cp._divergence._curves import Curve, near_limit, to_curves, to_model
 from jaxfit.cp._divergence._finding import Finding, Verdict, no_worse
 from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
 from jaxfit.cp._divergence._limit import descend, law_at
 from jaxfit.cp._divergence._roots import MOST_TERMS
 from jaxfit.cp._divergence._rotations import examine_rotations
+from jaxfit.cp._divergence._sensitivity import on_present_levels
 from jaxfit.cp._divergence._separation._evidence import examine_separation
 from jaxfit.cp._divergence._unobserved._evidence import examine_growth
 from jaxfit.cp._problem._model import Model
@@ -18,6 +21,7 @@ from jaxfit.cp._problem._terms import cancelling_groups, congruence, independenc
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._solvers._newton._newton import is_ready_for_proof
 from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
 
 # These congruences only propose groups, one threshold a round. The verdict never rests on them.
@@ -29,6 +33,10 @@ _GAIN, _MOST_CYCLES = 1e-7, 3
 _CANCELLED, _CRAWL = 5e-3, 3
 _NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
 _ALL_BUT_EXACT = 1e-10
+# Bounds are widened by these factors in turn, and a term lags if it has this share of the largest.
+_WIDENINGS, _LAGGING = (3, 10), 0.3
+_LAGGING_STEPS = 1000  # The term that lagged is large, so the valley is long. It is seldom met.
+_ROOTS_CLOSE = 0.3  # Terms with roots this close have a congruence of about −0.9.
 _WILD = 1e3  # A curve with coefficients this large joins terms that do not belong together.
 # The chart outruns the factors, so it goes on while it gains, unless a large group makes it dear.
 _MOST_RUNS, _CHEAP_GROUP = 3, 4
@@ -52,9 +60,10 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
 
     def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
         nonlocal opposed
-        cosines = congruence(after.model.factors, after.model.factors)
+        seen = on_present_levels(problem, after.model)
+        cosines = congruence(seen.factors, seen.factors)
         opposed = opposed + 1 if cosines.min() < -0.9 else 0
-        return np.bool_(opposed and (opposed > _CRAWL or independence(after.model) < _CANCELLED))
+        return np.bool_(opposed and (opposed > _CRAWL or independence(seen) < _CANCELLED))
 
     stop = None if must_have_optimum(problem, model) else cancelled
     return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
@@ -81,6 +90,56 @@ def decide_from(problem: Problem, model: Model) -> Finding:
             return finding
     finding = polish_until_cancelled(problem, model)
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
+
+
+def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
+    """What to say of an exact fit whose cancelling terms fit as well at their limit, if they do.
+
+    Such terms were still growing when the error fell below rounding.
+    """
+    groups = _groups(problem, exact.model, _THRESHOLDS[0])
+    if not groups or not _can_chart(problem, exact.model):
+        return None
+    problem, curves = problem.unhurried(), _curves(problem, exact.model, groups)
+    # Large terms on one curve need not all diverge: only those whose roots are close can.
+    near = _clustered(curves, _ROOTS_CLOSE)
+    if not near:
+        return None
+    collapsed = [curve.collapsed() for curve in _curves(problem, exact.model, near)]
+    # Further off than this, a limit that fits is another solution, and says nothing of this one.
+    if not descend(problem, collapsed, steps=0).value < _ROOTS_CLOSE**4:
+        return None
+    limit = descend(problem, collapsed)
+    if not no_worse(limit.value, exact.value):
+        return None
+    doubted = replace(exact, verdict=Verdict.UNDECIDED, status=Status.STALLED)
+    return settle_limit(problem, doubted, limit.curves)
+
+
+def smaller_limit(problem: Problem, limit: Finding, start: Model) -> Finding:
+    """A lower limit in which fewer of these terms diverge, if there is one, or else `limit`.
+
+    Under non-negativity a group's roots are never let go, so a term may have been drawn into it
+    that would rather stay finite. Bounded fits from `start` show that: the term lags behind.
+    """
+    groups = [list(curve.terms) for curve in limit.curves if len(curve.terms) > 1]
+    if not problem.constraints.nonnegative or all(len(terms) == 2 for terms in groups):
+        return limit
+    model = start
+    for growth in _WIDENINGS:
+        bounded = problem.bounded(growth * float(np.max(start.sizes)))
+        model = minimise(Factors(bounded), model, _LIMIT_STEPS, is_ready_for_proof).model
+    sizes = model.sizes
+    leaders = [[r for r in terms if sizes[r] > _LAGGING * sizes[terms].max()] for terms in groups]
+    if leaders == groups or any(len(terms) == 1 for terms in leaders):
+        return limit
+    collapsed = [curve.collapsed() for curve in _curves(problem, model, leaders)]
+    lower = descend(problem, collapsed, _LAGGING_STEPS)
+    if no_worse(limit.value, lower.value):
+        return limit
+    finite = near_limit(lower.curves, problem.constraints.nonnegative, 1 / ROOTS_NEAR)
+    unproved = Finding(problem.project(finite), lower.value, Status.OUT_OF_STEPS)
+    return settle_limit(problem, unproved, lower.curves)
 
 
 def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None) -> Finding:
@@ -120,6 +179,7 @@ def _signed_modes(problem: Problem) -> list[int]:
 
 def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]:
     """Terms can share a curve only if their fixed columns are parallel."""
+    model = on_present_levels(problem, model)
     units = unit_columns(model.factors[n] for n in problem.constraints.fixed)
     return [
         terms
@@ -129,7 +189,9 @@ def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]
 
 
 def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Curve]:
-    return to_curves(model, groups, _signed_modes(problem), problem.constraints.fixed)
+    seen = on_present_levels(problem, model)
+    given = {n: model.factors[n] for n in problem.constraints.fixed}
+    return to_curves(seen, groups, _signed_modes(problem), given)
 
 
 def _examine(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
@@ -156,7 +218,10 @@ def settle_limit(
     if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit, confined)):
         return finding
     model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
-    return Finding(model, limit.value, limit.status, Verdict.NO_OPTIMUM, law, limit.curves)
+    approach = partial(near_limit, limit.curves, problem.constraints.nonnegative)
+    return Finding(
+        model, limit.value, limit.status, Verdict.NO_OPTIMUM, law, limit.curves, approach=approach
+    )
 
 
 def _follow_roots(
@@ -174,9 +239,15 @@ def _follow_roots(
     if not no_worse(value, finding.value):
         return finding, []
     gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
-    met = [[c.terms[i] for i in run] for c in curves for run in c.clusters(gap) if len(run) > 1]
+    met = _clustered(curves, gap)
     model = to_model([curve.separated(gap) for curve in curves])
     proved = status == Status.CONVERGED and not met
     if status == Status.ABANDONED or (status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT):
         met = []  # Something else is still moving, so these groups are not the whole story.
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED), met
+
+
+def _clustered(curves: Sequence[Curve], gap: float) -> list[list[int]]:
+    """The sets of two or more terms whose roots are no more than `gap` apart."""
+    runs = ((curve, run) for curve in curves for run in curve.clusters(gap))
+    return [[curve.terms[i] for i in run] for curve, run in runs if len(run) > 1]

@@ -16,7 +16,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import penalty, value_of
 from jaxfit.cp._problem._observations import Costs, EntryObservations, Observations
 from jaxfit.cp._problem._terms import likeness
-from jaxfit.cp._tolerances import ROUNDINGS
+from jaxfit.cp._tolerances import EXACT, ROUNDINGS
 
 
 @pytree
@@ -82,8 +82,16 @@ class Problem:
 
     def rounding(self, model: Model, value: Scalar) -> Scalar:
         """About how much of `value` is rounding error. It grows as the terms cancel."""
+        return self._rounding(model.sizes.sum() / self.norm, value)
+
+    @property
+    def resolution(self) -> float:
+        """The least error that can be told from zero: about 1e-7 where sums are subtracted."""
+        return max(EXACT, math.sqrt(self._rounding(1.0, np.float64(0))))
+
+    def _rounding(self, total_size: Scalar | float, value: Scalar) -> Scalar:
         xp, each = namespace(value), ROUNDINGS * np.finfo(value.dtype).eps
-        entry = each * (model.sizes.sum() / self.norm + 1) * xp.sqrt(self.energy)
+        entry = each * (total_size + 1) * xp.sqrt(self.energy)
         of_model = entry * (xp.sqrt(xp.abs(value)) + entry)
         if self.observations.by_difference:
             of_model += entry * entry / each

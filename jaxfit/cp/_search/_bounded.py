@@ -24,15 +24,14 @@ _STEPS, _SWEEPS, _OPENINGS = 200, 25, 3
 _MOST_RIVALS = 2
 
 
-def bounded_stand_in(problem: Problem, found: Search) -> Finding:
-    """The best model within the returned size, carrying the limit with its terms renumbered."""
-    best, bounded = found.best, problem.bounded(RETURNED_SIZE)
+def best_within_size(problem: Problem, found: Search, own: Finding) -> Finding:
+    """The best solution's `own` bounded model or a rival's, carrying the limit in its numbering."""
+    best, lowest = found.best, own
     assert best.limit is not None
-    own = lowest = _within_size(bounded, best)
     rivals = {round(_promise(f), 9): f for f in found.findings if not agree(f, best)}
     for promise in sorted(rivals)[:_MOST_RIVALS]:
         if promise**2 < lowest.value:
-            rival = _within_size(bounded, rivals[promise])
+            rival = within_size(problem, rivals[promise])
             lowest = rival if rival.value < lowest.value * (1 - 1e-9) else lowest
     if lowest is own:
         return replace(own, limit=best.limit)
@@ -47,7 +46,9 @@ def bounded_stand_in(problem: Problem, found: Search) -> Finding:
     )
 
 
-def _within_size(bounded: Problem, finding: Finding) -> Finding:
+def within_size(problem: Problem, finding: Finding) -> Finding:
+    """The minimum near this solution among models within the returned size."""
+    bounded = problem.bounded(RETURNED_SIZE)
     start, size = finding.model, RETURNED_SIZE
     grouped = [r for curve in finding.curves if len(curve.terms) > 1 for r in curve.terms]
     # Cutting a term down to the bound would undo its cancelling, so open the groups far enough.

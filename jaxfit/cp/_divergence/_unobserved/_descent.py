@@ -24,6 +24,8 @@ _MOSTLY_SEEN = 0.9  # A term with this share of its norm on observed entries is 
 _GAP = 10  # Scalings are taken as a set only if the next costs this many times more.
 _STAGES, _STAGE_STEPS = 10, 4
 _DEPTH = VANISHED / 100
+# A scaling past e to this power has misread its powers, and its products would overflow.
+_MOST_LOG = 100
 
 
 class Side(NamedTuple):
@@ -96,7 +98,7 @@ def side_of(tiling: Tiling, flip: np.ndarray, amplitudes: np.ndarray | float) ->
 def placed(problem: Problem, model: Model, side: Side) -> Model:
     tiling, flip, amplitudes = side
     logs = tiling.logs(np.log(tiling.amplitudes / amplitudes))
-    if logs is None:
+    if logs is None or np.abs(logs).max() > _MOST_LOG:
         return model
     by = multipliers(problem, model, tiling.scalings, logs @ tiling.bands)
     return rescaled(model, tiling.scalings.term, np.where(flip @ tiling.bands, -by, by))

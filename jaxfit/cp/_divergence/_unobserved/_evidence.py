@@ -8,6 +8,7 @@ the answer only where the constraints forbid that sign, or where the data ask fo
 import math
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -125,7 +126,16 @@ def _established(problem: Problem, limit: Finding, tiled: list[Tiling]) -> Findi
     model = limit.model
     for tiling in tiled:
         model = _drawn_back(problem, model, tiling)
-    return replace(limit, model=model, verdict=Verdict.NO_OPTIMUM, limit=law)
+    approach = partial(_near_limit, problem, limit.model, tiled)
+    return replace(limit, model=model, verdict=Verdict.NO_OPTIMUM, limit=law, approach=approach)
+
+
+def _near_limit(problem: Problem, model: Model, tiled: list[Tiling], growth: float) -> Model:
+    """With the vanishing entries back at 1 / `growth` of each term, on the cheapest side."""
+    for tiling in tiled:
+        flip = min(tiling.flips(), key=lambda flip: tiling.rises(flip)[tiling.leading].sum())
+        model = placed(problem, model, side_of(tiling, flip, 1 / growth))
+    return model
 
 
 def _excess(
@@ -146,7 +156,7 @@ def _excess(
     opened = placed(problem, limit.model, side_of(tiling, flip, OPENING * ~uphill))
     refitted = minimise_across(problem, opened, [each.scalings for each in tiled], _STEPS // 2)
     excess = float(refitted.value) - limit.value
-    rounding = EXACT * (abs(limit.error) + CLEAR_OF_EXACT**2 * EXACT)
+    rounding = EXACT * abs(limit.error) + (CLEAR_OF_EXACT * problem.resolution) ** 2
     return (excess, 2) if excess > max((UNABSORBED * size) ** 2, rounding) else (0.0, 0)
 
 
@@ -163,7 +173,9 @@ def _law(
         np.exp(logs + pace * np.log(tiling.amplitudes[tiling.leading] / OPENING))
     )
     gap = error_of(excess) if limit.is_exact else excess / (2 * limit.error)
-    exponent = float(Fraction((1 if limit.is_exact else power) / pace).limit_denominator(24))
+    # At an exact limit the error is the square root of the excess, and elsewhere linear in it.
+    error_power = power / 2 if limit.is_exact else power
+    exponent = float(Fraction(error_power / pace).limit_denominator(24))
     return gap * float(size) ** exponent, int(exponent) if exponent.is_integer() else exponent
 
 

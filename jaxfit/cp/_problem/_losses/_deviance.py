@@ -13,7 +13,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._problem._losses._loss import Entries, Loss
-from jaxfit.cp._problem._losses._saturate import evaluate, saturate
+from jaxfit.cp._problem._losses._saturate import check_entrywise, evaluate, saturate
 
 # A null deviance under this share of the losses that it is a difference of is only their rounding.
 _ROUNDING = 1e-12
@@ -65,6 +65,7 @@ def as_deviance(loss: Loss, x: Entries, weights: Entries) -> Scaled:
     Where that is infinite it counts as log N, for N entries: a mean or a probability of 1 / N is
     the least that the data can tell from zero. A unit of zero says that the zero model is exact.
     """
+    check_entrywise(loss, x)
     count, (best, least) = float(weights.sum()), saturate(loss, x)
     best = np.where(np.isinf(best), math.log(count + 1), best)
     if not (peak := np.max(np.abs(best))) and not _constant_deviance(loss, x, weights, least, 0.0):

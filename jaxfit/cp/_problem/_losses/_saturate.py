@@ -43,6 +43,27 @@ def evaluate(loss: Loss, x: Entries, m: Entries) -> Entries:
     return np.asarray(_call(loss, _padded(x), _padded(m)))[: len(x)]
 
 
+def check_entrywise(loss: Loss, x: Entries) -> None:
+    """Refuse a function in which an entry's loss depends on the others, or on its position.
+
+    The Hessian, and so every proof, takes the entries not to interact.
+    """
+    if not isinstance(loss, Function):
+        return
+    rng, count = np.random.default_rng(0), len(_padded(x))  # That length is compiled already.
+    x = rng.choice(x, count)
+    m = rng.choice([0.5, 1.0, np.abs(x).max() or 1], count) * rng.uniform(0.1, 0.9, count)
+    # A tenth of the entries again, in other places and other company.
+    again = rng.choice(np.argsort(m)[: count // 10], count)
+    first, second = evaluate(loss, x, m)[again], evaluate(loss, x[again], m[again])
+    scale = np.max(np.abs(first), initial=0, where=np.isfinite(first))
+    if not np.allclose(first, second, rtol=0, atol=_SETTLED * scale, equal_nan=True):
+        raise InputError(
+            "loss must work entry by entry, but its value at one entry changes with the others. "
+            "Take means, sums and other such figures of the data beforehand, and none of m."
+        )
+
+
 def _padded(values: Entries) -> Entries:
     """Repeated up to one of a few lengths, which share their compilations."""
     return np.resize(values, max(1024, 1 << (len(values) - 1).bit_length()))

@@ -40,6 +40,9 @@ def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None =
     with _thread_pools().limit(limits=1, user_api="blas"):
         solver, hopeless = _HostNewton(damping=1e-5), problem.is_late  # ALS has been there first.
         solution = iterate(_Remembering(landscape), start, solver, ends, 0 if hopeless else steps)
+    # Such a value is all rounding, and may be negative. As zero, it ties with other exact fits.
+    if problem.resolution > EXACT and abs(solution.value) <= problem.resolution**2:
+        solution = replace(solution, value=np.float64(0))
     given_up = hopeless and solution.status in (Status.STOPPED, Status.OUT_OF_STEPS)
     return replace(solution, status=np.int32(Status.ABANDONED)) if given_up else solution
 
