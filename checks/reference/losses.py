@@ -30,6 +30,16 @@ def deviance(loss: str, x: np.ndarray, mean: np.ndarray, delta: Any = None) -> n
     return 2 * (rel_entr(x, mean) - x + mean)
 
 
+def deviance_at(loss: str, x: np.ndarray, m: np.ndarray, delta: Any = None) -> np.ndarray:
+    """The same from the model's values, where a probability could round to one."""
+    if loss == "bernoulli":
+        entropy = -xlogy(x, x) - xlogy(1 - x, 1 - x)
+        return 2 * (x * np.logaddexp(0, -m) + (1 - x) * np.logaddexp(0, m) - entropy)
+    if loss == "poisson_log":
+        return 2 * (xlogy(x, x) - x * m - x + np.exp(m))
+    return deviance(loss, x, m, delta)
+
+
 def multiplicative_sweep(x: np.ndarray, factors: Sequence[np.ndarray]) -> list[np.ndarray]:
     """A ← A × ((X / M) Z) / (1 Z) for each mode in turn, over the entries that are not NaN."""
     factors = list(factors)
