@@ -18,7 +18,7 @@ STARTS = 4
 # An error under this is zero, for the losses that subtract large sums and so resolve the least.
 _NIL = 2e-7
 # Fits of the same solution agree to this share of the error. Huber's δ is itself an estimate.
-_SAME, _SAME_UNDER_HUBER = 1e-6, 5e-3
+_SAME, _SAME_UNDER_HUBER = 1e-6, 1e-3
 
 
 class Outcome(NamedTuple):
@@ -48,10 +48,10 @@ def run(trial: Trial, seed: int) -> Outcome:
 def against_truth(trial: Trial, result: cp.Result) -> Iterator[str]:
     """A local verdict on some other solution is not false, so only exact ones are held to it."""
     is_exact, proved = _reached(result) < _nil(trial), result.scope == "global"
-    if trial.truth == "limit" and result.verdict == "optimum" and (is_exact or proved):
-        # Lower ranks can fit a limit that is weak enough, to within what the loss resolves.
-        if not (is_exact and _cancelling_size(result) < 10 * _nil(trial) ** 0.5):
-            yield f"an optimum ({result.scope}, error {result.error:.3g}) where none exists"
+    # A limit that is too weak for the loss to resolve is as good as absent.
+    is_limit = trial.truth == "limit" and trial.strength > 100 * _nil(trial)
+    if is_limit and result.verdict == "optimum" and (is_exact or proved):
+        yield f"an optimum ({result.scope}, error {result.error:.3g}) where none exists"
     if trial.truth == "exact" and result.verdict == "no_optimum" and (is_exact or proved):
         yield "a limit at distance zero, where a finite model is exact"
     if trial.truth == "exists" and result.verdict == "no_optimum":
@@ -141,7 +141,3 @@ def _reached(result: cp.Result) -> float:
 
 def _nil(trial: Trial) -> float:
     return 1e-12 if trial.loss in ("squares", "huber") else _NIL
-
-
-def _cancelling_size(result: cp.Result) -> float:
-    return float(np.sort(result.sizes)[-2])

@@ -24,6 +24,7 @@ class Trial:
     `truth` is "limit" where models come as near to `x` as you like and none reaches it, "exact"
     where one model does and no limit, "exists" where the options ensure a best fit, or "unknown".
     `variants` names the changes to the data that must leave the answer as it is.
+    `strength` is the size of a planted limit beside the ordinary term.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Trial:
     loss: str
     options: dict[str, Any] = field(default_factory=dict)
     variants: tuple[str, ...] = ()
+    strength: float = 1.0
 
 
 def trial(number: int) -> Trial:
@@ -62,7 +64,8 @@ def cancelling(rng: np.random.Generator, loss: str) -> Trial:
         options = {"fixed": {3: np.vstack([np.ones(rank), rng.standard_normal(rank)])}}
     elif constraint == "held":
         truth, options = "exists", _held(rng, loss)
-    return Trial(f"{count} cancel at {strength:g}, {constraint}", x, rank, truth, loss, options)
+    name = f"{count} cancel at {strength:g}, {constraint}"
+    return Trial(name, x, rank, truth, loss, options, strength=strength)
 
 
 def growing(rng: np.random.Generator, loss: str) -> Trial:
@@ -73,7 +76,7 @@ def growing(rng: np.random.Generator, loss: str) -> Trial:
     x[:, :3, 2:] = np.nan
     options = _one_of(rng, [{}, {"nonnegative": True}, {"nonnegative": [0]}, {"bound": 5.0}])
     truth = "exists" if "bound" in options else "limit"
-    return Trial(f"growth at {strength:g}", x, 2, truth, loss, options)
+    return Trial(f"growth at {strength:g}", x, 2, truth, loss, options, strength=strength)
 
 
 def finite(rng: np.random.Generator, loss: str) -> Trial:

@@ -1,4 +1,4 @@
-"""The one way from arguments to a result: check, load, start, search, conclude, present."""
+"""The one way from arguments to a result: check, load, start, search, examine, present."""
 
 import logging
 import math
@@ -30,6 +30,7 @@ from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._examine import examined
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import Plan, place, with_fewest_terms
 from jaxfit.cp._search._progress import Progress
@@ -82,8 +83,9 @@ def fit_study(study: Study, asked: Request) -> Result:
     progress = Progress(asked.progress, f"rank {rank}")
     found = study.search(data, options, Plan(first, more, explore=warm is None), progress)
     found = with_fewest_terms(problem, found, first, progress)
+    found, shown = examined(problem, found)
 
-    result = concluded(found, data, replace(options, starts=found.starts), fixed)
+    result = concluded(found, shown, data, replace(options, starts=found.starts), fixed)
     result = _with_spare_terms(study.presented(result, data, found.best), rank)
     return cautioned(study, data, result)
 

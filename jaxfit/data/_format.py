@@ -87,6 +87,7 @@ def models() -> dict[str, Record]:
         **plain("null_deviance", "cautions"),
         "grounds": Each(Record(Grounds, grounds)),
         "factors": Each(Array("factor")),
+        "limit_factors": Each(Array("limit_factor")),
         "limit": Record(Limit, limit),
         "options": Record(Options, options),
         "modes": MODES,

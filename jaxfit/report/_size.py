@@ -26,8 +26,9 @@ def size_panels(result: Result, curve: SizeCurve) -> list[Panel]:
 
 def _errors(result: Result, curve: SizeCurve, place: FigureBase) -> None:
     limit = result.limit
-    axes = _measured(place, curve, np.array(curve.errors), joined=not (limit and limit.has_law))
-    if limit and limit.has_law:
+    has_law = limit is not None and _has_law_within(limit, curve)
+    axes = _measured(place, curve, np.array(curve.errors), joined=not has_law)
+    if limit and has_law:
         power = "s" if limit.exponent == 1 else f"s$^{{{limit.exponent:.3g}}}$"
         _law(axes, limit, curve, 0, f"law: d + {limit.constant:.3g} / {power}")
     if limit:
@@ -40,10 +41,9 @@ def _errors(result: Result, curve: SizeCurve, place: FigureBase) -> None:
 
 
 def _gaps(limit: Limit, curve: SizeCurve, place: FigureBase) -> None:
-    axes = _measured(
-        place, curve, np.array(curve.errors) - limit.distance, joined=not limit.has_law
-    )
-    if limit.has_law:
+    has_law = _has_law_within(limit, curve)
+    axes = _measured(place, curve, np.array(curve.errors) - limit.distance, joined=not has_law)
+    if has_law:
         _law(axes, limit, curve, limit.distance, f"law: slope −{limit.exponent:.3g}")
     axes.set_yscale("log", nonpositive="mask")
     axes.set_ylabel("error above the limit")
@@ -61,6 +61,10 @@ def _measured(place: FigureBase, curve: SizeCurve, values: np.ndarray, joined: b
     return axes
 
 
+def _has_law_within(limit: Limit, curve: SizeCurve) -> bool:
+    return limit.has_law and limit.holds_from < max(curve.sizes)
+
+
 def _law(axes: Axes, limit: Limit, curve: SizeCurve, less: float, label: str) -> None:
-    sizes = np.geomspace(min(curve.sizes), max(curve.sizes), 200)
+    sizes = np.geomspace(max(min(curve.sizes), limit.holds_from), max(curve.sizes), 200)
     axes.plot(sizes, limit.error_at(sizes) - less, color=colour(1), label=label)

@@ -149,6 +149,7 @@ def _nonnegativity(original: Fitted) -> Iterator[_Change]:
 
 def _priced(change: _Change, changed: Result, result: Result) -> Remedy:
     law = result.limit if change.option == "bound" else None
+    holds = law is not None and law.has_law and change.value >= law.holds_from
     return Remedy(
         name=change.name,
         flag=change.flag,
@@ -157,7 +158,7 @@ def _priced(change: _Change, changed: Result, result: Result) -> Remedy:
         error=changed.error,
         cost=changed.error - _baseline(result),
         largest_size=float(changed.sizes.max()),
-        predicted=float(law.error_at(change.value)) if law and law.has_law else None,
+        predicted=float(law.error_at(change.value)) if law and holds else None,
     )
 
 

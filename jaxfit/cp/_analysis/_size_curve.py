@@ -23,18 +23,25 @@ _STEPS = 400
 
 @dataclass(frozen=True)
 class SizeCurve(Tabular):
-    """The `errors` of fits bounded at rising `sizes`, and what a limit's law `predicted`."""
+    """The `errors` of fits bounded at rising `sizes`, and what a limit's law `predicted`.
+
+    The law was not seen to hold below the size `holds_from`, and the table leaves it out there.
+    """
 
     sizes: tuple[float, ...]
     errors: tuple[float, ...]
     predicted: tuple[float, ...] | None
+    holds_from: float = 0.0
 
     @property
     def table(self) -> Table:
         columns = {"size bound": [cell(size, ".3g") for size in self.sizes]}
-        for name, errors in (("error", self.errors), ("law", self.predicted)):
-            if errors is not None:
-                columns[name] = [cell(error, ".8f") for error in errors]
+        columns["error"] = [cell(error, ".8f") for error in self.errors]
+        if self.predicted is not None:
+            columns["law"] = [
+                cell(error if size >= self.holds_from else None, ".8f")
+                for size, error in zip(self.sizes, self.predicted, strict=True)
+            ]
         return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
@@ -50,12 +57,24 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
     if largest == 0:
         raise InputError("Every term of this model is zero, so there is no size to vary.")
     sizes = _DIVERGING if limit else tuple(largest * multiple for multiple in _AROUND)
-    below = [size for size in sizes if size < largest * (1 - 1e-6)]
     bar = Progress(progress, "size curve")
-    falling = list(_continued(fit.problem, fit.model, reversed(below), bar))
-    rising = list(_continued(fit.problem, fit.model, sizes[len(below) :], bar))
-    predicted = tuple(map(float, map(limit.error_at, sizes))) if limit and limit.has_law else None
-    return SizeCurve(sizes, (*reversed(falling), *rising), predicted)
+    errors = _curve(fit.problem, fit.model, sizes, bar)
+    if result.limit_factors is not None:  # The model returned is better only while terms are small.
+        own = fit.data.to_solver(Model(result.limit_factors))
+        errors = tuple(map(min, errors, _curve(fit.problem, own, sizes, bar)))
+    if limit is None or not limit.has_law:
+        return SizeCurve(sizes, errors, None)
+    return SizeCurve(sizes, errors, tuple(map(float, map(limit.error_at, sizes))), limit.holds_from)
+
+
+def _curve(
+    problem: Problem, model: Model, sizes: tuple[float, ...], progress: Progress
+) -> tuple[float, ...]:
+    """The errors at these rising sizes, by continuing down and up from the model's own."""
+    below = [size for size in sizes if size < model.sizes.max() * (1 - 1e-6)]
+    falling = list(_continued(problem, model, reversed(below), progress))
+    rising = list(_continued(problem, model, sizes[len(below) :], progress))
+    return *reversed(falling), *rising
 
 
 def _continued(

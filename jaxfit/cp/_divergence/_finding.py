@@ -97,6 +97,8 @@ class Finding:
     curves: Sequence[Curve] = ()
     notices: tuple[str, ...] = ()
     approach: Callable[[float], Model] | None = None
+    # The limit's own finite model, where this one is a rival that is shown in its place.
+    replaces: Model | None = None
 
     @property
     def error(self) -> float:

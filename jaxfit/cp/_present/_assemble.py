@@ -47,6 +47,7 @@ def assemble(
         missing_levels=_missing_levels(data),
         scope="global" if proof else "local",
         null_deviance=null_deviance(data.loss),
+        limit_factors=None if shown.replaces is None else data.to_user(shown.replaces).factors,
     )
 
 

@@ -46,6 +46,8 @@ class Result:
         cautions: For each term, the reasons not to read it: "diverges", "dead", "cancels",
             "extrapolated" or "one_sample". None in a result that was saved without them.
         grounds: For each term, the figures behind its cautions, and its unsupported scores.
+        limit_factors: Where the model returned is another solution than the one that has the limit,
+            that one's factors within the same size, for x / ‖x‖. Otherwise None.
     """
 
     verdict: Verdict
@@ -65,6 +67,7 @@ class Result:
     null_deviance: float | None = field(default=None, repr=False)
     cautions: tuple[tuple[str, ...], ...] | None = None
     grounds: tuple[Grounds, ...] | None = field(default=None, repr=False)
+    limit_factors: tuple[np.ndarray, ...] | None = field(default=None, repr=False)
 
     _model: ClassVar[str] = "cp"  # The `model` of the families that give this kind of result.
 

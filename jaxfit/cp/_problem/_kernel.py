@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfit.cp._arrays import Scalar, Stacked, on_host
 from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._losses._compiled import takes_losses
 from jaxfit.cp._problem._model import Model, spans, unstack
 from jaxfit.cp._problem._observations import LARGE, Observations
 
@@ -32,7 +33,7 @@ def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     except where `Costs.scatters` holds.
     """
     quick = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else None
-    return jax.jit(function, compiler_options=quick, **options)
+    return takes_losses(jax.jit(function, compiler_options=quick, **options))
 
 
 class Kernel(Generic[T]):
@@ -49,7 +50,7 @@ class Kernel(Generic[T]):
 
         padded.__name__ = function.__name__
         self._inlined, self._on_arrays = function, jit_quickly(padded)
-        self._on_lists = jax.jit(padded)
+        self._on_lists = takes_losses(jax.jit(padded))
 
     def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
         if not on_host(models[0].factors[0]):

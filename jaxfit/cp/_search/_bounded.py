@@ -43,6 +43,7 @@ def best_within_size(problem: Problem, found: Search, own: Finding) -> Finding:
         lowest,
         limit=restated(best.limit, _matches(own, lowest, best.limit.terms)),
         notices=(notice,),
+        replaces=own.model,
     )
 
 

@@ -7,6 +7,7 @@ from jax import lax
 
 from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array, Scalar
+from jaxfit.cp._problem._losses._compiled import make_room_for, takes_losses
 from jaxfit.cp._problem._losses._function import Function
 from jaxfit.cp._problem._losses._loss import Entries, Loss, Saturated
 
@@ -50,6 +51,7 @@ def check_entrywise(loss: Loss, x: Entries) -> None:
     """
     if not isinstance(loss, Function):
         return
+    make_room_for(loss.function)
     rng, count = np.random.default_rng(0), len(_padded(x))  # That length is compiled already.
     x = rng.choice(x, count)
     m = rng.choice([0.5, 1.0, np.abs(x).max() or 1], count) * rng.uniform(0.1, 0.9, count)
@@ -69,11 +71,13 @@ def _padded(values: Entries) -> Entries:
     return np.resize(values, max(1024, 1 << (len(values) - 1).bit_length()))
 
 
+@takes_losses
 @jax.jit
 def _call(loss: Loss, x: Array, m: Array) -> Array:
     return loss(x, m)
 
 
+@takes_losses
 @jax.jit
 def _minima(loss: Loss, x: Array, mean: Scalar) -> tuple[Array, ...]:
     """Newton's method within a trust radius, on every entry at once."""

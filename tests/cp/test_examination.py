@@ -1,0 +1,196 @@
+"""Answers that were once false, and the last examination that every result passes through."""
+
+import warnings
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.sparse import coo_array
+
+from checks.reference.limit import plant
+from jaxfit import InputError, cp, data
+from jaxfit.cp import _pipeline
+from jaxfit.cp._divergence._finding import blocks_of
+from jaxfit.cp._families.dense import _delta
+from jaxfit.cp._problem._losses import _compiled
+
+SHAPE = (6, 5, 4)
+PAIR = plant(SHAPE, (2,), offset=0.05)
+
+
+@pytest.fixture
+def shared_input(shared_data):
+    return lambda name: np.load(shared_data.parent / "inputs" / name)
+
+
+def outer(a, b, c):
+    return np.einsum("i,j,k", a, b, c)
+
+
+def falsify(monkeypatch, change):
+    """Let `change` alter the best finding on its way to the examination."""
+    examined = _pipeline.examined
+    monkeypatch.setattr(
+        _pipeline,
+        "examined",
+        lambda problem, found: examined(problem, replace(found, best=change(found.best))),
+    )
+
+
+def with_limit(finding, **changes):
+    limit = replace(finding.limit, blocks=blocks_of(finding.limit), **changes)
+    return replace(finding, limit=limit)
+
+
+# False claims, planted
+
+
+@pytest.mark.parametrize("change", [{"constant": 4 * PAIR.constant}, {"exponent": 1}])
+def test_a_false_law_is_dropped(monkeypatch, change):
+    falsify(monkeypatch, lambda best: with_limit(best, **change))
+    result = cp.fit(PAIR.x, 2, starts=2)
+    assert (result.verdict, result.limit.has_law) == ("no_optimum", False)
+    assert result.limit.distance == pytest.approx(PAIR.distance)
+    assert len(result.limit.blocks) == 1
+    assert "nan" not in str(result)
+
+
+def test_the_search_goes_on_from_a_model_that_beats_the_limit(monkeypatch):
+    falsify(monkeypatch, lambda best: replace(with_limit(best, distance=0.2), value=0.04))
+    limit = cp.fit(PAIR.x, 2, starts=2).limit
+    assert (limit.distance, limit.constant) == pytest.approx((PAIR.distance, PAIR.constant))
+
+
+def test_a_negative_distance_is_withdrawn(monkeypatch):
+    falsify(monkeypatch, lambda best: with_limit(best, distance=-1e-8))
+    result = cp.fit(PAIR.x, 2, starts=2)
+    assert (result.verdict, result.limit) == ("undecided", None)
+
+
+@pytest.mark.parametrize("family", ["dense", "sparse", "parafac2"])
+def test_an_optimum_that_lacks_its_value_is_withdrawn_in_every_family(monkeypatch, family):
+    x = np.random.default_rng(0).random(SHAPE)
+    fit = cp.parafac2 if family == "parafac2" else cp.fit
+    x = coo_array(x) if family == "sparse" else x
+    sound = fit(x, 1, starts=1)
+    falsify(monkeypatch, lambda best: replace(best, value=0.999 * best.value))
+    result = fit(x, 1, starts=1)
+    assert (sound.verdict, result.verdict) == ("optimum", "undecided")
+    assert result.error == pytest.approx(sound.error)
+
+
+# False claims, met
+
+
+def test_a_weak_limit_that_has_grown_until_it_fits_is_no_optimum():
+    rng = np.random.default_rng(2)
+    p, q, b = (
+        [rng.random(n) * (np.arange(n) % 3 == rng.integers(3)) for n in (30, 28, 26)]
+        for _ in range(3)
+    )
+    w = outer(q[0], p[1], p[2]) + outer(p[0], q[1], p[2]) + outer(p[0], p[1], q[2])
+    result = cp.fit(outer(*b) + 1e-3 * w, 3, seed=3)
+    assert result.verdict == "no_optimum"
+    assert (result.limit.distance, result.limit.exponent) == (0, 2)
+
+
+def test_a_proof_uses_only_the_levels_that_are_present():
+    y, distance, constant = plant((4, 4, 4), (2,), offset=0.05)
+    x = np.stack([y, np.full_like(y, np.nan)], axis=-1)
+    result = cp.fit(x, 2, fixed={3: [[1, 1], [1, -1]]}, starts=4)
+    assert (result.verdict, result.scope) == ("no_optimum", "local")
+    # Half of each term's square lies in the missing slice, and its size counts that too.
+    assert (result.limit.distance, result.limit.constant) == pytest.approx((distance, 2 * constant))
+
+
+def own_poisson(x, m):
+    return m - x * jnp.log(jnp.where(x == 0, 1, m))
+
+
+@pytest.mark.parametrize("loss", ["poisson", own_poisson])
+def test_counts_that_grow_where_missing_have_a_law_at_distance_zero(loss):
+    x = np.array([[10, np.nan], [0, 20]])[..., None]
+    options = {"loss": loss, "nonnegative": True, "starts": 4}
+    result = cp.fit(x, 1, **options)
+    assert (result.limit.distance, result.limit.exponent) == (0, 0.5)
+    bounded = cp.fit(x, 1, bound=30, init=result, **options)
+    assert result.limit.error_at(30) == pytest.approx(bounded.error, rel=0.02)
+    if loss == "poisson":
+        assert bounded.error == pytest.approx(0.145, abs=0.002)
+
+
+def test_a_limit_that_the_model_returned_beats_is_left_behind():
+    rng = np.random.default_rng(17)
+    x = np.einsum("ir,jr,kr->ijk", *[rng.random((n, 2)) ** 2 for n in SHAPE])
+    result = cp.fit(x * (rng.random(SHAPE) < 0.5), 3, nonnegative=[0, 1], starts=8)
+    assert result.limit.distance == pytest.approx(0.328014, abs=1e-6)
+    assert result.limit.distance < result.error
+
+
+def test_a_limit_that_bounded_fits_pass_is_left_behind(shared_input):
+    result = cp.fit(shared_input("13-limit-beaten.npy"), 3, nonnegative=[0, 1], starts=8)
+    assert result.limit.distance == pytest.approx(0.038691, abs=1e-6)
+
+
+def test_a_law_that_is_slow_to_take_hold_says_so_and_no_warning_leaks(shared_input, tmp_path):
+    x = shared_input("14-overflow-warnings.npy")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        result = cp.fit(x, 2, nonnegative=True, starts=8)
+    limit = result.limit
+    assert limit.holds_from > 30
+    assert f"from a size of about {limit.holds_from:g} on" in str(result)
+    assert {row[-1] for row in cp.size_curve(x, result).table.rows} == {"-"}
+    data.save(tmp_path / "fit.npz", result)
+    assert data.load(tmp_path / "fit.npz").result.limit == limit
+
+
+def test_the_size_curve_follows_the_limit_when_a_rival_is_returned(shared_input, tmp_path):
+    x = shared_input("15-flat-size-curve.npy")
+    data.save(tmp_path / "fit.npz", cp.fit(x, 2, nonnegative=True))
+    result = data.load(tmp_path / "fit.npz").result
+    curve = cp.size_curve(x, result)
+    assert curve.errors[curve.sizes.index(3)] == pytest.approx(result.error)
+    assert curve.errors[-1] == pytest.approx(curve.predicted[-1], abs=0.005)
+    assert curve.errors[-1] == pytest.approx(0.204, abs=0.005)
+
+
+# Losses
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, m: (x - m.mean()) ** 2,
+        lambda x, m: (x - m) ** 2 / x.var(),
+        lambda x, m: (x - m) ** 2 + (m - m[::-1]) ** 2,
+    ],
+)
+def test_a_loss_that_is_not_entry_by_entry_is_refused(loss):
+    with pytest.raises(InputError, match="entry by entry"):
+        cp.fit(PAIR.x, 2, loss=loss)
+
+
+def test_what_was_compiled_for_old_losses_is_let_go(monkeypatch):
+    doubled = jax.jit(lambda value: 2 * value)
+    monkeypatch.setattr(_compiled, "_jitted", [doubled])  # The others serve other tests.
+    monkeypatch.setattr(_compiled, "_functions", [])
+    doubled(1.0)
+    for _ in range(10):
+        _compiled.make_room_for(abs)
+    assert doubled._cache_size() == 1
+    for power in range(4):
+        _compiled.make_room_for(lambda x, m, power=power: (x - m) ** power)
+    assert doubled._cache_size() == 0
+
+
+def test_huber_estimates_delta_within_the_time_limit(monkeypatch):
+    rounds, estimate = [], _delta.robust_noise
+    monkeypatch.setattr(_delta, "robust_noise", lambda *args: rounds.append(1) or estimate(*args))
+    result = cp.fit(PAIR.x, 2, loss="huber", starts=4, time_limit=1e-9)
+    assert len(rounds) == 1
+    assert any("estimate of delta" in notice for notice in result.notices)
+    cp.fit(PAIR.x, 2, loss="huber", starts=4)
+    assert len(rounds) > 3
