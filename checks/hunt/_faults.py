@@ -36,7 +36,7 @@ def own_loss(x: Any, m: Any) -> Any:
 def run(trial: Trial, seed: int) -> Outcome:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
-        result = _fit(trial, trial.x, seed)
+        result = _fit(trial, coo_array(trial.x) if trial.is_sparse else trial.x, seed)
         others = {name: _variant(trial, name, seed) for name in trial.variants}
     faults = [f"warning: {w.message}" for w in caught if w.category is RuntimeWarning][:1]
     faults += [*against_truth(trial, result), *against_data(trial, result)]
@@ -75,9 +75,9 @@ def against_data(trial: Trial, result: cp.Result) -> Iterator[str]:
         yield f"the law has C = {limit.constant:.3g} and p = {limit.exponent:.3g}"
 
 
-def _fit(trial: Trial, x: Any, seed: int, **changes: Any) -> cp.Result:
+def _fit(trial: Trial, x: Any, seed: int) -> cp.Result:
     loss = own_loss if trial.loss == "own" else trial.loss
-    options = {"starts": STARTS, "seed": seed, "loss": loss} | trial.options | changes
+    options = {"starts": STARTS, "seed": seed, "loss": loss} | trial.options
     return cp.fit(x, trial.rank, **options)
 
 
@@ -140,4 +140,4 @@ def _reached(result: cp.Result) -> float:
 
 
 def _nil(trial: Trial) -> float:
-    return 1e-12 if trial.loss in ("squares", "huber") else _NIL
+    return 1e-12 if trial.loss in ("squares", "huber") and not trial.is_sparse else _NIL

@@ -35,6 +35,7 @@ class Trial:
     options: dict[str, Any] = field(default_factory=dict)
     variants: tuple[str, ...] = ()
     strength: float = 1.0
+    is_sparse: bool = False
 
 
 def trial(number: int) -> Trial:
@@ -53,6 +54,7 @@ def cancelling(rng: np.random.Generator, loss: str) -> Trial:
     group = [np.vstack([_positive(rng, n), rng.normal(0, 0.5, (count - 1, n))]) for n in SHAPE]
     values = _term(rng) + strength * limit_term(group)
     constraint = _one_of(rng, ["free", "free", "gaps", "nonnegative", "fixed", "held"])
+    is_sparse = loss == "squares" and constraint in ("free", "nonnegative") and rng.random() < 0.5
     x, rank = _observed(values, loss), count + 1
     truth, options = "limit", {}
     if constraint == "gaps":
@@ -64,8 +66,8 @@ def cancelling(rng: np.random.Generator, loss: str) -> Trial:
         options = {"fixed": {3: np.vstack([np.ones(rank), rng.standard_normal(rank)])}}
     elif constraint == "held":
         truth, options = "exists", _held(rng, loss)
-    name = f"{count} cancel at {strength:g}, {constraint}"
-    return Trial(name, x, rank, truth, loss, options, strength=strength)
+    name = f"{count} cancel at {strength:g}, {constraint}{', sparse' * is_sparse}"
+    return Trial(name, x, rank, truth, loss, options, strength=strength, is_sparse=is_sparse)
 
 
 def growing(rng: np.random.Generator, loss: str) -> Trial:

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
@@ -105,20 +104,19 @@ def test_a_proof_uses_only_the_levels_that_are_present():
     assert (result.limit.distance, result.limit.constant) == pytest.approx((distance, 2 * constant))
 
 
-def own_poisson(x, m):
-    return m - x * jnp.log(jnp.where(x == 0, 1, m))
+def expanded_square(x, m):
+    """Its least value is not zero, so the deviance is a difference that rounds either way."""
+    return m * m - 2 * x * m
 
 
-@pytest.mark.parametrize("loss", ["poisson", own_poisson])
-def test_counts_that_grow_where_missing_have_a_law_at_distance_zero(loss):
+@pytest.mark.parametrize(
+    ("loss", "exponent", "at_30"), [("poisson", 0.5, 0.145), (expanded_square, 1, 0.4 / 30)]
+)
+def test_growth_where_missing_has_a_law_at_distance_zero_under_any_loss(loss, exponent, at_30):
     x = np.array([[10, np.nan], [0, 20]])[..., None]
-    options = {"loss": loss, "nonnegative": True, "starts": 4}
-    result = cp.fit(x, 1, **options)
-    assert (result.limit.distance, result.limit.exponent) == (0, 0.5)
-    bounded = cp.fit(x, 1, bound=30, init=result, **options)
-    assert result.limit.error_at(30) == pytest.approx(bounded.error, rel=0.02)
-    if loss == "poisson":
-        assert bounded.error == pytest.approx(0.145, abs=0.002)
+    limit = cp.fit(x, 1, loss=loss, starts=4).limit
+    assert (limit.distance, limit.exponent) == (0, exponent)
+    assert limit.error_at(30) == pytest.approx(at_30, rel=0.02)
 
 
 def test_a_limit_that_the_model_returned_beats_is_left_behind():

@@ -30,11 +30,23 @@ def judge(problem: Problem, solution: Solution) -> Finding:
     model, value, status = solution.model, float(solution.value), Status(int(solution.status))
     proved = status == Status.CONVERGED
     if not proved and is_modest(problem, model):
-        # An exact fit cannot be bettered, unless the loss only tends to its least value.
-        exact = abs(value) <= EXACT**2 and problem.loss.coercive
-        exact = exact and not _may_be_growing(problem, model)
-        proved = exact or (status == Status.FLAT and must_have_optimum(problem, model))
+        is_exact = abs(value) <= EXACT**2
+        if must_have_optimum(problem, model):
+            proved = status == Status.FLAT or (is_exact and problem.loss.coercive)
+        else:
+            proved = (
+                is_exact and resolves_exact_fits(problem) and not _may_be_growing(problem, model)
+            )
     return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED)
+
+
+def resolves_exact_fits(problem: Problem) -> bool:
+    """Whether a value of zero shows that a fit cannot be bettered.
+
+    It does not under a loss that only tends to its least value, or where the objective is a
+    difference of large sums, whose rounding can hide a weak limit.
+    """
+    return problem.loss.coercive and problem.resolution <= EXACT
 
 
 def is_modest(problem: Problem, model: Model) -> bool:
@@ -45,7 +57,7 @@ def is_modest(problem: Problem, model: Model) -> bool:
 
 def _may_be_growing(problem: Problem, model: Model) -> bool:
     """A weak term can grow on missing entries until the error is rounding, and still be small."""
-    if not has_missing_entries(problem) or must_have_optimum(problem, model):
+    if not has_missing_entries(problem):
         return False
     seen = observed_sizes(model, sensitivity_at(problem, model))
     return bool(np.any((seen > CLEAR_OF_EXACT * EXACT) & (model.sizes > MODEST_SIZE * seen)))

@@ -3,7 +3,7 @@
 import enum
 
 from jaxfit.cp._divergence._finding import Finding, Verdict
-from jaxfit.cp._divergence._judge import must_have_optimum
+from jaxfit.cp._divergence._judge import must_have_optimum, resolves_exact_fits
 from jaxfit.cp._exact._certificate import has_separated_pencil
 from jaxfit.cp._exact._shapes import has_complex_pencil, is_matrix
 from jaxfit.cp._problem._problem import Problem
@@ -27,7 +27,7 @@ def global_proof(problem: Problem, finding: Finding) -> Proof | None:
         return Proof.COMPLEX_PENCIL if proved else None
     if finding.verdict != Verdict.OPTIMUM:
         return None
-    if finding.is_exact:
+    if finding.is_exact and resolves_exact_fits(problem):
         return Proof.EXACT_FIT
     if must_have_optimum(problem, model):
         return Proof.NO_DIVERGENCE

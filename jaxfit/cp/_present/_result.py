@@ -67,7 +67,7 @@ class Result:
     null_deviance: float | None = field(default=None, repr=False)
     cautions: tuple[tuple[str, ...], ...] | None = None
     grounds: tuple[Grounds, ...] | None = field(default=None, repr=False)
-    limit_factors: tuple[np.ndarray, ...] | None = field(default=None, repr=False)
+    limit_factors: tuple[np.ndarray, ...] | None = field(default=None, repr=False, kw_only=True)
 
     _model: ClassVar[str] = "cp"  # The `model` of the families that give this kind of result.
 

@@ -71,7 +71,7 @@ class _Rescaled(NamedTuple):
     def local(self, model: Model, value: Scalar) -> Local:
         lifted, point = self.lift(model), stack(model)
         plain = Factors(self.problem).local(lifted, value)
-        hessian = _Scaled(plain.hessian, self.units)
+        hessian = ScaledHessian(plain.hessian, self.units)
         blocks = stack_blocks(hessian.blocks, model.shape)
         scale = positive_diagonal(blocks, self.problem.loss)
         first, *others = lifted.factors
@@ -89,9 +89,13 @@ class _Rescaled(NamedTuple):
         )
 
 
-class _Scaled(Hessian):
+class ScaledHessian(Hessian):
+    """The `plain` Hessian, in coordinates that are the loadings divided by `units`."""
+
     def __init__(self, plain: Hessian, units: Stacked) -> None:
         self.shape, self.plain, self.units = plain.shape, plain, units
+        self.explicit, self.smooth = plain.explicit, plain.smooth
+        self.interacting = plain.interacting
         self.by_mode = unstack(units, plain.shape).factors
 
     @cached_property
