@@ -85,7 +85,8 @@ class Options:
 
     @property
     def asks_for_table(self) -> bool:
-        return bool(self.layout or self.variable or self.modes or self.absent or self.sparse)
+        has_columns = self.variable or (self.modes and not self.metadata)
+        return bool(self.layout or has_columns or self.absent or self.sparse)
 
     @property
     def fewest_modes(self) -> int:

@@ -56,7 +56,7 @@ def test_the_row_numbers_of_a_frame_s_parts_are_no_labels():
 )
 def test_what_does_not_line_up_is_refused(x, message):
     with pytest.raises(InputError, match=message):
-        data.read(x) if scipy.sparse.issparse(x) else cp.fit(x, 1)
+        cp.fit(x, 1)
 
 
 @pytest.mark.parametrize("suffix", ["npz", "mat"])

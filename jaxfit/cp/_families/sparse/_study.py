@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._sparse import as_sparse, is_sparse
+from jaxfit._labelled._sparse import as_sparse, check_levels, is_sparse
 from jaxfit.cp._families._core_consistency import core_consistency
 from jaxfit.cp._families._dispersion import CountSums
 from jaxfit.cp._families._regression import Design
@@ -46,7 +46,9 @@ class SparseStudy(TensorStudy):
 
     @classmethod
     def of(cls, x: Any, noise: Any = None, mesh: Mesh | None = None) -> Self:
-        return cls(as_sparse(x), noise, mesh)
+        tensor = as_sparse(x)
+        check_levels(tensor)
+        return cls(tensor, noise, mesh)
 
     def observed_levels(self) -> list[Bool[np.ndarray, " levels"]]:
         return [np.ones(levels, bool) for levels in self.x.shape]
