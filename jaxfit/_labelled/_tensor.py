@@ -103,7 +103,7 @@ def as_tensor(x: Any, fewest_modes: int = 3) -> Tensor:
 
     A list of data frames or `DataArray`s, or a mapping to them, is lined up by their labels.
     """
-    if isinstance(x, Mapping) or (isinstance(x, list | tuple) and any(map(_has_labels, x))):
+    if isinstance(x, Mapping) or (isinstance(x, list | tuple) and _has_labels(x)):
         from jaxfit._labelled._lists import stacked  # which calls this for each member
 
         x = stacked(x)
@@ -192,6 +192,8 @@ def _xarray_mode(x: Any, dim: Any) -> Mode:
 
 
 def _has_labels(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return bool(x) and not np.isscalar(x[0]) and any(map(_has_labels, x))
     return is_a(x, "pandas", "DataFrame") or is_a(x, "xarray", "DataArray") or isinstance(x, Tensor)
 
 

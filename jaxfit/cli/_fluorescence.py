@@ -76,8 +76,9 @@ def sources(args: argparse.Namespace) -> dict[str, Any]:
     blank, absorbance = args.blank, args.absorbance
     if "" in (blank, absorbance):  # an unset shell variable must not mean 'here'
         raise InputError("The path after --blank or --absorbance is empty.")
+    like_samples = _options(args, "separator", "header", "row_labels")
     return {
-        "blank": read_blanks(blank, options) if isinstance(blank, str) else blank,
+        "blank": read_blanks(blank, like_samples) if isinstance(blank, str) else blank,
         "absorbance": absorbance and read_absorbance(absorbance, options),
         "path_length": args.path_length,
         "dilution": None if args.dilution is None else _dilution(args.dilution, options),
@@ -92,13 +93,11 @@ def curves(args: argparse.Namespace) -> dict[str, Any]:
     return {name: as_curve(name, getattr(args, name), _options(args)) or None for name in names}
 
 
-def _options(args: argparse.Namespace) -> "Options":
-    from jaxfit.data._options import Options, missing_codes
+def _options(args: argparse.Namespace, *more: str) -> "Options":
+    from jaxfit.data._options import Options
 
-    words, numbers = missing_codes(args.missing)
-    return Options(
-        decimal=args.decimal, encoding=args.encoding, missing=words, missing_numbers=numbers
-    )
+    names = ("missing", "decimal", "encoding", *more)
+    return Options.of(**{name: getattr(args, name) for name in names})
 
 
 def _dilution(text: str, options: "Options") -> Any:

@@ -174,7 +174,8 @@ def write_report(
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    sources = (getattr(args, name, None) for name in ("source", "known", "noise"))
+    sources = [getattr(args, name, None) for name in ("source", "known", "noise")]
+    sources += getattr(args, "metadata", None) or []
     return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 

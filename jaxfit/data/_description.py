@@ -124,7 +124,8 @@ def _with_ends(mode: Mode) -> str:
 
 def _short(label: str) -> str:
     """On one line, with its start and its end, since either may be what tells it from others."""
-    text, half = " ".join(label.split()), _LONGEST_LABEL // 2 - 1
+    text = "".join(filter(str.isprintable, " ".join(label.split())))
+    half = _LONGEST_LABEL // 2 - 1
     return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}..{text[-half:]}"
 
 

@@ -64,12 +64,14 @@ class Options:
 
     def __post_init__(self) -> None:
         choices = {"decimal": (".", ","), "layout": LAYOUTS, "absent": ("missing", "zero")}
-        choices |= {"repeats": ("mean", "sum"), "row_labels": (True, False)}
+        choices |= {"repeats": ("mean", "sum")}
         for name, known in choices.items():
             if (value := getattr(self, name)) not in (None, *known):
                 raise InputError(f"{name} must be one of {listed(known)}, not {value!r}.")
         if isinstance(self.modes, str):
             raise InputError(f"modes must be a list of column names, not {self.modes!r}.")
+        if not isinstance(self.row_labels, bool | None):
+            raise InputError(f"row_labels must be True or False, not {self.row_labels!r}.")
         if self.header is not None and self.header is not False:
             whole_number("header, unless it is False,", self.header, 0)
         is_character = isinstance(self.separator, str) and len(self.separator) == 1

@@ -50,3 +50,11 @@ def test_it_does_not_wait_for_jax(x):
 def test_a_fit_first_says_what_it_read(x, jaxfit):
     first = jaxfit("fit x.csv --rank 2").splitlines()[0]
     assert first.startswith("Read 6 x 5 x 4: site (s0 to s5), ion (ion0 to ion4), nm (400 to 430).")
+
+
+def test_a_blank_is_read_as_the_samples_are(tmp_path, jaxfit):
+    (tmp_path / "eems").mkdir()
+    for name, level in (("eems/a", 5), ("eems/b", 7), ("water", 2)):
+        (tmp_path / f"{name}.txt").write_text(f"9:250:260\n300:{level}:2\n310:2:2\n")
+    flags = f"--separator : --header 0 --row-labels --blank {tmp_path}/water.txt --json"
+    assert jaxfit(f"describe {tmp_path}/eems {flags}")["preprocessed"]["maximum"] == 5

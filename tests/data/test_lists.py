@@ -100,3 +100,8 @@ def test_sparse_matrices_and_pydata_arrays_stay_sparse(monkeypatch):
         np.testing.assert_array_equal(tensor.values, x[x != 0])
     with pytest.raises(InputError, match="absent entries are nan"):
         data.read(SparseArray(**parts, fill_value=np.nan))
+
+
+def test_lists_of_lists_are_lined_up_too():
+    tensor = data.read([[FIRST, SECOND], [SECOND.iloc[::-1], FIRST.iloc[:, ::-1]]])
+    np.testing.assert_array_equal(tensor.values, [X, X[::-1]])

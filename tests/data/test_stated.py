@@ -178,7 +178,7 @@ def test_a_name_may_carry_its_unit(folder):
         ({"header": True}, "header, unless it is False, must be a whole number"),
         ({"header": 99}, "no data below row 99"),
         ({"separator": "::"}, "one character"),
-        ({"row_labels": "yes"}, "row_labels must be one of"),
+        ({"row_labels": "yes"}, "row_labels must be True or False"),
         ({"names": {0: "b"}}, "two modes would be called 'b'"),
         ({"names": ["a"]}, "by mode"),
         ({"names": {"d": "e"}}, "no mode 'd'"),

@@ -73,7 +73,7 @@ def feature_matrix(table: Table, options: Options) -> Tensor:
     options.settle(
         "layout", f"a feature table, with a {('column', 'row')[has_sample_rows]} a sample"
     )
-    options.settle("row_labels", "data" if labels is None else f"labels, from {labels.name!r}")
+    options.settle("row_labels", "data" if labels is None else "labels")
     table.dialect.record((cell for c in variables for cell in c.cells), options)
     notice = f"{table.where}: these columns hold no features: {listed(about)}."
     return Tensor(numbers, modes, (*table.notices, *([notice] if about else [])))

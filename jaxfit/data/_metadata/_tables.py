@@ -62,13 +62,13 @@ def _chosen(tables: Mapping[str, Any], name: str | None, path: Path) -> Any:
 
 
 def _sheet_table(sheet: Sheet, options: Options) -> Table:
+    sheet = _header.without_comments(sheet)
+    sheet = sheet.part([not str(row[0]).startswith("#q2:") for row in sheet.cells])  # QIIME's types
     if min(sheet.cells.shape) < 2:
         raise InputError(
             f"{sheet.where} is not a table of metadata. That has a header, a column of labels, "
             "and a column for each thing that is known of them."
         )
-    sheet = _header.without_comments(sheet)
-    sheet = sheet.part([not str(row[0]).startswith("#q2:") for row in sheet.cells])  # QIIME's types
     at = _header.row_naming(sheet, options.modes or ())
     at = _header.first_full_row(sheet) if at is None else at
     body = sheet.part(slice(at + 1, None))

@@ -104,6 +104,8 @@ def _instrument_matrices(
 
 
 def _table(sheet: Sheet, options: Options) -> Table:
+    if not _header.without_comments(sheet).cells.size:
+        raise InputError(f"{sheet.where} holds no table: it is empty. Check the file.")
     if options.header is not None and options.header is not False:
         return _headed(_header.without_comments(sheet.from_header(options.header)), 0, options)
     sheet = _header.without_comments(sheet)
