@@ -8,8 +8,11 @@ top of its module, so that `jaxfit --help` answers at once.
 import argparse
 import contextlib
 import io
+import os
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from types import ModuleType
 
 from jaxfit import InputError, __version__
@@ -34,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = _run(argv)
             sys.stdout.flush()
     except KeyboardInterrupt:
+        if argv is None:
+            _exit_now(_INTERRUPTED)
         return _INTERRUPTED
     except BrokenPipeError:
         return _PIPE_CLOSED
@@ -49,12 +54,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _exit_now(status: int) -> None:
+    """XLA may still be compiling in another thread, and Python's own exit would crash under it."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
+
+
 def _run(argv: Sequence[str] | None) -> int:
     try:
         args = _parser().parse_args(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or its complaint
         return int(stop.code or 0)
     args.words = sys.argv[1:] if argv is None else list(argv)  # for a report to quote
+    args.began = time.monotonic()
     if getattr(args, "needs_jax", True):
         _configure_jax()
     return args.run(args) or 0

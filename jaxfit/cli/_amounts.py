@@ -15,7 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     """Add --amounts, --known and --known-variable, and return their group."""
     group = parser.add_argument_group("the samples")
     add = group.add_argument
-    add("--amounts", action="store_true", help="give each term's peak in each sample, as measured")
+    add(
+        "--amounts",
+        action="store_true",
+        help="give each term's peak (PARAFAC2: area) in each sample",
+    )
     add(
         "--known",
         metavar="FILE",
@@ -45,10 +49,7 @@ def known_for_fit(args: argparse.Namespace, prepared: "Preprocessed") -> Any:
     known, n = read_known(args), _output.samples_mode(args, prepared)
     if known is None:
         return None
-    for step in (prepared.selection, prepared.prevalent):
-        # Rows with no labels follow the source, so they lose the samples that it lost.
-        if step and known.index.name is None and len(known) == step.shape[n]:
-            known = known.iloc[list(step.kept[n])].reset_index(drop=True)
+    known = prepared.known(known, n)
     lined_up(known, [prepared.tensor.modes[n].label(i) for i in range(prepared.tensor.shape[n])])
     return known
 

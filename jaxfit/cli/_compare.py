@@ -33,14 +33,14 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _write_aligned(args: argparse.Namespace, first: Any, second: Any, similarity: Any) -> None:
-    """The levels are the first model's, but for those of the mode that was ignored."""
+    """The levels are the first model's, but for those of a mode that was not compared."""
     from jaxfit._labelled._align import axis_order
-    from jaxfit._labelled._tensor import mode_index
     from jaxfit.data._export import loadings_csv
     from jaxfit.data._writing import write_file
 
-    modes = list(first.modes)
-    if args.ignore is not None:
-        n = mode_index("ignore", args.ignore, modes)
-        modes[n] = second.modes[axis_order(second.modes, modes)[n]]
+    modes, others = list(first.modes), second._inner().modes
+    order = axis_order(second.modes, first.modes)
+    for n, mode in enumerate(first.modes):
+        if mode.name not in similarity.modes:
+            modes[n] = others[order[n]]
     write_file(args.out, loadings_csv(modes, similarity.aligned), args.overwrite)

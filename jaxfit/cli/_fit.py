@@ -2,10 +2,12 @@
 
 import argparse
 import io
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
 from jaxfit.cli import _amounts, _model, _noise, _options, _output, _resample, _source
+from jaxfit.cli._extras import Extras
 
 if TYPE_CHECKING:
     from jaxfit.cp import Remedies, Result, StandardErrors
@@ -17,9 +19,19 @@ def add_parser(subparsers: Any) -> None:
     parser = _options.command(subparsers, "fit", summary, run)
     parser.add_argument("--rank", type=int, required=True, metavar="R", help="the number of terms")
     _options.add_saved_arguments(_options.add_arguments(parser))
+    checks = parser.add_argument_group("ways out, and uncertainty")
+    checks.add_argument(
+        "--remedies",
+        action=argparse.BooleanOptionalAction,
+        help="price a bound, constraints and the next ranks (default: for --out, if there is no "
+        "optimum)",
+    )
+    about = "give those of the weights and loadings"
+    checks.add_argument("--standard-errors", action="store_true", help=about)
+    _resample.add_arguments(checks)
+    _output.add_samples(_amounts.add_arguments(parser))
+    _output.add_term_names(_output.add_report_arguments(parser))
     add = _output.add_arguments(parser).add_argument
-    add("--remedies", action="store_true", help="price a bound, constraints and the next ranks")
-    add("--standard-errors", action="store_true", help="give those of the weights and loadings")
     add(
         "--fill",
         type=_output.path,
@@ -27,16 +39,14 @@ def add_parser(subparsers: Any) -> None:
         help="write the data with the model's values where they are missing, as .csv or .npy",
     )
     add("--openfluor", type=_output.path, metavar="FILE", help="write the spectra for OpenFluor")
-    samples = _amounts.add_arguments(parser)
-    _resample.add_arguments(samples)
-    _output.add_report_arguments(samples)
-    _output.add_term_names(samples)
     _source.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
+    from jaxfit._labelled._sparse import is_sparse
     from jaxfit.cp._exports import check_additive, is_additive
+    from jaxfit.data._carried import NOTHING_MISSING
 
     _model.check(args)
     _output.check_folder(args)
@@ -45,45 +55,55 @@ def run(args: argparse.Namespace) -> None:
     prepared = _source.load(args)
     _output.check_report(args, prepared)
     _resample.check(args, prepared)
+    if args.fill and is_sparse(prepared.tensor):
+        raise InputError(f"--fill: {NOTHING_MISSING} Leave it out.")
     x, known = prepared.tensor, _amounts.known_for_fit(args, prepared)
     if args.amounts or known is not None:
         check_additive(args.loss)
     keywords = _options.keywords(args) | _options.saved_keywords(args, x)
     keywords |= _noise.keywords(args, prepared)
-    result = _model.fit(args, x, **keywords, progress=_output.progress())
+    result = _model.fit(args, x, **keywords, samples=args.samples, progress=_output.progress())
     _output.say_result(args, result)
-    remedies = _remedies(args, x, result)
+    _output.save_result(args, prepared, result)
+    extras = Extras(args)
+    remedies = _remedies(args, x, result, extras)
     errors, refusal = _standard_errors(args, x, result)
     fields = _output.result_fields(result) | {"remedies": remedies}
     fields |= {"standard_errors": errors, "standard_errors_refused": refusal}
-    resampling = _resample.run(args, prepared, result)
+    resampling = _resample.run(args, prepared, result, extras)
     fields |= _resample.fields(resampling)
     parts: dict[str, Any] = {"remedies": remedies, "errors": errors, "resampling": resampling}
     # Unasked, amounts go only into the report of an optimum, where each term means something.
-    unasked = args.out and result.verdict == "optimum" and not _model.is_parafac2(args)
+    unasked = args.out and result.verdict == "optimum"
     if args.amounts or known is not None or (unasked and is_additive(args.loss)):
-        amounts = cp.amounts(result, prepared, args.samples)
+        amounts = cp.amounts(result, prepared, samples=args.samples)
         calibration = None if known is None else cp.calibrate(amounts, known)
         fields |= _amounts.say(args, amounts, calibration)
         parts |= {"amounts": amounts, "calibration": calibration}
     if args.out:
-        fields |= _output.write_report(args, prepared, result, **parts)
+        fields |= _output.write_report(args, prepared, result, extras, **parts)
     if args.fill:
         _write_filled(args, prepared, result)
     if args.openfluor:
         fields |= _write_openfluor(args, prepared, result)
     _output.print_json(args, fields)
+    extras.finish()
 
 
-def _remedies(args: argparse.Namespace, x: "Tensor", result: "Result") -> "Remedies | None":
+def _remedies(
+    args: argparse.Namespace, x: "Tensor", result: "Result", extras: Extras
+) -> "Remedies | None":
     """Each remedy is a fit with its own compilation, so a plain run only says how to get them."""
     from jaxfit import cp
 
-    if args.remedies or (args.out and result.verdict != "optimum"):
-        remedies = cp.remedies(x, result, progress=_output.progress())
-        _output.say(args, "", remedies)
+    unasked = args.remedies is None and args.out and result.verdict != "optimum"
+    if args.remedies or unasked:
+        name = "the remedies (--no-remedies leaves them out)" if unasked else "the remedies"
+        remedies = extras.run(name, partial(cp.remedies, x, result), asked=not unasked)
+        if remedies is not None:
+            _output.say(args, "", remedies)
         return remedies
-    if result.verdict == "no_optimum":
+    if result.verdict == "no_optimum" and args.remedies is None:
         _output.say(args, "Add --remedies to see what each way out costs in error.")
     return None
 
@@ -127,20 +147,15 @@ def _write_openfluor(
 
 
 def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "Result") -> None:
-    """In the source's units. Undoing the preprocessing rounds, so observed entries are reread."""
     import numpy as np
 
-    from jaxfit import cp
     from jaxfit.data._export import long_csv
     from jaxfit.data._writing import write_file
 
-    missing, modelled = prepared._unmeasured(), prepared.undo(cp.fill(prepared.tensor, result))
-    values = np.where(missing, modelled, prepared._measured(_source.read(args)))
-    file = io.BytesIO()
+    filled, file = prepared.fill(_source.read(args), result), io.BytesIO()
     if args.fill.suffix.lower() == ".npy":
-        np.save(file, values)
+        np.save(file, filled.values)
     else:
-        file.write(long_csv(result.modes, values))
+        file.write(long_csv(filled.modes, filled.values))
     write_file(args.fill, file.getvalue(), args.overwrite)
-    count = np.sum(missing & ~np.isnan(values))
-    _output.say(args, "", f"{args.fill} has {count} of the {missing.sum()} missing entries filled.")
+    _output.say(args, "", f"In {args.fill}: {' '.join(filled.notices)}")

@@ -1,4 +1,4 @@
-"""--model: CP or PARAFAC2, and what does not combine with the latter."""
+"""--model: which model to fit, and what does not combine with it."""
 
 import argparse
 from typing import TYPE_CHECKING, Any
@@ -9,26 +9,28 @@ if TYPE_CHECKING:
     from jaxfit.cp import Result
     from jaxfit.data import Tensor
 
-_ONLY_CP = (
-    *("orthogonal", "fixed", "noise", "delta", "standard_errors", "fill", "openfluor"),
-    *("amounts", "known", "sparse"),
-)
-
 
 def add_argument(group: Any) -> None:
     about = "parafac2 lets each slice have its own rows (default: cp)"
     group.add_argument("--model", choices=["cp", "parafac2"], default="cp", help=about)
 
 
-def is_parafac2(args: argparse.Namespace) -> bool:
+def is_ragged(args: argparse.Namespace) -> bool:
+    """Whether each sample is to be read with rows of its own."""
     return getattr(args, "model", None) == "parafac2"
 
 
 def check(args: argparse.Namespace) -> None:
     """Refuse now what would be refused after the fit."""
-    for name in _ONLY_CP if is_parafac2(args) else ():
-        if (value := getattr(args, name, None)) is not None and value is not False:
-            raise InputError(f"PARAFAC2 has no --{name.replace('_', '-')}. Leave it out.")
+    from jaxfit.cp._exports import family_for
+
+    family = family_for(args.model, None)
+    # Slices of their own lengths are never sparse, and have no one pair of spectra.
+    unsuited = (*family.lacks, *(("sparse", "openfluor") if is_ragged(args) else ()))
+    for name in unsuited:
+        value = getattr(args, name, None)
+        if value is not None and value is not False and value != "squares":
+            raise InputError(f"{family.title} has no --{name}. Leave it out.")
 
 
 def fit(args: argparse.Namespace, x: "Tensor", **keywords: Any) -> "Result":

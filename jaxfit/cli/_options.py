@@ -14,18 +14,28 @@ SAVED = "a saved result, or a folder from --out"
 _LOSSES = ("squares", "huber", "poisson", "poisson_log", "bernoulli")
 
 
+class _ShortUsage(argparse.HelpFormatter):
+    """Only what a command needs is in its usage line. The options follow, grouped by task."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
+        needed = [action for action in actions if action.required or action.dest == "help"]
+        super().add_usage(usage, needed, (), prefix)
+
+
 def command(
     subparsers: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
 ) -> argparse.ArgumentParser:
     """Add a command, and return its parser."""
     description = f"{summary[0].upper()}{summary[1:]}."
-    parser = subparsers.add_parser(name, help=summary, description=description)
+    parser = subparsers.add_parser(
+        name, help=summary, description=description, formatter_class=_ShortUsage
+    )
     parser.set_defaults(run=run)
     return parser
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> Any:
-    """Add the constraints and the search's settings, and return their group."""
+    """Add the constraints and the search's settings, and return the latter's group."""
     group = parser.add_argument_group("the model")
     _model.add_argument(group)
     add = group.add_argument
@@ -43,13 +53,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
     add("--loss", choices=_LOSSES, metavar="NAME", help=f"one of: {', '.join(_LOSSES)}")
     add("--delta", type=float, metavar="D", help="where huber turns linear (default: by the noise)")
+    group = parser.add_argument_group("the search")
+    add = group.add_argument
     add(
         "--starts",
         type=int,
         metavar="N",
         help="how many starts to try (default: until three agree)",
     )
-    add("--time-limit", type=float, metavar="SECONDS", help="end each fit with its best so far")
+    add(
+        "--time-limit",
+        type=float,
+        metavar="SECONDS",
+        help="end each fit, and each analysis, after so long",
+    )
     add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
     return group
 

@@ -8,13 +8,15 @@ import math
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _model, _source
+from jaxfit.cli import _source
 
 if TYPE_CHECKING:
+    from jaxfit.cli._extras import Extras
     from jaxfit.cp import Result
     from jaxfit.data import Preprocessed
 
@@ -29,10 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser, metavar: str = "DIR", out: st
     return group
 
 
-def add_report_arguments(group: Any) -> None:
-    """Add the arguments that say how a report is drawn."""
+def add_report_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Add the arguments that say how a report is drawn, and return their group."""
+    group = parser.add_argument_group("the report")
     add = group.add_argument
-    add("--samples", type=_source.mode, default=0, metavar="MODE", help="their mode (default: 0)")
     add("--color-by", metavar="NAME", help="the metadata, such as a group, to colour loadings by")
     add(
         "--figures",
@@ -40,6 +42,7 @@ def add_report_arguments(group: Any) -> None:
         default="png",
         help="also write each figure of --out as a vector file, with real text",
     )
+    return group
 
 
 def add_term_names(group: Any) -> None:
@@ -52,10 +55,18 @@ def _names(text: str) -> list[str]:
     return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
 
 
+def add_samples(group: Any, former: str | None = None) -> None:
+    """Add --samples. Its `former` name keeps working, and is not shown."""
+    about = "the mode of the samples (default: the first)"
+    group.add_argument("--samples", type=_source.mode, metavar="MODE", help=about)
+    if former:
+        group.add_argument(former, dest="samples", type=_source.mode, help=argparse.SUPPRESS)
+
+
 def samples_mode(args: argparse.Namespace, prepared: "Preprocessed") -> int:
     from jaxfit._labelled._tensor import mode_index
 
-    return mode_index("--samples", args.samples, prepared.tensor.modes)
+    return mode_index("--samples", args.samples or 0, prepared.tensor.modes)
 
 
 def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
@@ -150,23 +161,40 @@ def result_fields(result: "Result") -> dict[str, Any]:
     return fields | {"readable": result.readable, "limit_parts": parts and parts.parts}
 
 
+def save_result(args: argparse.Namespace, prepared: "Preprocessed", result: "Result") -> None:
+    """Save the fit at once, so that it outlives whatever stops the rest."""
+    from jaxfit.data._saved import RESULT_FILE, saved_bytes
+    from jaxfit.data._writing import write_folder
+
+    if args.out:
+        write_folder(
+            args.out, {RESULT_FILE: saved_bytes(result, prepared, None, None)}, args.overwrite
+        )
+
+
 def write_report(
-    args: argparse.Namespace, prepared: "Preprocessed", result: "Result", **parts: Any
+    args: argparse.Namespace,
+    prepared: "Preprocessed",
+    result: "Result",
+    extras: "Extras",
+    **parts: Any,
 ) -> dict[str, Any]:
     """Write the folder for --out, with `parts` beside those that every report has."""
     from jaxfit import cp, report
     from jaxfit._labelled._sparse import is_sparse
 
     x = prepared.tensor
-    # Ten more fits of sparse data take long, and add nothing to an optimum.
     if result.sizes.any() and not (is_sparse(x) and result.verdict == "optimum"):
-        parts["curve"] = cp.size_curve(x, result, progress=progress())
-    if not _model.is_parafac2(args):
-        parts["diagnosis"] = cp.diagnose(x, result)
-    parts |= {"samples": args.samples, "color_by": args.color_by, "term_names": args.term_names}
+        # Those are ten more fits, which on sparse data take long and add nothing to an optimum.
+        curve = extras.run("the size curve", partial(cp.size_curve, x, result), asked=False)
+        parts["curve"] = curve if curve and len(curve.sizes) > 1 else None
+    parts["diagnosis"] = cp.diagnose(x, result)
+    parts |= {"samples": args.samples or 0, "color_by": args.color_by}
+    parts["term_names"] = args.term_names
     title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
     content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)
-    page = content.write(args.out, overwrite=args.overwrite, figures=args.figures)
+    # The folder was checked before the fit, and what it holds now is from `save_result`.
+    page = content.write(args.out, overwrite=True, figures=args.figures)
     if exclusion := content._exclusion():
         say(args, "", f"Some samples stand out. If they are faulty, add {exclusion[0]}")
     say(args, "", f"The report is {page}. Its figures, tables and saved result are beside it.")

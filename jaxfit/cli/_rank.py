@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from jaxfit.cli import _model, _noise, _options, _output, _source
+from jaxfit.cli._extras import Extras
 
 _MOST_RANKS = 1000
 
@@ -16,15 +17,16 @@ def add_parser(subparsers: Any) -> None:
         "--ranks", type=_ranks, required=True, help="the ranks to try, such as 1-6 or 2,3,5"
     )
     add = _options.add_arguments(parser).add_argument
-    add("--split", type=_source.mode, metavar="MODE", help="the mode to halve (default: --samples)")
+    add("--split", type=_source.mode, help=argparse.SUPPRESS)  # A former name of --samples.
     add(
         "--splits",
         type=int,
         metavar="N",
-        help="how many times to halve it (10, or 5 for large data)",
+        help="how many times to halve the samples (10, or 5 for large data)",
     )
     _output.add_arguments(parser)
-    _output.add_report_arguments(parser.add_argument_group("the samples"))
+    _output.add_samples(parser.add_argument_group("the samples"))
+    _output.add_report_arguments(parser)
     parser.set_defaults(term_names=None)  # The rank that will be drawn is not known yet.
     _source.add_arguments(parser)
 
@@ -37,8 +39,8 @@ def run(args: argparse.Namespace) -> None:
     prepared = _source.load(args)
     _output.check_report(args, prepared)
     keywords = _options.keywords(args) | _noise.keywords(args, prepared)
-    # With --samples at its default, `choose_rank` may pass over a first mode that is too short.
-    keywords["split"] = (args.samples or None) if args.split is None else args.split
+    # Unless it is given, `choose_rank` may pass over a first mode that is too short.
+    keywords["samples"] = args.samples if args.split is None else args.split
     keywords |= {"model": args.model, "splits": args.splits, "progress": _output.progress()}
     choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
     result = choice.results[choice.suggested or min(choice.results)]
@@ -46,9 +48,12 @@ def run(args: argparse.Namespace) -> None:
     _output.say_result(args, result)
     fields = {"shape": result.shape, **dataclasses.asdict(choice)}
     fields["result"] = _output.result_fields(result)
+    _output.save_result(args, prepared, result)
+    extras = Extras(args)
     if args.out:
-        fields |= _output.write_report(args, prepared, result, ranks=choice)
+        fields |= _output.write_report(args, prepared, result, extras, ranks=choice)
     _output.print_json(args, fields)
+    extras.finish()
 
 
 def _ranks(text: str) -> list[int]:

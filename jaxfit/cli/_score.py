@@ -12,16 +12,13 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "source", metavar="SOURCE", help="the new samples, as measured: they are preprocessed here"
     )
-    parser.add_argument(
-        "--mode", type=_source.mode, default=0, help="the mode of the samples (default: 0)"
-    )
     _output.add_arguments(
         parser,
         "FILE",
         "write the scores here, as CSV; with --amounts, those; otherwise, with a "
         "calibration, the concentrations",
     )
-    _amounts.add_arguments(parser)
+    _output.add_samples(_amounts.add_arguments(parser), former="--mode")
     _fluorescence.add_sources(parser.add_argument_group("fluorescence", "For the new samples."))
     _source.add_reading(parser)
 
@@ -32,20 +29,21 @@ def run(args: argparse.Namespace) -> None:
 
     _output.check_file(args, args.out, "--out", [".csv"])
     saved, known = data.load(args.saved), _amounts.read_known(args)
-    args.model = "parafac2" if isinstance(saved.result, cp.Parafac2Result) else "cp"
+    args.model = saved.result._model
     _model.check(args)
     (result, preprocessing), new = saved, _source.read(args)
-    n = mode_index("mode", args.mode, result.modes)
+    samples = result.options.samples if args.samples is None else args.samples
+    n = mode_index("--samples", samples or 0, result.modes)
     preprocessing = preprocessing.using(**_fluorescence.sources(args))
-    scores = cp.score(new, result, n, preprocessing=preprocessing)
-    notices = preprocessing.apply(new, n).notices
+    scores = cp.score(new, result, samples=n, preprocessing=preprocessing)
+    notices = preprocessing.apply(new, samples=n).notices
     _output.say(args, scores, *(f"Note: {notice}" for notice in notices))
     fields, written = vars(scores) | {"notices": notices}, scores
     calibration = saved.calibration
     if calibration is not None and calibration.mode != scores.mode:
         calibration = None
     if args.amounts or known is not None or calibration is not None:
-        amounts = cp.amounts(result, preprocessing, n, new=new)
+        amounts = cp.amounts(result, preprocessing, samples=n, new=new)
         calibration = calibration if known is None else cp.calibrate(amounts, known)
         fields |= _amounts.say(args, amounts, calibration)
         written = amounts if args.amounts else fields["concentrations"]

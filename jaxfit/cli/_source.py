@@ -58,7 +58,7 @@ def prepare(args: argparse.Namespace, tensor: "Tensor") -> "Preprocessed":
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
     keywords |= _choosing.keywords(args, tensor.modes)
     keywords |= _fluorescence.sources(args) | _fluorescence.curves(args)
-    return data.preprocess(tensor, **keywords, ragged=_model.is_parafac2(args))
+    return data.preprocess(tensor, **keywords, ragged=_model.is_ragged(args))
 
 
 def read(args: argparse.Namespace) -> "Tensor":
@@ -75,7 +75,7 @@ def options(args: argparse.Namespace) -> "Options":
     keywords = {name: getattr(args, name) for name in _READING}
     for name in ("labels", "names"):
         keywords[name] = {mode(key): given for key, given in getattr(args, name) or ()}
-    return Options.of(**keywords, ragged=_model.is_parafac2(args))
+    return Options.of(**keywords, ragged=_model.is_ragged(args))
 
 
 def mode(text: str) -> int | str:

@@ -6,7 +6,8 @@ the rest NumPy arrays. `solve` hands the same functions tracers, so that they wo
 `vmap`. The few operations that the two libraries spell differently are here.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
@@ -138,3 +139,13 @@ def real_array(name: str, given: Any) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype} entries.")
     return array
+
+
+@contextmanager
+def own_devices() -> Iterator[None]:
+    """Set aside the caller's `jax.set_mesh`. A fit places its own arrays, and takes a `mesh`."""
+    if jax.sharding.get_abstract_mesh().empty:
+        yield
+    else:
+        with jax.set_mesh(None):
+            yield

@@ -17,6 +17,7 @@ from jaxfit.cp._arguments import (
     fixed_factors,
     given_starts,
 )
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._divergence._finding import Finding, Verdict
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_for
@@ -52,6 +53,7 @@ def study_for(model: str, x: Any, asked: Request) -> Study:
     return family.of(x, asked.noise, asked.mesh)
 
 
+@own_devices()
 def fit_study(study: Study, asked: Request) -> Result:
     began = time.monotonic()
     options, fixed, warm = checked(study, asked)

@@ -11,6 +11,7 @@ from jaxfit._labelled._align import lined_up, with_axes_of
 from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
+from jaxfit.data._carried import carried_noise, filled, kept_rows
 from jaxfit.data._fluorescence._corrections import Corrections
 from jaxfit.data._fluorescence._request import Request
 from jaxfit.data._fluorescence._scatter import Regions, without_scatter
@@ -103,18 +104,42 @@ class Preprocessed:
             factors[n] = factors[n] * divisors.reshape(-1, 1)
         return as_terms(Terms(result.weights, tuple(factors)))
 
-    def apply(self, new_samples: Any, mode: int | str = 0) -> Any:
-        """New levels of `mode`, treated as the original ones were.
+    def noise(self, measured: Any) -> Any:
+        """`noise` for `cp.fit`, from the standard deviations of the data as they were measured.
+
+        They are one number, or a tensor that has the source's shape, or length 1 in each mode along
+        which they are constant. They lose the levels that the data lost, and get their scaling.
+        """
+        return carried_noise(self, measured)
+
+    def known(self, measured: Any, samples: int | str = 0) -> Any:
+        """A table from `read_known`, without the rows of the samples that were dropped.
+
+        Only rows that have no labels need this, since those follow the order of the source.
+        """
+        return kept_rows(self, measured, mode_index("samples", samples, self.tensor.modes))
+
+    def fill(self, source: Any, result: "Result") -> Tensor:
+        """The `source` as it was measured, with the model's values where it is missing or masked.
+
+        Dropped levels do not come back. An entry stays NaN if the model says nothing of it.
+        """
+        return filled(self, source, result)
+
+    def apply(
+        self, new_samples: Any, mode: int | str = 0, *, samples: int | str | None = None
+    ) -> Any:
+        """New levels of the mode `samples`, treated as the original ones were.
 
         Their modes and levels are lined up by name and label. The other modes lose the levels
-        that were dropped, and `mode` loses none, so samples that were excluded can be scored.
-        They get the stored treatment of scatter, the transform, the means across `mode` and the
-        scales of the other modes.
-        A step that works inside one sample (centring across another mode, or scaling within
-        `mode`) uses the new sample's own numbers. A single sample may come without its axis.
-        Fluorescence needs each new sample's blank and absorbance: see `using`.
+        that were dropped, and the samples' mode loses none, so excluded samples can be scored.
+        They get the stored treatment of scatter, the transform, the means across the samples and
+        the scales of the other modes. A step that works inside one sample (centring across another
+        mode, or scaling each sample) uses the new sample's own numbers. A single sample may come
+        without its axis. Fluorescence needs each new sample's blank and absorbance: see `using`.
+        `mode` is another name for `samples`.
         """
-        along = mode_index("mode", mode, self.tensor.modes)
+        along = mode_index("samples", mode if samples is None else samples, self.tensor.modes)
         self._check_takes_new_levels(along)
         if self.ragged and isinstance(new_samples, list | tuple | Mapping):
             new_samples = as_slices(new_samples).tensor()

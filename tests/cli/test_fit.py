@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import scipy.io
 
 from jaxfit import cli, cp, data, report
 from jaxfit.cli import _source
+from jaxfit.cli._extras import Extras
 from jaxfit.cp import _exports
 from jaxfit.cp._analysis._diagnose import Outlier
 
@@ -296,3 +298,42 @@ def test_compare_writes_the_aligned_model(jaxfit, saved):
     out = jaxfit("compare saved.npz b.npz --ignore site --out aligned.csv --json")
     np.testing.assert_allclose(out["aligned"]["factors"][1], saved.factors[1])
     assert [row[1] for row in rows("aligned.csv")[2:6]] == ["s0", "s1", "s2", "ion0"]
+
+
+def test_the_fit_is_saved_before_an_extra_that_is_interrupted(x, main, monkeypatch, capsys):
+    def interrupted(*_, **__):
+        assert data.load("out").result.rank == 2
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cp, "resample", interrupted)
+    monkeypatch.setattr(cp, "size_curve", pytest.fail)
+    assert main(["fit", "x.npy", "--rank", "2", "--resample", "--out", "out"]) == 130
+    said = capsys.readouterr().out
+    assert "The fit is saved in out. Running the bootstrap" in said and "Skipped the boot" in said
+    assert Path("out/report.html").exists()
+
+
+def test_unasked_extras_get_only_what_the_fit_leaves_of_the_time_limit(monkeypatch, capsys):
+    args = Namespace(time_limit=100, began=0, json=False, out=None)
+    extras, limit = Extras(args), lambda progress, time_limit: time_limit
+    monkeypatch.setattr("time.monotonic", lambda: 19)
+    assert (extras.run("it", limit), extras.run("it", limit, asked=False)) == (100, 81)
+    monkeypatch.setattr("time.monotonic", lambda: 101)
+    assert extras.run("the remedies", limit, asked=False) is None
+    assert "no time for the remedies" in capsys.readouterr().out
+
+
+def test_remedies_can_be_left_out_of_a_report(x, jaxfit, monkeypatch):
+    border = np.zeros((2, 2, 2))
+    border[0, 0, 1] = border[0, 1, 0] = border[1, 0, 0] = 1
+    np.save("border.npy", border)
+    monkeypatch.setattr(cp, "remedies", pytest.fail)
+    found = jaxfit("fit border.npy --rank 2 --no-remedies --out out --json")
+    assert (found["verdict"], found["remedies"]) == ("no_optimum", None)
+
+
+def test_fill_says_why_it_fills_nothing(x, jaxfit):
+    assert "No entry was missing" in jaxfit("fit x.npy --rank 2 --fill all.npy")
+    np.save("gap.npy", np.where(np.arange(6)[:, None, None] == 3, np.nan, x))
+    said = jaxfit("fit gap.npy --rank 2 --fill none.npy")
+    assert "0 of the 20 missing entries are filled" in said and "no data at all" in said

@@ -78,4 +78,4 @@ def test_bad_flags_are_refused_before_the_fit(refusal, x, flags, words):
 
 def test_noise_is_refused_after_a_transform(refusal, x):
     np.save("x.npy", np.abs(x))
-    assert "--transform changes it" in refusal("fit x.npy --rank 2 --noise 1 --transform sqrt")
+    assert "a transform changes it" in refusal("fit x.npy --rank 2 --noise 1 --transform sqrt")

@@ -20,7 +20,9 @@ import json, sys, jax, numpy as np
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 8)
 from jaxfit import cp
-result = cp.fit(np.load(sys.argv[1]), 2, mesh=jax.make_mesh((2, 4), ("starts", "levels")))
+mesh = jax.make_mesh((2, 4), ("starts", "levels"))
+with jax.set_mesh(mesh):  # The caller's own mesh must not reach the fit's arrays.
+    result = cp.fit(np.load(sys.argv[1]), 2, mesh=mesh)
 """
 
 ONE_OF_TWO = """

@@ -216,3 +216,18 @@ def test_progress_goes_to_standard_error_only_when_asked(capsys):
     cp.fit(noisy(), 2, progress=True)
     out, err = capsys.readouterr()
     assert (out, "rank 2" in err) == ("", True)
+
+
+@pytest.mark.parametrize("options", [{}, {"nonnegative": True}])
+def test_a_rank_above_any_need_is_fitted_with_spare_terms_at_zero(options):
+    x = np.random.default_rng(0).random((2, 2, 2))
+    result = cp.fit(x, 5, **options)
+    assert (result.verdict, result.rank, result.options.rank) == ("optimum", 5, 5)
+    assert result.weights[4] == 0 and result.reconstruct() == pytest.approx(x, abs=1e-6)
+    assert "can need more than 4 terms" in str(result)
+    assert cp.fit(x, 5, init=result, **options).error < 1e-6
+
+
+def test_ragged_noise_is_refused_in_our_own_words():
+    with pytest.raises(InputError, match="noise has rows of different lengths"):
+        cp.fit(np.ones((2, 2, 2)), 1, noise=[[1, 2], [3]])

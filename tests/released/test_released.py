@@ -16,8 +16,6 @@ from tests.released import record
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 OPTIONAL_KINDS = ("VAR_POSITIONAL", "VAR_KEYWORD")
-# Attributes that came after format 1, and that have no default for a pickle of that time.
-LACKING = {"scores": "metadata", "ranks": "halves", "comparison": "aligned"}
 # Defaults that are now None, so that the keyword can have a second name. They mean what they did.
 RESPELLED = {"jaxfit.cp.score": "mode", "jaxfit.cp.amounts": "mode", "jaxfit.cp.resample": "mode"}
 
@@ -129,9 +127,7 @@ def unpickled(release, name):
 
 
 @each_recorded("pickles.json")
-def test_a_pickle_opens_whole_and_prints(request, tmp_path, release, name, old):
-    if release.name == "format-1" and name in LACKING:
-        request.applymarker(pytest.mark.xfail(reason=f"it has no {LACKING[name]}", strict=True))
+def test_a_pickle_opens_whole_and_prints(tmp_path, release, name, old):
     thing = unpickled(release, name)
     assert_holds(thing, old)
     record.plain(thing)  # reads each field and property of today's class, old or new

@@ -10,7 +10,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result
-from jaxfit.cp._analysis._samples import samples_mode
+from jaxfit.cp._analysis._samples import samples_of
 from jaxfit.cp._analysis._score import NOT_AN_OPTIMUM, check_preprocessing, score_notes, scored
 from jaxfit.cp._analysis._tabular import (
     Metadata,
@@ -75,14 +75,14 @@ def amounts(
         result: From `fit` or `parafac2`.
         preprocessing: From `data.preprocess` or `data.load`, if the fitted data had any.
         mode: Another name for `samples`.
-        samples: The mode of the samples, by default the first.
+        samples: The mode of the samples, by default that of the fit.
         new: Samples as measured, to be scored in place of the fitted ones.
     """
     check_result(result)
     check_preprocessing(preprocessing, result)
     check_additive(result.options.loss_name)
     family = family_of(result)
-    n = samples_mode(family, result.modes, samples, mode=mode)
+    n = samples_of(result, samples, mode)
     meaning = list(_meaning(family.amount, result, preprocessing, n))
     if new is None:
         x = None if preprocessing is None else preprocessing.tensor

@@ -15,6 +15,7 @@ from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import Parts, draw_parts
 from jaxfit.cp._arguments import Request
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._deviances import HELD_OUT
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._pipeline import checked, fit_study, study_for
@@ -50,7 +51,7 @@ class RankChoice(Tabular):
 
     @property
     def halves(self) -> dict[int, tuple[Terms, ...]]:
-        return vars(self)["_halves"]
+        return vars(self).get("_halves", {})  # The first release pickled none.
 
     @property
     def results(self) -> dict[int, Result]:
@@ -75,6 +76,7 @@ class RankChoice(Tabular):
         return Table(header, rows, (*self.reasons, key))
 
 
+@own_devices()
 def choose_rank(
     x: Any,
     ranks: Iterable[int],

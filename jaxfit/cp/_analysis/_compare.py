@@ -47,7 +47,7 @@ class Similarity(Tabular):
         Term r is the partner of the first's term r, or zero if that has none. Terms with no
         partner follow. Loadings are NaN beyond the ends of an axis that was interpolated.
         """
-        return vars(self)["_second"]
+        return vars(self).get("_second")  # type: ignore  # The first release pickled none.
 
     @property
     def table(self) -> Table:

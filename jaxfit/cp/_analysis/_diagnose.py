@@ -10,6 +10,7 @@ from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._present._result import Result
 
 _LEVERAGE_RATIO = 3
@@ -85,6 +86,7 @@ class Diagnosis(Tabular):
         return Table(header, rows, notes)
 
 
+@own_devices()
 def diagnose(x: Any, result: Result) -> Diagnosis:
     """Each slice's leverage and residual, and the slices that stand out by either.
 

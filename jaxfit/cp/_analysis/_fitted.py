@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_for
 from jaxfit.cp._present._result import Result
@@ -35,6 +36,7 @@ class Fitted:
         return self.data.to_solver(balanced_model(self.result))
 
 
+@own_devices()
 def fitted(x: Any, result: Result) -> Fitted:
     """Refuses data on which the result's model does not have the result's error."""
     check_result(result)

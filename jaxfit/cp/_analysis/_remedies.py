@@ -9,10 +9,12 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
+from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._arguments import Request
 from jaxfit.cp._pipeline import fit_study
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 
@@ -77,23 +79,38 @@ class _Change(NamedTuple):
         return f"--{self.option} {','.join(f'{v:g}' for v in np.atleast_1d(self.value))}"
 
 
-def remedies(x: Any, result: Result, *, progress: bool = False) -> Remedies:
+def remedies(
+    x: Any, result: Result, *, progress: bool = False, time_limit: float | None = None
+) -> Remedies:
     """What each way out costs in error: a bound, orthogonality, non-negativity or another rank.
 
     Each row is a full `fit` with one option changed and the result's other options kept. A change
     that cannot combine with them is left out, with a note. For growth where data are missing and
-    for separation, the ways out are a bound, a ridge and a lower rank.
+    for separation, the ways out are a bound, a ridge and a lower rank. `time_limit` is the
+    number of seconds for all the rows together.
     """
     require_float64("cp.remedies")
-    original, rows, refused = fitted(x, result), [], []
+    deadline, original = Deadline(time_limit), fitted(x, result)
+    rows, refused, unreached = [], [], []
     for change in _changes(original):
         asked = replace(same_request(result), progress=progress, **{change.option: change.value})
+        left = deadline.left
+        if left <= 0:
+            unreached.append(change.flag)
+            continue
+        if time_limit is not None:
+            asked = replace(asked, time_limit=min(left, asked.time_limit or left))
         try:
             changed = fit_study(original.study, asked)
         except InputError as error:  # The pipeline knows which options combine.
             refused.append(f"No row for {change.name}. {error}")
             continue
-        rows.append(_priced(change, changed, result))
+        if deadline.has_passed:  # A fit that was cut short would misprice its remedy.
+            unreached.append(change.flag)
+        else:
+            rows.append(_priced(change, changed, result))
+    if unreached:
+        refused.append(f"The time limit left out {listed('row', unreached)}.")
     return Remedies(tuple(rows), _baseline(result), (*_notes(result, rows), *refused))
 
 

@@ -6,6 +6,15 @@ from typing import Any
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.cp._families._study import Study
+from jaxfit.cp._families._table import family_of
+from jaxfit.cp._present._result import Result
+
+
+def samples_of(result: Result, samples: Any, mode: Any) -> int:
+    """By default, the mode that the fit was told of."""
+    if samples is None and mode is None:
+        samples = result.options.samples
+    return samples_mode(family_of(result), result.modes, samples, mode=mode)
 
 
 def samples_mode(family: type[Study], modes: Sequence[Mode], samples: Any, **former: Any) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result, require_loss
-from jaxfit.cp._analysis._samples import samples_mode
+from jaxfit.cp._analysis._samples import samples_of
 from jaxfit.cp._analysis._tabular import (
     Metadata,
     Numbers,
@@ -20,8 +20,9 @@ from jaxfit.cp._analysis._tabular import (
     sample_table,
     term_names,
 )
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._study import Scored, Study
-from jaxfit.cp._families._table import family_for, family_of
+from jaxfit.cp._families._table import family_for
 from jaxfit.cp._present._result import Result
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
@@ -41,6 +42,9 @@ class Scores(Tabular):
     errors: Numbers
     notes: tuple[str, ...]
     metadata: Metadata = field(default_factory=dict, hash=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"metadata": {}} | state)  # The first release pickled none.
 
     @property
     def values(self) -> np.ndarray:
@@ -70,13 +74,13 @@ def score(
         new: Samples with the fitted data's other modes, which are lined up by name and label.
         result: From `fit`, or from `parafac2`, whose new slices may have any number of rows.
         mode: Another name for `samples`.
-        samples: The mode of the samples, by default the first.
+        samples: The mode of the samples, by default that of the fit.
         preprocessing: That of the fitted data, to apply to `new`. Without it, `new` must already
             be preprocessed as they were.
     """
     check_result(result)
     check_preprocessing(preprocessing, result)
-    n = samples_mode(family_of(result), result.modes, samples, mode=mode)
+    n = samples_of(result, samples, mode)
     study, (rescored, errors) = scored(new, result, n, preprocessing)
     scores = rescored.factors[n]
     is_scaled = study.is_scaled(n) if preprocessing is None else n in preprocessing.scale
@@ -90,6 +94,7 @@ def score(
     )
 
 
+@own_devices()
 def scored(new: Any, result: Result, n: int, preprocessing: Any) -> tuple[Study, Scored]:
     """The new samples as they were scored, and their scores."""
     require_loss(result)

@@ -1,14 +1,16 @@
 """The error as a function of the largest term size allowed."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit._table import Table
+from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._divergence._finding import error_of
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._present._result import Result
@@ -45,23 +47,31 @@ class SizeCurve(Tabular):
         return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
+@own_devices()
+def size_curve(
+    x: Any, result: Result, *, progress: bool = False, time_limit: float | None = None
+) -> SizeCurve:
     """The error of the best model near `result`, at each of ten bounds on term size.
 
     With no optimum the bounds run from 1 to 30, and otherwise from half the largest size to three
-    times it. They take the place of the result's own bound. Its other options are kept.
+    times it. They take the place of the result's own bound. Its other options are kept. After
+    `time_limit` seconds, the curve has only the bounds that were reached.
     """
     require_float64("cp.size_curve")
-    fit = fitted(x, result)
+    deadline, fit = Deadline(time_limit), fitted(x, result)
     largest, limit = float(result.sizes.max()), result.limit
     if largest == 0:
         raise InputError("Every term of this model is zero, so there is no size to vary.")
     sizes = _DIVERGING if limit else tuple(largest * multiple for multiple in _AROUND)
     bar = Progress(progress, "size curve")
-    errors = _curve(fit.problem, fit.model, sizes, bar)
+    problem = replace(fit.problem, deadline=deadline.at)
+    found = _curve(problem, fit.model, sizes, bar)
     if result.limit_factors is not None:  # The model returned is better only while terms are small.
         own = fit.data.to_solver(Model(result.limit_factors))
-        errors = tuple(map(min, errors, _curve(fit.problem, own, sizes, bar)))
+        others = _curve(problem, own, sizes, bar)
+        found = {size: min(found[size], others[size]) for size in found.keys() & others.keys()}
+    sizes = tuple(sorted(found))
+    errors = tuple(found[size] for size in sizes)
     if limit is None or not limit.has_law:
         return SizeCurve(sizes, errors, None)
     return SizeCurve(sizes, errors, tuple(map(float, map(limit.error_at, sizes))), limit.holds_from)
@@ -69,18 +79,19 @@ def size_curve(x: Any, result: Result, *, progress: bool = False) -> SizeCurve:
 
 def _curve(
     problem: Problem, model: Model, sizes: tuple[float, ...], progress: Progress
-) -> tuple[float, ...]:
+) -> dict[float, float]:
     """The errors at these rising sizes, by continuing down and up from the model's own."""
     below = [size for size in sizes if size < model.sizes.max() * (1 - 1e-6)]
-    falling = list(_continued(problem, model, reversed(below), progress))
-    rising = list(_continued(problem, model, sizes[len(below) :], progress))
-    return *reversed(falling), *rising
+    falling = dict(_continued(problem, model, reversed(below), progress))
+    return falling | dict(_continued(problem, model, sizes[len(below) :], progress))
 
 
 def _continued(
     problem: Problem, model: Model, bounds: Iterable[float], progress: Progress
-) -> Iterator[float]:
-    """The error at each bound in turn. Each fit starts where the last one ended."""
+) -> Iterator[tuple[float, float]]:
+    """Each bound in turn, with its error. Each fit starts where the last one ended."""
     for bound in progress.track(list(bounds), "bounded fits"):
         model = polish(problem.bounded(bound), model, _STEPS).model
-        yield error_of(float(problem.unpenalised().value(model)))
+        if problem.is_late:
+            return
+        yield bound, error_of(float(problem.unpenalised().value(model)))

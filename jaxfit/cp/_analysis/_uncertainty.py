@@ -14,6 +14,7 @@ from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._sensitivity import moves, require_isolated, weight_units
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._hessian import Contracted
 from jaxfit.cp._problem._model import Model, stack, unstack
@@ -52,6 +53,7 @@ class StandardErrors(Tabular):
         return Table(("term", "weight's error", *self.modes), rows, self.notes)
 
 
+@own_devices()
 def standard_errors(x: Any, result: Result) -> StandardErrors:
     """How far the weights and loadings would vary if the data were measured again.
 

@@ -10,15 +10,17 @@ import numpy as np
 
 from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
+from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._limit_parts import blocks_of
 from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partner_terms
 from jaxfit.cp._analysis._resampling._draws import METHODS, Spread, draws, spread
 from jaxfit.cp._analysis._resampling._refits import Case, findings
 from jaxfit.cp._analysis._resampling._resampling import BlockSpread, Resampling
-from jaxfit.cp._analysis._samples import samples_mode
+from jaxfit.cp._analysis._samples import samples_of
 from jaxfit.cp._analysis._sensitivity import weight_units
 from jaxfit.cp._analysis._tabular import plain
+from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._divergence._finding import Block, Finding, Verdict
 from jaxfit.cp._families._study import Part, Study, taken
 from jaxfit.cp._present._listed import listed
@@ -32,12 +34,14 @@ from jaxfit.cp._search._starts import pick
 from jaxfit.cp._solvers._driver import Status
 
 _LEAST_SAMPLES = 3
+_LEAST_REFITS = 39  # With fewer, even the least and the greatest cover less than 95%.
 _FEW_SAMPLES = 15  # Both methods rest on many samples. Below this, a note says so.
 # Shared among the refits. Where those are few, one that misses its best solution matters more.
 _RANDOM_STARTS = 128
 _MOST_HELD = 1 << 27  # Loadings of all the refits: 1 GiB.
 
 
+@own_devices()
 def resample(
     x: Any,
     result: Result,
@@ -48,6 +52,7 @@ def resample(
     *,
     samples: int | str | None = None,
     progress: bool = False,
+    time_limit: float | None = None,
 ) -> Resampling:
     """Standard errors and 95% intervals that assume only that the samples are independent.
 
@@ -62,20 +67,32 @@ def resample(
         method: "bootstrap" draws with replacement, and "jackknife" leaves out each slice in turn.
         count: The number of bootstrap refits.
         seed: The same seed gives the same result.
-        samples: The mode of the samples, by default the first.
+        samples: The mode of the samples, by default that of the fit.
         progress: Show a progress bar on standard error.
+        time_limit: Seconds after which a bootstrap makes do with the refits so far. A jackknife
+            needs all of its own, and is then refused.
     """
     require_float64("cp.resample")
-    fit = fitted(x, result)
-    n = samples_mode(type(fit.study), result.modes, samples, mode=mode)
+    deadline, fit = Deadline(time_limit), fitted(x, result)
+    n = samples_of(result, samples, mode)
     check_resampling(fit.study, result.rank, n, method, count)
     if not result.sizes.any():
         raise InputError("Every term of this model is zero, so there is nothing to resample.")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     drawn = draws(method, fit.data.counts[n] > 0, count, rng)
     counted = Progress(progress, method).track(drawn, "refits")
-    refits = [refit for _, refit in zip(counted, _refits(fit, n, drawn, rng), strict=True)]
-    return _summary(fit, refits, method, int(seed))
+    refits = []
+    for _, refit in zip(counted, _refits(fit, n, drawn, rng), strict=True):
+        refits.append(refit)
+        if deadline.has_passed:
+            break
+    if len(refits) == len(drawn):
+        return _summary(fit, refits, method, int(seed))
+    late = f"The time limit passed after {len(refits)} of {len(drawn)} refits"
+    if method == "jackknife" or len(refits) < _LEAST_REFITS:
+        raise InputError(f"{late}, too few for intervals. Allow more time.")
+    found = _summary(fit, refits, method, int(seed))
+    return replace(found, notes=(f"{late}, so the intervals' ends are rough.", *found.notes))
 
 
 def check_resampling(study: Study, rank: int, n: int, method: str, count: int) -> None:

@@ -81,7 +81,7 @@ def check_mesh(mesh: Any) -> Mesh:
     if not isinstance(mesh, Mesh) or not set(mesh.axis_names) <= {"starts", "levels"}:
         raise InputError(
             'mesh must be a jax.sharding.Mesh whose axes are "starts", "levels" or both, such as '
-            'jax.make_mesh((jax.device_count(),), ("levels",)).'
+            'jax.sharding.Mesh(jax.devices(), ("levels",)).'
         )
     return mesh
 
