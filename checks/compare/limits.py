@@ -43,7 +43,7 @@ def chart_coordinates(count: int) -> Iterator[Comparison]:
     derivative = jax.jit(reduce(lambda f, _: _derivative(f), range(count - 1), along))(0.0)
     limit = difference(tensor([curve.collapsed()]), derivative / math.factorial(count - 1))
     yield Comparison(f"chart with {count} equal roots = jax.jvp of the outer product", limit, 1e-12)
-    block = _limit.to_block(curve)
+    (block,) = _limit.to_blocks(curve)
     rebuilt = np.einsum("abc,ia,jb,kc->ijk", block.core, *block.bases)
     measured = difference(rebuilt, derivative / math.factorial(count - 1))
     yield Comparison(f"block of {count} terms = jax.jvp of the outer product", measured, 1e-12)

@@ -15,8 +15,10 @@ from jaxfit.cp._analysis._residuals import residuals
 from jaxfit.cp._analysis._score import Scores, score
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
+from jaxfit.cp._coupled import coupled
 from jaxfit.cp._divergence._finding import Limit, Verdict
 from jaxfit.cp._exact._closed_forms import ClosedForm, closed_form, hyperdeterminant
+from jaxfit.cp._families.coupled._result import CoupledResult
 from jaxfit.cp._families.dense._objective import objective
 from jaxfit.cp._families.dense._solve import solve
 from jaxfit.cp._families.parafac2._result import Parafac2Result
@@ -39,6 +41,7 @@ __all__ = [
     "Calibration",
     "ClosedForm",
     "Constraints",
+    "CoupledResult",
     "Diagnosis",
     "ErrorStop",
     "Limit",
@@ -69,6 +72,7 @@ __all__ = [
     "choose_rank",
     "closed_form",
     "compare",
+    "coupled",
     "diagnose",
     "differentiable",
     "fill",

@@ -39,6 +39,7 @@ class Request:
     loss: Any = "squares"
     delta: Any = None
     time_limit: Any = None
+    weights: Any = None
     samples: Any = None
 
     def sets(self, name: str) -> bool:

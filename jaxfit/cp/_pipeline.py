@@ -50,7 +50,7 @@ def study_for(model: str, x: Any, asked: Request) -> Study:
     family = family_for(model, x)
     for name in filter(asked.sets, family.lacks):
         raise InputError(f"{family.title} does not take {name}. Leave it out.")
-    return family.of(x, asked.noise, asked.mesh)
+    return family.requested(x, asked)
 
 
 @own_devices()
@@ -74,7 +74,7 @@ def fit_study(study: Study, asked: Request) -> Result:
         logging.getLogger("jaxfit").warning("Note: %s", notice)  # Now, before the wait.
         data = replace(data, notices=(*data.notices, notice))
     if warm is not None:
-        place(first, _on_scale(warm, data, options.rank), fixed)
+        place(first, _on_scale(warm, data, options.rank), data.views, fixed)
     if not is_tuned:
         data, options = study.tuned(data, options, first)
 

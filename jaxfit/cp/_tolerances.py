@@ -76,6 +76,8 @@ SLOPE_NOISE, SLOPE_ROUNDING = 1e-7, 1e-14
 EXACT_SPREAD = 1e-5
 # Where the objective is a difference of large sums, they are parted this many times its resolution.
 SPREAD_OVER_RESOLUTION = 1e5
+# Where the terms stay finite in some view, the error is of the first order in the roots themselves.
+EXACT_GAP = 1e-3
 # It counts if the other parameters leave this share of the change, and this many times EXACT.
 UNABSORBED, CLEAR_OF_EXACT = 1e-4, 100
 # A finite model agrees with a law if their excesses over the limit are within this factor, and the

@@ -40,7 +40,7 @@ class Fitted:
 def fitted(x: Any, result: Result) -> Fitted:
     """Refuses data on which the result's model does not have the result's error."""
     check_result(result)
-    study = family_for(result._model, x).of(x, result.options.noise)
+    study = family_for(result._model, x).of_fitted(x, result)
     study.check_shape(result)
     require_loss(result)
     data = study.load(result.options)

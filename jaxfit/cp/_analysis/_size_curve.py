@@ -81,7 +81,7 @@ def _curve(
     problem: Problem, model: Model, sizes: tuple[float, ...], progress: Progress
 ) -> dict[float, float]:
     """The errors at these rising sizes, by continuing down and up from the model's own."""
-    below = [size for size in sizes if size < model.sizes.max() * (1 - 1e-6)]
+    below = [size for size in sizes if size < problem.sizes(model).max() * (1 - 1e-6)]
     falling = dict(_continued(problem, model, reversed(below), progress))
     return falling | dict(_continued(problem, model, sizes[len(below) :], progress))
 

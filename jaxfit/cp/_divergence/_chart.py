@@ -9,6 +9,9 @@ coefficients and the roots describe finite models and limit models alike.
 A divided difference of a polynomial is a weighted sum of its values at fixed nodes. That makes
 every point here a CP model with a few more terms, which the one objective can measure.
 
+Coupled views each take the divided difference over their own modes. A view in which the terms stay
+finite takes the curve's value at each root instead, which is a weighted sum at fixed nodes too.
+
 A point is a `Model` whose factors hold the coefficients, with one more row for the roots.
 """
 
@@ -40,18 +43,22 @@ class Layout:
     """Which terms form groups.
 
     Attributes:
-        powers: Evaluates each group's polynomials at its nodes.
+        powers: For each mode, evaluates each group's polynomials at its nodes.
         weights: Turns a group's divided differences of 1, t, t², … into its nodes' weights.
+        at_roots: The same for each root's own 1, t, t², …, in views that stay finite.
         heads: True for each group's constant coefficient; the others follow it.
+        loadings: For each mode, the columns that are loadings, and so obey its constraint.
         anchors: Unit vectors, each within one mode, across the symmetries.
         magnitudes: The norm of the group's leading rank-one term.
         free_roots: Which roots may move.
     """
 
-    powers: Float[np.ndarray, "rank nodes"]
+    powers: Float[np.ndarray, "modes rank nodes"]
     weights: Float[np.ndarray, "degrees rank nodes"]
+    at_roots: Float[np.ndarray, "degrees rank nodes"]
     heads: Bool[np.ndarray, " rank"]
-    anchors: Float[np.ndarray, "modes rows rank"]
+    loadings: Bool[np.ndarray, "modes rank"]
+    anchors: Float[np.ndarray, "anchors rows rank"]
     magnitudes: Float[np.ndarray, " rank"]
     free_roots: Bool[np.ndarray, " rank"]
 
@@ -65,7 +72,11 @@ class Layout:
         return xp.stack(differences)
 
     def node_weights(self, roots: Float[Array, " rank"]) -> Float[Array, " nodes"]:
-        return namespace(roots).tensordot(self.differences(roots), self.weights, 2)
+        xp = namespace(roots)
+        weights = xp.tensordot(self.differences(roots), self.weights, 2)
+        if not self.at_roots.any():
+            return weights
+        return weights + xp.tensordot(xp.vander(roots, len(self.weights), True).T, self.at_roots, 2)
 
 
 class Chart(NamedTuple):
@@ -77,16 +88,16 @@ class Chart(NamedTuple):
     def lift(self, point: Model) -> Model:
         """The CP model that a point stands for."""
         *coefficients, roots = point.factors
-        first, *others = (factor @ self.layout.powers for factor in coefficients)
+        first, *others = (f @ own for f, own in zip(coefficients, self.layout.powers, strict=True))
         return Model([first * self.layout.node_weights(roots[0])[None], *others])
 
     def value(self, model: Model) -> Scalar:
         return self.problem.value(self.lift(model))
 
     def retract(self, model: Model) -> Model:
-        heads, modes = self.layout.heads[None], self.problem.constraints.nonnegative
+        loadings, modes = self.layout.loadings, self.problem.constraints.nonnegative
         return Model(
-            np.where(heads, np.maximum(factor, 0), factor) if n in modes else factor
+            np.where(loadings[n], np.maximum(factor, 0), factor) if n in modes else factor
             for n, factor in enumerate(model.factors)
         )
 
@@ -141,7 +152,8 @@ class Chart(NamedTuple):
         given = rows_of(self.problem.constraints.fixed, point.shape[:-1])
         coefficients = self.problem.present & ~given & (layout.magnitudes > 0)[None]
         movable = np.concatenate([coefficients, layout.free_roots[None]])
-        nonnegative = rows_of(modes, point.shape) & layout.heads[None] if modes else None
+        loadings = np.repeat([*layout.loadings, layout.heads], point.shape, axis=0)
+        nonnegative = rows_of(modes, point.shape) & loadings if modes else None
         return Region(stack(point), movable, nonnegative)
 
 
@@ -153,14 +165,14 @@ class _PulledBack(Hessian):
     """
 
     def __init__(self, layout: Layout, point: Model, lifted: Expansion) -> None:
-        roots, powers = point.factors[-1][0], layout.powers
+        roots, (powers, *others) = point.factors[-1][0], layout.powers
         self.shape, self.lifted, self.explicit = (
             point.shape,
             lifted.hessian,
             lifted.hessian.explicit,
         )
         self.interacting, self.smooth = lifted.hessian.interacting, lifted.hessian.smooth
-        self.maps = [powers * layout.node_weights(roots), *[powers] * (len(self.shape) - 2)]
+        self.maps = [powers * layout.node_weights(roots), *others]
         self.powers, self.unweighted = powers, point.factors[0] @ powers
         self.first_slope = lifted.gradient.factors[0]
         weight_slopes = np.sum(self.unweighted * self.first_slope, axis=0)
@@ -237,4 +249,11 @@ def _weight_derivatives(
     weights = layout.weights[:, last]
     twice = np.einsum("dp,pde->pe", weights @ slopes, repeat) @ repeated.T
     together = np.equal.outer(group, group) * (1 + np.eye(len(roots)))
-    return np.einsum("qd,dql->ql", repeated, weights), twice * together
+    jacobian, bend = np.einsum("qd,dql->ql", repeated, weights), twice * together
+    if not layout.at_roots.any():
+        return jacobian, bend
+    monomials = np.vander(roots, len(degrees), increasing=True)
+    differentiate = np.diag(degrees[1:], 1)
+    jacobian += np.einsum("qd,dql->ql", monomials @ differentiate, layout.at_roots)
+    own = np.einsum("qd,dq->q", monomials @ differentiate @ differentiate, layout.at_roots @ slopes)
+    return jacobian, bend + np.diag(own)

@@ -11,36 +11,42 @@ from numpy.polynomial import chebyshev, polynomial
 
 from jaxfit.cp._arrays import Factor, nonzero
 from jaxfit.cp._divergence._chart import Layout
+from jaxfit.cp._divergence._roles import Roles, lone_roles, roles_of
 from jaxfit.cp._divergence._roots import slopes, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._problem._views import Views
 
 
 @dataclass(frozen=True)
 class Curve:
     """A group of `terms`: `scale` times the divided difference of outer(p(t)) over `roots`.
 
-    `coefficients` has a (levels, terms) matrix for each mode. The `carrier` mode takes up the
-    group's scale and signs, and t is a coordinate in the `dial` mode; the rest is symmetry.
-    In a `fixed` mode the curve is constant, and the terms have the columns given there.
+    `coefficients` has a (levels, terms) matrix for each mode. The `roles` say which modes take
+    up the group's scale and signs, and in which t is a coordinate; the rest is symmetry. In a mode
+    that is off the curve, the matrix is the terms' own columns. In a `fixed` mode the curve is
+    constant, and the terms have the columns given there.
     """
 
     terms: tuple[int, ...]
     coefficients: tuple[Float[np.ndarray, "levels terms"], ...]
     roots: Float[np.ndarray, " terms"]
     scale: float
-    carrier: int
-    dial: int
+    roles: Roles
     fixed: Mapping[int, Float[np.ndarray, "levels terms"]]
     at_limit: bool = False
 
     @property
     def magnitude(self) -> float:
         """The norm of the rank-one term at t = 0, which each term is a large multiple of."""
-        norm = self.scale * math.prod(float(np.linalg.norm(c[:, 0])) for c in self.coefficients)
+        norm = self.scale * self.over_views([np.linalg.norm(c[:, 0]) for c in self.coefficients])
         # A term's size counts its fixed loadings at missing levels too.
         present_shares = math.prod(np.abs(self._overlaps(n)) for n in self.fixed)
         return norm / (float(np.min(present_shares)) or 1)
+
+    def over_views(self, lengths: Sequence[float | np.floating]) -> float:
+        """The norm of a term whose columns have these lengths, in the views that cancel."""
+        return math.hypot(*(math.prod(lengths[n] for n in read) for read in self.roles.cancelling))
 
     def _overlaps(self, n: int) -> Float[np.ndarray, " terms"]:
         """Each term's column in a fixed mode, along the curve's: ±1 unless levels are missing."""
@@ -65,7 +71,7 @@ class Curve:
         """
         powers = polynomial.polyvander(self.roots, len(self.roots) - 1).T
         coefficients = [np.array(mode) for mode in self.coefficients]
-        for n in nonnegative:
+        for n in self.roles.curved.intersection(nonnegative):
             lowest = (coefficients[n] @ powers).min(axis=1)
             coefficients[n][:, 0] -= np.minimum(lowest, 0)
         return replace(self, coefficients=tuple(coefficients))
@@ -89,10 +95,14 @@ class Curve:
     def columns(self) -> list[np.ndarray]:
         """The terms' columns in each mode. The roots must differ."""
         powers = polynomial.polyvander(self.roots, len(self.roots) - 1).T
-        columns = [c @ powers for c in self.coefficients]
-        columns[self.carrier] = columns[self.carrier] * self.scale / slopes(self.roots)
+        curved = self.roles.curved
+        columns = [c @ powers if n in curved else c for n, c in enumerate(self.coefficients)]
+        for n in self.roles.scaled:
+            columns[n] = columns[n] * self.scale
+        for n in self.roles.signs:
+            columns[n] = columns[n] / slopes(self.roots)
         for n, given in self.fixed.items():
-            columns[self.carrier] /= nonzero(self._overlaps(n))[None]
+            columns[self.roles.carriers[0]] /= nonzero(self._overlaps(n))[None]
             columns[n] = given
         return columns
 
@@ -102,21 +112,28 @@ def to_curves(
     groups: Sequence[Sequence[int]],
     signed: Sequence[int],
     fixed: Mapping[int, Factor] | None = None,
+    views: Views | None = None,
 ) -> list[Curve]:
     """A curve for each group, then one for each other term.
 
     `signed` modes may be negative. `fixed` has the factors that are given. In those modes `model`
     may leave out the levels that are missing, and each group's columns in it must be parallel.
+    A group whose signs no mode can take is left as single terms.
     """
     grouped = {r for group in groups for r in group}
     singles = [[r] for r in range(model.rank) if r not in grouped]
-    units, sizes = unit_columns(model.factors), np.asarray(model.sizes)
-    curves = []
-    for terms in (*map(list, groups), *singles):
-        own = [unit[:, terms] for unit in units]
+    views = views or Views.whole(len(model.shape))
+
+    def through(terms: list[int]) -> list[Curve]:
+        own = Model(factor[:, terms] for factor in model.factors)
         given = {n: unit_columns([factor[:, terms]])[0] for n, factor in (fixed or {}).items()}
-        curves.append(_curve(tuple(terms), own, sizes[terms], signed, given))
-    return curves
+        if len(terms) == 1:
+            units, size = tuple(views.unit_factors(own)), float(views.sizes(own)[0])
+            return [Curve(tuple(terms), units, np.zeros(1), size, lone_roles(views, signed), given)]
+        curve = _curve(tuple(terms), own, views, signed, given)
+        return [curve] if curve else [lone for r in terms for lone in through([r])]
+
+    return [curve for terms in (*map(list, groups), *singles) for curve in through(terms)]
 
 
 def to_model(curves: Sequence[Curve]) -> Model:
@@ -154,28 +171,51 @@ def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -
     """
     counts = [len(curve.terms) for curve in curves]
     rank, modes = sum(counts), len(curves[0].coefficients)
-    node_counts = [modes * (k - 1) + 1 for k in counts]
-    powers = np.zeros((rank, sum(node_counts)))
-    weights = np.zeros((max(node_counts), *powers.shape))
+    node_counts = [_node_counts(curve) for curve in curves]
+    powers = np.zeros((modes, rank, sum(map(sum, node_counts))))
+    weights = np.zeros((max(map(max, node_counts)), *powers.shape[1:]))
+    at_roots = np.zeros_like(weights)
+    nodes = iter(spans([count for own in node_counts for count in own]))
     spreads = spreads or [0.0] * len(curves)
-    for curve, own, nodes, spread in zip(
-        curves, spans(counts), spans(node_counts), spreads, strict=True
+    for curve, own, (n, *each), spread in zip(
+        curves, spans(counts), node_counts, spreads, strict=True
     ):
-        k, n = len(curve.terms), nodes.stop - nodes.start
+        k, curved, main = len(curve.terms), sorted(curve.roles.curved), next(nodes)
         vandermonde, inverse = _interpolation(n)
         taylor = curve.scale * inverse
         if spread:
             taylor[k - 1] += spread * taylor[k + 1]
-        powers[own, nodes] = vandermonde[:, :k].T
-        weights[:n, own.stop - 1, nodes] = taylor
+        powers[curved, own, main] = vandermonde[:, :k].T
+        weights[:n, own.stop - 1, main] = taylor
+        # In the views that stay finite, each term is a polynomial at its own root. A view has no
+        # part in the nodes at which its carrier is zero.
+        shared = sorted(set(curved) - set(curve.roles.scaled))
+        others = sorted(set(range(modes)) - set(curved))
+        for term, count in enumerate(each, start=own.start):
+            extra, (vandermonde, inverse) = next(nodes), _interpolation(count)
+            powers[shared, own, extra] = vandermonde[:, :k].T
+            powers[others, term, extra] = 1
+            at_roots[:count, term, extra] = inverse
+    heads = np.concatenate([np.arange(k) == 0 for k in counts])
+    is_curved = [[n in curve.roles.curved for curve in curves] for n in range(modes)]
     return Layout(
         powers=powers,
         weights=weights,
-        heads=np.concatenate([np.arange(k) == 0 for k in counts]),
-        anchors=np.concatenate([_anchors(curve) for curve in curves], axis=-1),
+        at_roots=at_roots,
+        heads=heads,
+        loadings=heads | ~np.repeat(is_curved, counts, axis=1),
+        anchors=_side_by_side([_anchors(curve) for curve in curves]),
         magnitudes=np.repeat([curve.magnitude for curve in curves], counts),
         free_roots=np.repeat([len(c.terms) > 1 and not c.at_limit for c in curves], counts),
     )
+
+
+def _node_counts(curve: Curve) -> list[int]:
+    """Enough to interpolate the views that cancel, and then each term of the others."""
+    degree, roles = len(curve.terms) - 1, curve.roles
+    order = max(3, *map(len, roles.cancelling))  # A matrix too needs the two further orders.
+    shared = max((len(roles.curved.intersection(read)) for read in roles.finite), default=0)
+    return [order * degree + 1] + [shared * degree + 1] * (len(curve.terms) if shared else 0)
 
 
 @cache
@@ -187,41 +227,72 @@ def _interpolation(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _curve(
     terms: tuple[int, ...],
-    units: list[np.ndarray],
-    sizes: np.ndarray,
+    group: Model,
+    views: Views,
     signed: Sequence[int],
     given: Mapping[int, Float[np.ndarray, "levels terms"]],
-) -> Curve:
-    """The curve through terms with these unit columns and sizes."""
-    modes = [n for n in range(len(units)) if n not in given]
-    if len(terms) == 1:
-        return Curve(terms, tuple(units), np.zeros(1), float(sizes[0]), signed[0], signed[0], given)
+) -> Curve | None:
+    """The curve through these terms."""
+    units = unit_columns(group.factors)
     # Scale each column onto the plane that touches the group's mean direction.
     means = unit_columns(u @ np.sign(u.T @ u[:, :1]) for u in units)
-    heights = [(mean.T @ u)[0] for mean, u in zip(means, units, strict=True)]
+    heights = [nonzero((mean.T @ u)[0]) for mean, u in zip(means, units, strict=True)]
     points = [u / height for u, height in zip(units, heights, strict=True)]
     scatter = [np.linalg.svd(p - p.mean(1, keepdims=True), full_matrices=False) for p in points]
-    carrier = min(signed, key=lambda n: scatter[n].S[0])
-    dial = max((n for n in modes if n != carrier), key=lambda n: scatter[n].S[0])
-    roots = scatter[dial].S[0] * scatter[dial].Vh[0]
-    points[carrier] = points[carrier] * sizes * math.prod(heights) * slopes(roots)
+    movable = [n for n in range(len(units)) if n not in given]
+    roles = roles_of(views, group, np.array([own.S[0] for own in scatter]), signed, movable)
+    if roles is None:
+        return None
+    roots = scatter[roles.dial].S[0] * scatter[roles.dial].Vh[0]
+    if views.are_several and slopes(roots)[0] < 0:  # Then a non-negative carrier stays so.
+        roots = -roots
+    for n in set(range(len(units))) - roles.curved:
+        points[n], heights[n] = units[n], np.ones(len(terms))
+    for read, carrier, sizes in zip(
+        views.reads, roles.carriers, views.part_sizes(group), strict=True
+    ):
+        points[carrier] = points[carrier] * sizes * math.prod(heights[n] for n in read)
+    for n in roles.scaled:
+        points[n] = points[n] * slopes(roots)
     interpolate = np.linalg.pinv(polynomial.polyvander(roots, len(terms) - 1).T, rtol=0)
-    coefficients = [p @ interpolate for p in points]
+    coefficients = [p @ interpolate if n in roles.curved else p for n, p in enumerate(points)]
     for n in given:
         coefficients[n] = means[n] * np.eye(1, len(terms))
-    scale = float(np.linalg.norm(coefficients[carrier][:, 0]))
-    coefficients[carrier] /= scale or 1
-    return Curve(terms, tuple(coefficients), roots, scale, carrier, dial, given)
+    scale = math.hypot(*(np.linalg.norm(coefficients[n][:, 0]) for n in roles.scaled))
+    for n in roles.scaled:
+        coefficients[n] /= scale or 1
+    return Curve(terms, tuple(coefficients), roots, scale, roles, given)
 
 
-def _anchors(curve: Curve) -> Float[np.ndarray, "modes rows terms"]:
+def _anchors(curve: Curve) -> Float[np.ndarray, "anchors rows terms"]:
     """Directions in which the coefficients must not drift, which picks one of the equal curves."""
-    k, lengths = len(curve.terms), [len(c) for c in curve.coefficients]
-    anchors = np.zeros((len(lengths), sum(lengths) + 1, k))
-    for n, (coefficients, rows) in enumerate(zip(curve.coefficients, spans(lengths), strict=True)):
-        directions = np.linalg.qr(coefficients[:, :2]).Q
-        if n != curve.carrier:  # Multiplying one mode by a polynomial, and dividing the carrier.
-            anchors[n, rows] = directions[:, :1]
-        if n == curve.dial and k > 1:  # Changing the variable t. Held roots stop its shift already.
-            anchors[curve.carrier, rows, int(curve.at_limit) :] = directions[:, -1:]
-    return anchors
+    k, roles, anchors = len(curve.terms), curve.roles, []
+    lengths = [len(c) for c in curve.coefficients]
+
+    def add(n: int, directions: np.ndarray, first: int = 0) -> None:
+        anchors.append(np.zeros((sum(lengths) + 1, k)))
+        anchors[-1][spans(lengths)[n], first:] = directions
+
+    # Once the roots have met, a finite view with two modes off the curve holds only a matrix.
+    pairs = (set(read) - roles.curved for read in roles.finite if curve.at_limit)
+    mixing = set().union(*(modes for modes in pairs if len(modes) == 2))
+    for n, coefficients in enumerate(curve.coefficients):
+        if n in roles.carriers:
+            continue
+        if n in mixing:
+            for axis in np.linalg.qr(coefficients).Q.T:
+                add(n, axis[:, None])
+        elif n not in roles.curved:
+            add(n, unit_columns([coefficients])[0])
+        else:  # Multiplying one mode by a polynomial, and dividing the carriers.
+            directions = np.linalg.qr(coefficients[:, :2]).Q
+            add(n, directions[:, :1])
+            if n == roles.dial and k > 1:  # Changing t. Held roots stop its shift already.
+                add(n, directions[:, -1:], int(curve.at_limit))
+    return np.array(anchors)
+
+
+def _side_by_side(anchors: Sequence[np.ndarray]) -> Float[np.ndarray, "anchors rows rank"]:
+    most = max(map(len, anchors))
+    padded = (np.pad(own, ((0, most - len(own)), (0, 0), (0, 0))) for own in anchors)
+    return np.concatenate(list(padded), axis=-1)

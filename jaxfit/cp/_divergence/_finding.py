@@ -30,11 +30,17 @@ class Block:
     """What a group of cancelling `terms` tends to: `core`, multiplied in each mode by its basis.
 
     Each of the `bases` has orthonormal columns, with the pattern that the terms share first.
+    Coupled views have a block each, whose basis is one column of zeros in the other views' modes.
     """
 
     terms: tuple[int, ...]
     bases: tuple[Float[np.ndarray, "levels vectors"], ...]
     core: Float[np.ndarray, "*vectors"]
+
+    @property
+    def modes(self) -> tuple[int, ...]:
+        """Those of its view."""
+        return tuple(n for n, basis in enumerate(self.bases) if np.any(basis))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from jaxfit.cp._divergence._sensitivity import (
 )
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import independence
 from jaxfit.cp._solvers._driver import Solution, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
@@ -51,8 +50,8 @@ def resolves_exact_fits(problem: Problem) -> bool:
 
 def is_modest(problem: Problem, model: Model) -> bool:
     """Whether the terms are too small and too distinct to be on their way to cancelling."""
-    distinct = independence(on_present_levels(problem, model)) > LEAST_INDEPENDENCE
-    return bool(distinct and np.max(model.sizes) < MODEST_SIZE)
+    distinct = problem.views.independence(on_present_levels(problem, model)) > LEAST_INDEPENDENCE
+    return bool(distinct and np.max(problem.sizes(model)) < MODEST_SIZE)
 
 
 def _may_be_growing(problem: Problem, model: Model) -> bool:
@@ -60,7 +59,8 @@ def _may_be_growing(problem: Problem, model: Model) -> bool:
     if not has_missing_entries(problem):
         return False
     seen = observed_sizes(model, sensitivity_at(problem, model))
-    return bool(np.any((seen > CLEAR_OF_EXACT * EXACT) & (model.sizes > MODEST_SIZE * seen)))
+    is_unseen = problem.sizes(model) > MODEST_SIZE * seen
+    return bool(np.any((seen > CLEAR_OF_EXACT * EXACT) & is_unseen))
 
 
 def must_have_optimum(problem: Problem, model: Model) -> bool:

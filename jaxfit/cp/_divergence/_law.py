@@ -39,18 +39,20 @@ def trace_law(problem: Problem, finding: Finding, first: Point) -> tuple[Limit, 
     assert limit is not None
     if not limit.has_law:
         return limit, points
-    agreeing = [_size(limit, first.model)] if _agrees(problem, limit, first) else []
+    agreeing = [_size(problem, limit, first.model)] if _agrees(problem, limit, first) else []
     # With one size in hand, a model that is far enough out agrees without being refitted.
     for point in _approaching(problem, finding) if agreeing else ():
         points.append(point)
-        if _agrees(problem, limit, point) and _are_apart([*agreeing, _size(limit, point.model)]):
+        if _agrees(problem, limit, point) and _are_apart(
+            [*agreeing, _size(problem, limit, point.model)]
+        ):
             return limit, points
     for point in _approaching(problem, finding):
         points.append(point := _refitted(problem, limit, point))
         if _agrees(problem, limit, point):
-            agreeing.append(_size(limit, point.model))
+            agreeing.append(_size(problem, limit, point.model))
         if _are_apart(agreeing):
-            from_the_first = min(agreeing) <= _size(limit, first.model)
+            from_the_first = min(agreeing) <= _size(problem, limit, first.model)
             return (limit if from_the_first else with_law_from(limit, min(agreeing))), points
     return lawless(limit), points
 
@@ -73,35 +75,35 @@ def _refitted(problem: Problem, limit: Limit, point: Point) -> Point:
     """With no term any larger, until its error has come down to the law's."""
 
     def near_enough(_: Factors, _before: State, after: State) -> np.bool_:
-        return np.bool_(_ratio(limit, Point(after.model, float(after.value))) < LAW_FACTOR)
+        return np.bool_(_ratio(problem, limit, Point(after.model, float(after.value))) < LAW_FACTOR)
 
-    if _ratio(limit, point) < LAW_FACTOR:
+    if _ratio(problem, limit, point) < LAW_FACTOR:
         return point
-    bounded = problem.bounded(float(np.max(point.model.sizes)))
+    bounded = problem.bounded(float(np.max(problem.sizes(point.model))))
     solution = minimise(Factors(bounded), point.model, _STEPS, near_enough)
     return Point(solution.model, float(solution.value))
 
 
 def _agrees(problem: Problem, limit: Limit, point: Point) -> bool:
     resolved = _is_resolved(problem, limit, point.model)
-    return resolved and 1 / LAW_FACTOR < _ratio(limit, point) < LAW_FACTOR
+    return resolved and 1 / LAW_FACTOR < _ratio(problem, limit, point) < LAW_FACTOR
 
 
 def _is_resolved(problem: Problem, limit: Limit, model: Model) -> bool:
-    if not (size := _size(limit, model)) > 0:
+    if not (size := _size(problem, limit, model)) > 0:
         return False
     predicted = Point(model, float(limit.error_at(size)) ** 2)
     return predicted.value - limit.distance**2 > predicted.rounding(problem)
 
 
-def _ratio(limit: Limit, point: Point) -> float:
+def _ratio(problem: Problem, limit: Limit, point: Point) -> float:
     """The point's excess over the limit, as a multiple of what the law gives at its size."""
     excess = error_of(point.value) - limit.distance
-    return excess * _size(limit, point.model) ** limit.exponent / limit.constant
+    return excess * _size(problem, limit, point.model) ** limit.exponent / limit.constant
 
 
-def _size(limit: Limit, model: Model) -> float:
-    return float(np.max(model.sizes[list(limit.terms)]))
+def _size(problem: Problem, limit: Limit, model: Model) -> float:
+    return float(np.max(problem.sizes(model)[list(limit.terms)]))
 
 
 def _are_apart(sizes: list[float]) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import product
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfit.cp._divergence._chart import Chart
-from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_point
+from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_model, to_point
 from jaxfit.cp._divergence._finding import Block, Limit
 from jaxfit.cp._divergence._roots import half_range, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
@@ -21,6 +22,7 @@ from jaxfit.cp._solvers._newton._host import minimise
 from jaxfit.cp._tolerances import (
     CLEAR_OF_EXACT,
     EXACT,
+    EXACT_GAP,
     EXACT_SPREAD,
     MODERATE_LIMIT,
     SLOPE_NOISE,
@@ -64,8 +66,14 @@ def law_at(problem: Problem, limit: Descent, confined: bool = False) -> Limit | 
         return None
     if limit.value < 0 and not exact:  # A user's loss whose least value was misjudged.
         return None
+    # In a view where the terms stay finite, the error moves in proportion to the gaps between the
+    # roots. So unless it is zero, it is lower on one side of the limit.
+    is_partial = [bool(limit.curves[n].roles.finite) for n in groups]
+    if not groups or (any(is_partial) and not exact):
+        return None
     if exact:
-        laws = [_exact_law(problem, limit, n) for n in groups]
+        ways = (_partial_law if partial else _exact_law for partial in is_partial)
+        laws = [way(problem, limit, n) for way, n in zip(ways, groups, strict=True)]
     else:
         lifted = _lifted(problem, limit.curves)
         gradient = expand(problem, lifted).gradient
@@ -79,14 +87,23 @@ def law_at(problem: Problem, limit: Descent, confined: bool = False) -> Limit | 
         constant=math.hypot(*slowest) if exact else sum(slowest),
         exponent=int(exponent) if exponent.is_integer() else exponent,
         terms=tuple(r for n in groups for r in limit.curves[n].terms),
-        blocks=tuple(to_block(limit.curves[n]) for n in groups),
+        blocks=tuple(block for n in groups for block in to_blocks(limit.curves[n])),
     )
 
 
-def to_block(curve: Curve) -> Block:
+def to_blocks(curve: Curve) -> list[Block]:
+    """One for each view in which the terms cancel."""
+    return [_block(curve, read) for read in curve.roles.cancelling]
+
+
+def _block(curve: Curve, read: Sequence[int]) -> Block:
     """The limit of k terms is the curve's Taylor coefficient of order k − 1, in these bases."""
     k, bases, coordinates = len(curve.terms), [], []
-    for coefficients in curve.coefficients:
+    for n, coefficients in enumerate(curve.coefficients):
+        if n not in read:
+            bases.append(np.zeros((len(coefficients), 1)))
+            coordinates.append(np.eye(1, k))
+            continue
         basis, upper = np.linalg.qr(coefficients)
         signs = peak_signs(basis)
         bases.append(basis * signs)
@@ -125,6 +142,20 @@ def _exact_law(problem: Problem, limit: Descent, n: int) -> _Law:
     return _Law(2 / (len(curve.terms) - 1), slope * _unit_spread(curve) if resolved else 0)
 
 
+def _partial_law(problem: Problem, limit: Descent, n: int) -> _Law:
+    """As `_exact_law`, for terms that stay finite in some view, and miss it as their roots part."""
+    curve, curves = limit.curves[n], list(limit.curves)
+    k = len(curve.terms)
+    curves[n] = replace(curve, roots=EXACT_GAP * tightest_roots(k), at_limit=False)
+    layout = to_layout(curves)
+    held = replace(layout, free_roots=np.zeros_like(layout.free_roots))
+    parted = minimise(Chart(problem.unhurried(), held), to_point(curves), _STEPS)
+    error = math.sqrt(max(parted.value, 0))
+    terms = to_model([replace(moved_to(curves, parted.model)[n], terms=tuple(range(k)))])
+    constant = error * float(problem.sizes(terms).max()) ** (1 / (k - 1))
+    return _Law(1 / (k - 1), constant if error > UNABSORBED * EXACT_GAP else 0)
+
+
 def _lifted(
     problem: Problem, curves: Sequence[Curve], spreads: Sequence[float] | None = None
 ) -> Model:
@@ -147,10 +178,11 @@ def _cost_of_signs(problem: Problem, curves: Sequence[Curve], n: int, gradient: 
     Where p is zero and v is not, p ± εv stays non-negative only if p rises by ε|v|.
     """
     layout = to_layout(curves)
-    constant = layout.powers[spans([len(curve.terms) for curve in curves])[n].start]
+    head = spans([len(curve.terms) for curve in curves])[n].start
     slope = 0.0
     for mode in problem.constraints.nonnegative:
         p, v = curves[n].coefficients[mode].T[:2]
+        constant = layout.powers[mode, head]
         nodes = constant * (layout.node_weights(np.zeros(len(layout.heads))) if mode == 0 else 1)
         slope += float(((p == 0) * np.abs(v)) @ gradient.factors[mode] @ nodes)
     return slope
@@ -158,6 +190,6 @@ def _cost_of_signs(problem: Problem, curves: Sequence[Curve], n: int, gradient: 
 
 def _is_moderate(curves: Sequence[Curve]) -> bool:
     return all(
-        c.scale * math.prod(float(np.linalg.norm(m)) for m in c.coefficients) < MODERATE_LIMIT
+        c.scale * c.over_views([np.linalg.norm(m) for m in c.coefficients]) < MODERATE_LIMIT
         for c in curves
     )

@@ -63,8 +63,8 @@ def _redundant(problem: Problem, finding: Finding) -> Bool[np.ndarray, "rows ran
     draw = np.where(free, np.random.default_rng(0).standard_normal(point.shape), point)
     usual = np.linalg.eigvalsh(_gram(problem, unstack(draw, model.shape), free))
     count = int(np.sum(usual < NOT_FREE))
-    movable = len(model.shape) - len(problem.constraints.fixed)
-    if count <= (movable - 1) * np.count_nonzero(model.sizes):
+    scalings = len(model.shape) - len(problem.constraints.fixed) - len(problem.views.reads)
+    if count <= scalings * np.count_nonzero(problem.sizes(model)):
         return None
     costs, directions = np.linalg.eigh(_gram(problem, model, free))
     if usual[count - 1] > FREE_SCALING * usual[-1] or np.sum(costs < NOT_FREE) != count:

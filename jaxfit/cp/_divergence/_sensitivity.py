@@ -6,17 +6,16 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._problem._blocks import diagonal
-from jaxfit.cp._problem._hessian import Contracted, Hessian
+from jaxfit.cp._problem._hessian import Hessian
 from jaxfit.cp._problem._losses import Squares
 from jaxfit.cp._problem._model import Model, stack, unstack
-from jaxfit.cp._problem._observations import EntryObservations
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._expand import expand
 
 
 def has_missing_entries(problem: Problem) -> bool:
     """Whether some entries of the CP model go unseen. PARAFAC2's gaps are not entries of it."""
-    return not problem.fully_observed and isinstance(problem.observations, EntryObservations)
+    return not problem.fully_observed and problem.observations.is_entrywise
 
 
 def on_present_levels(problem: Problem, model: Model) -> Model:
@@ -34,8 +33,7 @@ def sensitivity_at(problem: Problem, model: Model) -> Hessian:
 
     Unless it is `explicit`, only its `blocks` are that.
     """
-    hessian = expand(replace(problem.unpenalised(), loss=Squares()), model).hessian
-    return hessian.gauss_newton() if isinstance(hessian, Contracted) else hessian
+    return expand(replace(problem.unpenalised(), loss=Squares()), model).hessian.gauss_newton()
 
 
 def observed_sizes(model: Model, sensitivity: Hessian) -> Float[np.ndarray, " rank"]:

@@ -17,7 +17,7 @@ from jaxfit.cp._divergence._separation._evidence import examine_separation
 from jaxfit.cp._divergence._unobserved._evidence import examine_growth
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, congruence, independence, unit_columns
+from jaxfit.cp._problem._terms import cancelling_groups, unit_columns
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import minimise
@@ -61,9 +61,10 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
     def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
         nonlocal opposed
         seen = on_present_levels(problem, after.model)
-        cosines = congruence(seen.factors, seen.factors)
+        cosines = problem.views.congruence(seen, seen)
         opposed = opposed + 1 if cosines.min() < -0.9 else 0
-        return np.bool_(opposed and (opposed > _CRAWL or independence(seen) < _CANCELLED))
+        is_crawling = opposed > _CRAWL
+        return np.bool_(opposed and (is_crawling or problem.views.independence(seen) < _CANCELLED))
 
     stop = None if must_have_optimum(problem, model) else cancelled
     return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
@@ -127,9 +128,9 @@ def smaller_limit(problem: Problem, limit: Finding, start: Model) -> Finding:
         return limit
     model = start
     for growth in _WIDENINGS:
-        bounded = problem.bounded(growth * float(np.max(start.sizes)))
+        bounded = problem.bounded(growth * float(np.max(problem.sizes(start))))
         model = minimise(Factors(bounded), model, _LIMIT_STEPS, is_ready_for_proof).model
-    sizes = model.sizes
+    sizes = problem.sizes(model)
     leaders = [[r for r in terms if sizes[r] > _LAGGING * sizes[terms].max()] for terms in groups]
     if leaders == groups or any(len(terms) == 1 for terms in leaders):
         return limit
@@ -183,7 +184,9 @@ def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]
     units = unit_columns(model.factors[n] for n in problem.constraints.fixed)
     return [
         terms
-        for terms in cancelling_groups(model, threshold, MOST_TERMS)
+        for terms in cancelling_groups(
+            problem.views.congruence(model, model), threshold, MOST_TERMS
+        )
         if all(np.linalg.svdvals(unit[:, terms])[1:].sum() < EXACT for unit in units)
     ]
 
@@ -191,13 +194,16 @@ def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]
 def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Curve]:
     seen = on_present_levels(problem, model)
     given = {n: model.factors[n] for n in problem.constraints.fixed}
-    return to_curves(seen, groups, _signed_modes(problem), given)
+    return to_curves(seen, groups, _signed_modes(problem), given, problem.views)
 
 
 def _examine(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
     """Let the groups' roots move. If some meet, test the limit model of exactly those terms."""
-    if not problem.constraints.nonnegative:  # Its signs are not simple bounds on a moving curve.
-        finding, groups = _follow_roots(problem, finding, groups, steps)
+    curves = _curves(problem, finding.model, groups)
+    curved = set().union(*(curve.roles.curved for curve in curves if len(curve.terms) > 1))
+    # The signs of a non-negative mode are not simple bounds on a moving curve.
+    if curved.isdisjoint(problem.constraints.nonnegative):
+        finding, groups = _follow_roots(problem, finding, curves, steps)
     return _at_limit(problem, finding, groups) if groups else finding
 
 
@@ -225,12 +231,12 @@ def settle_limit(
 
 
 def _follow_roots(
-    problem: Problem, finding: Finding, groups: list[list[int]], steps: int
+    problem: Problem, finding: Finding, curves: list[Curve], steps: int
 ) -> tuple[Finding, list[list[int]]]:
-    curves, value, status = _curves(problem, finding.model, groups), finding.value, finding.status
+    value, status = finding.value, finding.status
     if any(np.abs(mode).max() > _WILD for curve in curves for mode in curve.coefficients):
         return finding, []
-    patient = steps == _STEPS and max(map(len, groups)) <= _CHEAP_GROUP
+    patient = steps == _STEPS and max(len(curve.terms) for curve in curves) <= _CHEAP_GROUP
     for _ in range(_MOST_RUNS if patient else 1):
         before = value
         curves, value, status = descend(problem, curves, steps)

@@ -17,12 +17,13 @@ from jaxtyping import Bool, Float, Int
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode
+from jaxfit.cp._arguments import Request
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._terms import congruence
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import Plan
@@ -132,6 +133,18 @@ class Study(abc.ABC, Generic[D, R]):
         """From any form of its data, which is checked."""
 
     @classmethod
+    def requested(cls, x: Any, asked: Request) -> Self:
+        """With whatever the keywords of a fit say of the data."""
+        if asked.sets("weights"):
+            raise InputError("weights are for coupled views. To weight entries, give their noise.")
+        return cls.of(x, asked.noise, asked.mesh)
+
+    @classmethod
+    def of_fitted(cls, x: Any, result: R) -> Self:
+        """As the fit that gave this `result` took them."""
+        return cls.of(x, result.options.noise)
+
+    @classmethod
     @abc.abstractmethod
     def recognises(cls, model: Any) -> bool:
         """Whether a result, or a model from elsewhere, is of this family's kind."""
@@ -140,6 +153,11 @@ class Study(abc.ABC, Generic[D, R]):
     @abc.abstractmethod
     def terms(cls, model: Any) -> Terms:
         """The CP terms that the solvers would work on, for a model that it `recognises`."""
+
+    @classmethod
+    def views_of(cls, model: Any) -> Views:
+        """Which of the modes of those `terms` each view reads."""
+        return Views.whole(len(cls.terms(model).factors))
 
     @classmethod
     @abc.abstractmethod
@@ -203,8 +221,8 @@ class Study(abc.ABC, Generic[D, R]):
     @classmethod
     def cosines(cls, result: R) -> Float[np.ndarray, "rank rank"]:
         """The congruence of each term with each other one."""
-        _, factors = cls.terms(result)
-        return congruence(factors, factors)
+        model = Model(cls.terms(result).factors)
+        return cls.views_of(result).congruence(model, model)
 
     # A result beside its data
 

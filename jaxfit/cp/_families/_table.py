@@ -4,12 +4,13 @@ from typing import Any
 
 from jaxfit._errors import InputError
 from jaxfit.cp._families._study import Study
+from jaxfit.cp._families.coupled._study import CoupledStudy
 from jaxfit.cp._families.dense._study import DenseStudy
 from jaxfit.cp._families.parafac2._study import Parafac2Study
 from jaxfit.cp._families.sparse._study import SparseStudy
 
 # The first that matches is used, so the most general comes last.
-FAMILIES: tuple[type[Study], ...] = (Parafac2Study, SparseStudy, DenseStudy)
+FAMILIES: tuple[type[Study], ...] = (CoupledStudy, Parafac2Study, SparseStudy, DenseStudy)
 
 
 def family_for(model: str, x: Any) -> type[Study]:

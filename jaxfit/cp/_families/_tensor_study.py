@@ -72,7 +72,7 @@ class TensorStudy(Study[Data, Result]):
         if plan.explore and options.starts > 1:
             pencil = pencil_start(problem, pick(plan.first, -1))
             if pencil is not None:
-                place(pick(plan.first, slice(-1, None)), batched([pencil]))
+                place(pick(plan.first, slice(-1, None)), batched([pencil]), data.views)
         return search(problem, plan.first, progress, regrow=plan.explore, more=plan.more)
 
     def presented(self, result: Result, data: Data, best: Finding) -> Result:

@@ -12,6 +12,7 @@ from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._losses._deviance import null_deviance
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import peak_signs, unit_columns
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._search import Search
@@ -23,14 +24,14 @@ def assemble(
     data: Data, options: Options, fixed: Fixed, found: Search, shown: Finding, error: float
 ) -> Result:
     """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
-    sizes = np.asarray(shown.model.sizes)
+    sizes = data.views.sizes(shown.model)
     order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")
     model = Model(factor[:, order] for factor in shown.model.factors)
     limit = shown.limit
     if limit is not None:
         limit = restated(limit, {int(r): place for place, r in enumerate(order)}, data.norm)
         limit = _labelled(limit, data)
-    weights, factors = _presented(model, options, fixed)
+    weights, factors = _presented(model, data.views, options, fixed)
     proof = global_proof(data.problem(options), found.best)
     return Result(
         verdict=found.best.verdict,
@@ -53,7 +54,7 @@ def assemble(
 
 def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
     model = Model(np.zeros((n, options.rank)) for n in data.shape)
-    weights, factors = _presented(model, options, fixed)
+    weights, factors = _presented(model, data.views, options, fixed)
     notice = "The data are all zeros, so the model is zero."
     return Result(
         verdict=Verdict.OPTIMUM,
@@ -88,10 +89,10 @@ def _missing_levels(data: Data) -> tuple[tuple[int, ...], ...]:
 
 
 def _presented(
-    model: Model, options: Options, fixed: Fixed
+    model: Model, views: Views, options: Options, fixed: Fixed
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """Unit columns, with the largest entry positive in all but the first mode that may flip."""
-    weights, factors = np.array(model.sizes), unit_columns(model.factors)
+    weights, factors = np.array(views.sizes(model)), views.unit_factors(model)
     dead = weights == 0
     for n, factor in enumerate(factors):
         factor[:, dead] = 1 / np.sqrt(len(factor))
@@ -99,11 +100,33 @@ def _presented(
             completed = np.linalg.qr(np.hstack([factor[:, ~dead], factor[:, dead]])).Q
             factor[:, dead] = completed[:, np.sum(~dead) :]
     signed = [n for n in range(len(factors)) if n not in (*options.nonnegative, *fixed)]
-    for n in signed[1:]:
-        signs = peak_signs(factors[n])
-        factors[n] *= signs
-        factors[signed[0]] *= signs
+    if views.are_several:
+        _orient_parts(factors, views, signed)
+    else:
+        for n in signed[1:]:
+            _flip(factors, [n, signed[0]], peak_signs(factors[n]))
     for n, given in fixed.items():
         factors[n] = given
         weights /= np.linalg.norm(given, axis=0)
     return weights, tuple(factors)
+
+
+def _orient_parts(factors: list[np.ndarray], views: Views, signed: list[int]) -> None:
+    """Each view's carrier takes its signs, and the first mode those of the term's largest part."""
+    carriers = views.carriers(signed)
+    largest = np.argmax(views.part_sizes(Model(factors)), axis=0)
+    for n in sorted(set(signed) - set(carriers), reverse=True):
+        reading = [c for c, read in zip(carriers, views.reads, strict=True) if n in read]
+        if set(reading) <= set(signed):
+            own = peak_signs(factors[n])
+            if n == 0:
+                of_carriers = [
+                    peak_signs(unit) for unit in unit_columns(factors[c] for c in reading)
+                ]
+                own = np.array(of_carriers)[largest, np.arange(len(largest))]
+            _flip(factors, [n, *reading], own)
+
+
+def _flip(factors: list[np.ndarray], modes: list[int], signs: np.ndarray) -> None:
+    for n in modes:
+        factors[n] *= signs

@@ -10,7 +10,6 @@ from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._weak_terms import hardly_seen, within_noise
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._terms import congruence, independence
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
@@ -53,7 +52,7 @@ def notices(
 ) -> Iterator[str]:
     yield from data.notices
     yield from thin_slices(data, options.rank)
-    problem, sizes = data.problem(options), np.asarray(model.sizes)
+    problem, sizes = data.problem(options), data.views.sizes(model)
     used = int(np.sum(sizes > max(10 * error, 1e-10)))
     if 0 < used < options.rank and error < _NEGLIGIBLE:
         enough = "One term is" if used == 1 else f"{used} terms are"
@@ -90,9 +89,10 @@ def thin_slices(data: Data, rank: int) -> Iterator[str]:
 
 
 def _doubt(finding: Finding, model: Model, data: Data) -> str:
-    largest = float(np.max(model.sizes))
-    if not data.loss.coercive and largest > 5 and independence(model) >= 0.01:
-        columns = [factor[:, np.argmax(model.sizes)] ** 2 for factor in model.factors]
+    sizes, independence = data.views.sizes(model), data.views.independence(model)
+    largest = float(np.max(sizes))
+    if not data.loss.coercive and largest > 5 and independence >= 0.01:
+        columns = [factor[:, np.argmax(sizes)] ** 2 for factor in model.factors]
         n = int(np.argmax([column.max() / column.sum() for column in columns]))
         mode = data.modes[n]
         return (
@@ -101,10 +101,8 @@ def _doubt(finding: Finding, model: Model, data: Data) -> str:
             "to infinity (separation), but neither that nor a minimum could be shown. Set a ridge, "
             "such as 1e-3, or lower the rank."
         )
-    if independence(model) < 0.01:
-        vector = np.linalg.eigh(
-            congruence(model.factors, model.factors) + np.diag(model.sizes == 0)
-        )
+    if independence < 0.01:
+        vector = np.linalg.eigh(data.views.congruence(model, model) + np.diag(sizes == 0))
         weight = np.abs(vector.eigenvectors[:, 0])
         terms = np.flatnonzero(weight > 0.2 * weight.max()).tolist()
         return (

@@ -41,10 +41,10 @@ def _unobserved_reason(limit: Limit, data: Data) -> str:
 
 
 def _place(region: Growth, data: Data) -> str:
-    """Modes in which the region has every level go without saying."""
+    """Modes in which the region has every level go without saying, as do other views'."""
     parts = []
     for mode, levels, counts in zip(data.modes, region.levels, data.counts, strict=True):
-        if len(levels) < np.count_nonzero(counts):
+        if 0 < len(levels) < np.count_nonzero(counts):
             labels = [mode.label(level) for level in levels]
             if len(levels) > 2 and levels[-1] - levels[0] == len(levels) - 1:
                 parts.append(f"levels {labels[0]} to {labels[-1]} of {mode.name}")

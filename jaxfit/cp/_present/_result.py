@@ -14,6 +14,7 @@ from jaxfit.cp._present._cautions import Grounds
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._terms import full_tensor
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._options import Options
 
 
@@ -97,6 +98,10 @@ class Result:
         """The mean of each entry under the model, which is `reconstruct()` under most losses."""
         kind, values = self.options.loss_kind, self.reconstruct(at)
         return kind().mean(values) if kind.linked else values
+
+    @property
+    def _views(self) -> Views:
+        return Views.whole(len(self.factors))
 
     def _inner(self) -> "Result":
         """The CP model that the solvers fitted, for tables and figures that all models share."""

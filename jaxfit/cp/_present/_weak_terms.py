@@ -29,7 +29,8 @@ def within_noise(
     """
     parameters = data.parameters(options)
     spare = int(data.counts[0].sum()) - parameters
-    if not problem.is_squares or spare < parameters:
+    # Coupled views have a level of noise each, which their family weighs.
+    if not problem.is_squares or spare < parameters or problem.views.are_several:
         return []
     noise = error**2 / spare * sum(math.sqrt(n - 1) for n in model.shape) ** 2
     if problem.constraints.fixed or problem.observations.is_large or problem.ridge:
@@ -53,9 +54,9 @@ def hardly_seen(problem: Problem, model: Model, data: Data) -> list[int]:
     """Terms that lie mostly on missing entries."""
     if not (has_missing_entries(problem) and problem.is_squares):
         return []
-    observed = data.counts[0].sum() / math.prod(float(np.count_nonzero(c)) for c in data.counts)
     seen = observed_sizes(model, sensitivity_at(problem, model))
-    return np.flatnonzero(seen**2 < _HARDLY_SEEN * observed * model.sizes**2).tolist()
+    even = data.observed_share * problem.sizes(model) ** 2
+    return np.flatnonzero(seen**2 < _HARDLY_SEEN * even).tolist()
 
 
 def _own_squares(model: Model) -> Float[np.ndarray, " rank"]:

@@ -49,6 +49,10 @@ class Hessian(abc.ABC):
         """
         raise NotImplementedError
 
+    def gauss_newton(self) -> "Hessian":
+        """Without the slopes and the ridge, where those are held apart."""
+        return self
+
 
 class Expansion(NamedTuple):
     """The `gradient`, which is `jax.grad` of the objective, and the `hessian`."""

@@ -15,6 +15,7 @@ from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._views import Views
 
 if TYPE_CHECKING:
     from jaxfit.cp._problem._compress import Compressed, Subspace
@@ -77,6 +78,16 @@ class Observations(eqx.Module):
     @abc.abstractmethod
     def is_complete(self) -> bool:
         """Whether every entry of the model is observed, with weight one."""
+
+    @property
+    def views(self) -> Views:
+        """Which modes each part of the data reads."""
+        return Views.whole(len(self.shape))
+
+    @property
+    def is_entrywise(self) -> bool:
+        """Whether the data are entries of the model's own views, and not of a function of them."""
+        return False
 
     @property
     def is_large(self) -> bool:
@@ -152,6 +163,10 @@ class Observations(eqx.Module):
 
 class EntryObservations(Observations):
     """Entries x of the model's own tensor, each with a weight. These can take any loss."""
+
+    @property
+    def is_entrywise(self) -> bool:
+        return True
 
     @abc.abstractmethod
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from jaxfit.cp._arrays import Array, Scalar, namespace, pytree
 from jaxfit.cp._problem._constraints import FeasibleSet
@@ -15,7 +15,7 @@ from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import penalty, value_of
 from jaxfit.cp._problem._observations import Costs, EntryObservations, Observations
-from jaxfit.cp._problem._terms import likeness
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._tolerances import EXACT, ROUNDINGS
 
 
@@ -58,6 +58,14 @@ class Problem:
         return self.constraints.project(model)
 
     @property
+    def views(self) -> Views:
+        return self.constraints.views
+
+    def sizes(self, model: Model) -> Float[Array, "*batch rank"]:
+        """The norm of each term. Unlike `Model.sizes`, it also holds for coupled views."""
+        return self.views.sizes(model)
+
+    @property
     def is_squares(self) -> bool:
         return self.loss.least_squares
 
@@ -82,7 +90,7 @@ class Problem:
 
     def rounding(self, model: Model, value: Scalar) -> Scalar:
         """About how much of `value` is rounding error. It grows as the terms cancel."""
-        return self._rounding(model.sizes.sum() / self.norm, value)
+        return self._rounding(self.sizes(model).sum() / self.norm, value)
 
     @property
     def resolution(self) -> float:
@@ -99,7 +107,7 @@ class Problem:
 
     def likeness(self, one: Model, others: Model) -> np.ndarray:
         """How alike NumPy models are, whatever the symmetries of the objective."""
-        return likeness(*map(self.observations.standardised, (one, others)))
+        return self.views.likeness(*map(self.observations.standardised, (one, others)))
 
     def bounded(self, bound: float) -> "Problem":
         return replace(self, constraints=replace(self.constraints, bound=np.float64(bound)))

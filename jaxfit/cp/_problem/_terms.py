@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._problem._contract import khatri_rao
-from jaxfit.cp._problem._model import Model
 
 _OVERSAMPLING = 10
 
@@ -45,25 +44,11 @@ def congruence(one: Iterable[Any], other: Iterable[Any]) -> np.ndarray:
     return np.asarray(math.prod(a.mT @ b for a, b in pairs))
 
 
-def likeness(one: Model, others: Model) -> np.ndarray:
-    """The worst cosine between a live term and its best match, for one model or a batch of them."""
-    cosines = congruence(one.factors, others.factors)
-    forth = np.where(one.sizes > 1e-9, cosines.max(axis=-1), 1).min(axis=-1)
-    back = np.where(others.sizes > 1e-9, cosines.max(axis=-2), 1).min(axis=-1)
-    return np.minimum(forth, back)
-
-
-def independence(model: Model) -> float:
-    """The least eigenvalue of the live terms' congruence. It falls to zero as terms cancel."""
-    cosines = congruence(model.factors, model.factors)
-    np.fill_diagonal(cosines, 1)
-    return float(np.linalg.eigvalsh(cosines)[0])
-
-
-def cancelling_groups(model: Model, threshold: float, most: int) -> list[list[int]]:
+def cancelling_groups(
+    cosines: Float[np.ndarray, "rank rank"], threshold: float, most: int
+) -> list[list[int]]:
     """Sets of up to `most` terms, joined by congruences below −`threshold`, strongest first."""
-    cosines = congruence(model.factors, model.factors)
-    group = {r: [r] for r in range(model.rank)}
+    group = {r: [r] for r in range(len(cosines))}
     for r, s in sorted(
         np.argwhere(np.triu(cosines < -threshold)).tolist(), key=lambda p: cosines[*p]
     ):

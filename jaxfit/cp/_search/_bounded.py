@@ -10,7 +10,6 @@ from jaxfit.cp._divergence._finding import Finding, Verdict, restated
 from jaxfit.cp._divergence._judge import judge
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import congruence
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._search import Search, agree
 from jaxfit.cp._solvers._batch import sweep_one
@@ -28,7 +27,7 @@ def best_within_size(problem: Problem, found: Search, own: Finding) -> Finding:
     """The best solution's `own` bounded model or a rival's, carrying the limit in its numbering."""
     best, lowest = found.best, own
     assert best.limit is not None
-    rivals = {round(_promise(f), 9): f for f in found.findings if not agree(f, best)}
+    rivals = {round(_promise(problem, f), 9): f for f in found.findings if not agree(f, best)}
     for promise in sorted(rivals)[:_MOST_RIVALS]:
         if promise**2 < lowest.value:
             rival = within_size(problem, rivals[promise])
@@ -41,7 +40,7 @@ def best_within_size(problem: Problem, found: Search, own: Finding) -> Finding:
     )
     return replace(
         lowest,
-        limit=restated(best.limit, _matches(own, lowest, best.limit.terms)),
+        limit=restated(best.limit, _matches(problem, own, lowest, best.limit.terms)),
         notices=(notice,),
         replaces=own.model,
     )
@@ -55,7 +54,7 @@ def within_size(problem: Problem, finding: Finding) -> Finding:
     # Cutting a term down to the bound would undo its cancelling, so open the groups far enough.
     for _ in range(_OPENINGS if grouped else 0):
         start = to_model([curve.opened(size) for curve in finding.curves])
-        size *= RETURNED_SIZE / start.sizes[grouped].max()
+        size *= RETURNED_SIZE / problem.sizes(start)[grouped].max()
     return finish(bounded, sweep_one(bounded, bounded.project(start), _SWEEPS), _minimum)
 
 
@@ -64,17 +63,20 @@ def _minimum(bounded: Problem, model: Model) -> Finding:
     return judge(bounded, minimise(Factors(bounded), model, _STEPS, is_ready_for_proof))
 
 
-def _promise(finding: Finding) -> float:
+def _promise(problem: Problem, finding: Finding) -> float:
     """About the least error that this solution could have within the returned size."""
     if (limit := finding.limit) is not None:
         return float(limit.error_at(2 * RETURNED_SIZE)) if limit.has_law else limit.distance
-    settled = finding.verdict == Verdict.OPTIMUM or max(finding.model.sizes) <= RETURNED_SIZE
+    is_small = max(problem.sizes(finding.model)) <= RETURNED_SIZE
+    settled = finding.verdict == Verdict.OPTIMUM or is_small
     return finding.error if settled else math.inf
 
 
-def _matches(one: Finding, other: Finding, terms: tuple[int, ...]) -> dict[int, int]:
+def _matches(
+    problem: Problem, one: Finding, other: Finding, terms: tuple[int, ...]
+) -> dict[int, int]:
     from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
 
-    cosines = congruence(one.model.factors, other.model.factors)[list(terms)]
+    cosines = problem.views.congruence(one.model, other.model)[list(terms)]
     partners = linear_sum_assignment(np.abs(cosines), maximize=True)[1].tolist()
     return dict(zip(terms, partners, strict=True))

@@ -17,6 +17,7 @@ from jaxfit.cp._problem._losses import Loss, Squares
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import Observations
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._options import Options
 
 
@@ -39,15 +40,25 @@ class Data:
         return tuple(map(len, self.counts))
 
     @property
+    def views(self) -> Views:
+        return self.observations.views
+
+    @property
+    def observed_share(self) -> float:
+        """Of the entries that are not in a wholly missing slice."""
+        levels = [float(np.count_nonzero(counts)) for counts in self.counts]
+        return self.counts[0].sum() / self.views.products(levels).sum()
+
+    @property
     def has_gaps(self) -> bool:
         """Whether any entry is missing, apart from whole slices."""
-        return has_gaps_in(self.counts)
+        return has_gaps_in(self.counts, self.views)
 
     def parameters(self, options: Options) -> int:
         """How many numbers a fit is free to choose."""
         levels = [np.count_nonzero(counts) for counts in self.counts]
         free = sum(count - 1 for n, count in enumerate(levels) if n not in options.fixed)
-        return options.rank * (1 + int(free))
+        return options.rank * (len(self.views.reads) + int(free))
 
     def to_solver(self, models: Model) -> Model:
         """A model or a batch, from the user's levels to the solvers' coordinates."""
@@ -66,7 +77,7 @@ class Data:
             observations=self.observations,
             loss=self.loss,
             ridge=np.float64(options.ridge),
-            constraints=FeasibleSet.of(options.constraints, len(self.counts)),
+            constraints=FeasibleSet.of(options.constraints, self.views),
             energy=np.float64(1),
             norm=np.float64(1),
             present=np.concatenate(self.counts)[:, None] > 0,
@@ -88,6 +99,7 @@ def checked_norm(peak: float, length: float) -> float:
     return peak * length
 
 
-def has_gaps_in(counts: list[np.ndarray]) -> bool:
-    cells = math.prod(int(np.count_nonzero(c)) for c in counts)
+def has_gaps_in(counts: list[np.ndarray], views: Views | None = None) -> bool:
+    levels = [float(np.count_nonzero(c)) for c in counts]
+    cells = (views or Views.whole(len(counts))).products(levels).sum()
     return bool(counts[0].sum() < cells * (1 - 1e-13))  # A sparse tensor's counts are floats.

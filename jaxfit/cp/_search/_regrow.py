@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._divergence._finding import Finding
-from jaxfit.cp._problem._contract import product_except
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import facing_up, unit_columns
@@ -28,10 +27,9 @@ _SWEEPS = 25
 _FIRST_SIZE = 0.1  # Of the error. The first sweep finds the right size.
 
 
-def has_spare_term(finding: Finding, plainly: bool) -> bool:
-    return bool(
-        _own_shares(finding.model).min() < (_PLAINLY_SPARE if plainly else _SPARE) * finding.value
-    )
+def has_spare_term(problem: Problem, finding: Finding, plainly: bool) -> bool:
+    most = (_PLAINLY_SPARE if plainly else _SPARE) * finding.value
+    return bool(_own_shares(problem, finding.model).min() < most)
 
 
 def is_crawling(problem: Problem, finding: Finding) -> bool:
@@ -54,7 +52,7 @@ def regrown(problem: Problem, model: Model) -> Model:
             Model(facing_up(f) if n in modes else f for n, f in enumerate(grown.factors))
         )
     fixed, terms = problem.constraints.fixed, np.arange(model.rank)
-    suspects = np.argsort(_own_shares(model))[: batch_width(problem, model.rank)]
+    suspects = np.argsort(_own_shares(problem, model))[: batch_width(problem, model.rank)]
     without = batched(
         [
             Model(f if n in fixed else f * (terms != r) for n, f in enumerate(model.factors))
@@ -76,16 +74,16 @@ def regrown(problem: Problem, model: Model) -> Model:
     return sweep_one(problem, problem.project(grown), sweeps=1)
 
 
-def _own_shares(model: Model) -> Float[np.ndarray, " rank"]:
+def _own_shares(problem: Problem, model: Model) -> Float[np.ndarray, " rank"]:
     """How much of each term is lost when it is dropped and the best one mode makes up for it.
 
     A spare term often shares all but one of its columns with another, and splits the last.
     """
-    cosines, shares = [unit.T @ unit for unit in unit_columns(model.factors)], []
-    for n in range(len(cosines)):
-        others = product_except(cosines, n)
+    shares = []
+    for n in problem.views.common:
+        others = problem.views.congruence(model, model, but=n)
         np.fill_diagonal(others, 1 + 1e-14)
-        shares.append(model.sizes**2 / np.abs(np.diag(np.linalg.inv(others))))
+        shares.append(problem.sizes(model) ** 2 / np.abs(np.diag(np.linalg.inv(others))))
     return np.min(shares, axis=0)
 
 

@@ -11,7 +11,7 @@ from jaxfit.cp._divergence._finding import Finding, Verdict
 from jaxfit.cp._divergence._verdict import decide
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import independence
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
@@ -73,7 +73,9 @@ def best_of(findings: Iterable[Finding]) -> Finding:
     """The lowest. Among equals, a finite optimum comes first and an undecided solution last."""
 
     def handicapped(finding: Finding) -> float:
-        cancelling = 1 - independence(finding.model) if finding.verdict == Verdict.UNDECIDED else 0
+        cancelling = 0.0
+        if finding.verdict == Verdict.UNDECIDED:  # It only breaks ties, so any views will do.
+            cancelling = 1 - Views.whole(len(finding.model.shape)).independence(finding.model)
         return finding.error + _HANDICAP[finding.verdict] + 1e-11 * cancelling
 
     return min(findings, key=handicapped)
@@ -166,7 +168,7 @@ class _Runs:
                 return
             self.regrown_from = best
             # On large data a move costs as much as the whole search, so it needs a plainer sign.
-            spare = has_spare_term(best, plainly=problem.observations.is_large)
+            spare = has_spare_term(problem, best, plainly=problem.observations.is_large)
             if best.verdict != Verdict.UNDECIDED and not spare:
                 return
             racing = replace(problem, cutoff=best.value)

@@ -54,4 +54,4 @@ def batched(models: Sequence[Model]) -> Model:
 def work(problem: Problem, model: Model) -> int:
     """Entries times live terms, which the effort spent on a search is scaled to."""
     entries = min(problem.observations.size, math.prod(model.shape))
-    return entries * int(np.count_nonzero(model.sizes))
+    return entries * int(np.count_nonzero(problem.sizes(model)))

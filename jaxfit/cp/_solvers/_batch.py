@@ -60,10 +60,10 @@ def sweep_one(problem: Problem, model: Model, sweeps: int) -> Model:
 def batch_width(problem: Problem, rank: int) -> int:
     """How many starts are swept at once. It is fixed, so that their number compiles nothing."""
     observations, rank = problem.observations, padded_rank(rank)
-    shape, work = observations.shape, observations.size * rank
-    split = tree_split(shape)
+    work = observations.size * rank
+    shapes = [[observations.shape[n] for n in read] for read in observations.views.reads]
     columns = rank if observations.is_complete else rank * (rank + 3) // 2
-    each = columns * max(math.prod(shape[:split]), math.prod(shape[split:]))
+    each = columns * sum(map(_larger_half, shapes))
     if not problem.is_squares:
         each = max(each, observations.size)
     fits = max(1, max(1 << 23, observations.size // 24) // each)  # Partial results stay small.
@@ -72,6 +72,11 @@ def batch_width(problem: Problem, rank: int) -> int:
         return devices
     # In between, narrow batches shrink in number as starts drop out.
     return devices * min(fits, 4 if work > SLIGHT and not observations.is_large else 8)
+
+
+def _larger_half(shape: list[int]) -> int:
+    split = tree_split(shape)
+    return max(math.prod(shape[:split]), math.prod(shape[split:]))
 
 
 def batches_at_once(problem: Problem) -> int:

@@ -37,7 +37,7 @@ class SizeStop(eqx.Module):
         _check("size", self.size)
 
     def __call__(self, problem: Problem, before: State, after: State) -> Flag:
-        return jnp.max(after.model.sizes) >= self.size * problem.norm
+        return jnp.max(problem.sizes(after.model)) >= self.size * problem.norm
 
 
 class ErrorStop(eqx.Module):

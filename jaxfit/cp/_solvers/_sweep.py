@@ -14,6 +14,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._multiplicative import multiplied
 from jaxfit.cp._solvers._updates import identity_like, times, update
+from jaxfit.cp._tolerances import DORMANT
 
 # The transposed factors, padded with zeros to the longest. A loop can then run over the modes, and
 # its body is compiled once.
@@ -37,14 +38,13 @@ def unpack(packed: Packed, shape: Sequence[int]) -> Model:
 def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
     """Minimise over each movable mode in turn. Returns the new factors and their objective."""
     observations, constraints = problem.observations, problem.constraints
-    shape, modes = observations.shape, np.arange(len(packed))[:, None]
+    shape = observations.shape
 
     def update_mode(n: Array, carry: tuple[Packed, Any, Scalar]) -> tuple[Packed, Any, Scalar]:
         packed, memo, quadratic = carry
         radius = None
         if constraints.bound is not None:
-            others = jnp.prod(jnp.where(modes == n, 1, jnp.sum(packed**2, axis=2)), axis=0)
-            radius = constraints.bound / nonzero(jnp.sqrt(others))
+            radius = _radius(problem, packed, n)
         if problem.is_multiplicative:
             push, pull = problem.entries.split_slopes(problem.loss, unpack(packed, shape), n)
             old = packed[n][:, : pull.shape[1]]
@@ -60,7 +60,10 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         new = update(constraints, n, old, gram + problem.ridge * identity_like(gram), rhs, radius)
         if not (problem.is_squares or problem.loss.has_majorant):
             new = _backtrack(problem, packed, n, old, new - old)
-        return _with_rows(packed, n, new), memo, jnp.sum(new * (times(gram, new) - 2 * rhs))
+        # A view's last mode is its own, so that mode's quadratic is the view's part of the whole.
+        is_last = jnp.any(n == np.array(problem.views.carriers()))
+        quadratic += jnp.where(is_last, jnp.sum(new * (times(gram, new) - 2 * rhs)), 0)
+        return _with_rows(packed, n, new), memo, quadratic
 
     memo = observations.first_memo(packed.shape[1]) if problem.is_squares else None
     carry = (packed, memo, jnp.zeros((), packed.dtype))
@@ -79,6 +82,19 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
 
 def project(problem: Problem, packed: Packed) -> Packed:
     return pack(problem.project(unpack(packed, problem.observations.shape)))
+
+
+def _radius(problem: Problem, packed: Packed, n: Array) -> Float[Array, " rank"]:
+    """How long each column of mode n may be, within the bound."""
+    views, bound, squares = problem.views, problem.constraints.bound, jnp.sum(packed**2, axis=2)
+    others = views.products(jnp.where(np.arange(len(packed))[:, None] == n, 1, squares))
+    if not views.are_several:
+        return bound / nonzero(jnp.sqrt(others[0]))
+    reading = jnp.asarray(views.incidence)[:, n, None]
+    room = bound**2 - jnp.sum(others * ~reading, axis=0)
+    # The first mode's update brings a term within the bound, so only rounding can leave no room.
+    room = jnp.maximum(room, DORMANT**2)
+    return jnp.sqrt(room / nonzero(jnp.sum(others * reading, axis=0)))
 
 
 def _backtrack(problem: Problem, packed: Packed, n: Array, old: Rows, step: Rows) -> Rows:

@@ -22,7 +22,6 @@ from jaxfit.cp._divergence._verdict import decide_from
 from jaxfit.cp._problem._kernel import jit_quickly
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import likeness
 from jaxfit.cp._search._starts import batched
 from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
 from jaxfit.cp._solvers._batch import (
@@ -94,7 +93,7 @@ def _hopeful(lanes: list[_Lane]) -> list[_Lane]:
         lane
         for lane in others
         if lane.value - _ROUNDS_AHEAD * lane.gain < best.value
-        and likeness(best.model, lane.model) < _JOINED
+        and lane.problem.views.likeness(best.model, lane.model) < _JOINED
     ]
 
 

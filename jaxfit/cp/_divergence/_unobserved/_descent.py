@@ -42,7 +42,7 @@ def gentle_scalings(problem: Problem, model: Model, most: float) -> list[Scaling
     if not sensitivity.explicit:
         return []
     seen, found = observed_sizes(model, sensitivity), []
-    for term in np.flatnonzero((seen > 0) & (seen < _MOSTLY_SEEN * model.sizes)).tolist():
+    for term in np.flatnonzero((seen > 0) & (seen < _MOSTLY_SEEN * problem.sizes(model))).tolist():
         own = scalings(problem, model, sensitivity, term)
         costs = np.append(own.costs, 1)
         ends = (costs[:-1] < most) & (costs[1:] > _GAP * costs[:-1])

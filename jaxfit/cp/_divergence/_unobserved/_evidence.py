@@ -192,6 +192,6 @@ def _drawn_back(problem: Problem, model: Model, tiling: Tiling) -> Model:
     unflipped, drawn = np.zeros(len(tiling.bands), bool), model
     for amplitude in np.geomspace(OPENING, 0.3, 12):
         drawn = placed(problem, model, side_of(tiling, unflipped, amplitude))
-        if drawn.sizes[tiling.scalings.term] <= _SHOWN_SIZE:
+        if problem.sizes(drawn)[tiling.scalings.term] <= _SHOWN_SIZE:
             break
     return drawn

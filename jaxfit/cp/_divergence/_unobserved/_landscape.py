@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxfit.cp._arrays import Blocks, Scalar, Stacked
+from jaxfit.cp._arrays import Blocks, Scalar, Stacked, nonzero
 from jaxfit.cp._divergence._sensitivity import observed_sizes, sensitivity_at
 from jaxfit.cp._divergence._unobserved._scalings import Scalings, exposure
 from jaxfit.cp._problem._blocks import stack_blocks
@@ -34,7 +34,7 @@ def minimise_across(
         for found in held
         for direction in np.hstack([found.of_columns, found.directions]).T
     ]
-    shares = observed_sizes(model, sensitivity) / np.where(model.sizes > 0, model.sizes, 1)
+    shares = observed_sizes(model, sensitivity) / nonzero(problem.sizes(model))
     landscape = _Rescaled(
         problem, units, own, exposed > 0, np.reshape(flat, (-1, *own.shape)), shares
     )

@@ -5,12 +5,13 @@ from itertools import combinations
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.linalg import eigh, helmert
+from scipy.linalg import eigh, orth
 
 from jaxfit.cp._problem._blocks import diagonal, stack_blocks
 from jaxfit.cp._problem._hessian import Hessian
 from jaxfit.cp._problem._model import Model, spans, stack, unstack
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._solvers._newton._region import rows_of
 from jaxfit.cp._tolerances import LIVE_LEVEL
 
@@ -34,7 +35,7 @@ class Scalings:
     shares: Float[np.ndarray, " rows"]
     costs: Float[np.ndarray, " scalings"]
     directions: Float[np.ndarray, "rows scalings"]
-    of_columns: Float[np.ndarray, "rows modes_less_one"]
+    of_columns: Float[np.ndarray, "rows free"]
 
     @property
     def powers(self) -> Float[np.ndarray, "rows scalings"]:
@@ -63,7 +64,9 @@ def scalings(problem: Problem, model: Model, sensitivity: Hessian, term: int) ->
         matrix[where[n], where[m]] = sensitivity.coupling(n, m)[:, term, term] / 2
     matrix = (matrix + matrix.T)[np.ix_(live, live)] / np.outer(exposed[live], exposed[live])
     columns = np.hstack([rows_of([n], shape) for n in movable]) * (shares * live)[:, None]
-    of_columns = columns @ helmert(len(movable)).T
+    of_columns = columns @ problem.views.scalings(movable).T
+    if problem.views.are_several:  # Their modes hold unequal shares of the term.
+        of_columns = orth(unit_columns([of_columns])[0])
     matrix += np.eye(len(matrix)) + of_columns[live] @ of_columns[live].T
     count = min(MOST_SCALINGS + 1, len(matrix))
     directions = np.zeros((len(live), count))

@@ -115,27 +115,41 @@ def tile(problem: Problem, model: Model, found: Scalings) -> Tiling | None:
     counts = [len(bands) for bands in by_mode]
     kinds = problem.constraints.kinds
     signed = np.repeat([kind.movable and kind.floor < 0 for kind in kinds], counts)
-    if math.prod(counts) > _MOST_TILES or signed.sum() > _MOST_SIGNED_BANDS:
+    if (
+        problem.views.products(np.array(counts)).sum() > _MOST_TILES
+        or signed.sum() > _MOST_SIGNED_BANDS
+    ):
         return None
-    bands, members = np.concatenate(by_mode), _combinations(counts)
+    bands = np.concatenate(by_mode)
     columns = [
         factor[:, found.term, None] * own[:, rows].T
         for factor, own, rows in zip(model.factors, by_mode, spans(shape), strict=True)
     ]
-    squares, slopes = _probe(problem, model, columns)
-    tiles = np.hstack([np.eye(count, dtype=bool)[members[:, n]] for n, count in enumerate(counts)])
+    reads = [read for read in problem.views.reads if all(counts[n] for n in read)]
+    probed = [_probe(problem, model, {n: columns[n] for n in read}) for read in reads]
+    squares, slopes = map(np.concatenate, zip(*probed, strict=True))
+    tiles = np.vstack([_tiles(counts, read) for read in reads])
     band_powers = powers[np.argmax(bands * (1 + np.abs(found.shares)), axis=1)]
     return Tiling(found, bands, band_powers, tiles, squares, slopes, signed)
 
 
-def _probe(problem: Problem, model: Model, columns: list[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """Each tile's squares and slope, from the derivatives in a further term that is zero."""
-    first, *others = columns
+def _tiles(counts: list[int], read: tuple[int, ...]) -> Bool[np.ndarray, "tiles bands"]:
+    """Each way to take one band from every mode of a view."""
+    members = _combinations([counts[n] for n in read]) + np.cumsum([0, *counts])[list(read)]
+    return np.eye(sum(counts), dtype=bool)[members].any(axis=1)
+
+
+def _probe(
+    problem: Problem, model: Model, columns: dict[int, np.ndarray]
+) -> tuple[np.ndarray, ...]:
+    """Each tile's squares and slope in one view, from the derivatives in a further zero term."""
+    first, *others = columns.values()
     members = _combinations([bands.shape[1] for bands in others])
     squares, slopes = [], []
     for batch in np.array_split(members, math.ceil(len(members) / _PROBES)):
-        added = [np.zeros((len(first), len(batch)))]
-        added += [bands[:, batch[:, n]] for n, bands in enumerate(others)]
+        added = [np.zeros((levels, len(batch))) for levels in model.shape]
+        for n, picks in zip(list(columns)[1:], batch.T, strict=True):
+            added[n] = columns[n][:, picks]
         probe = Model(map(np.hstack, zip(model.factors, added, strict=True)))
         gradient, hessian = expand(problem, probe)
         hessian = hessian if problem.is_squares else sensitivity_at(problem, probe)

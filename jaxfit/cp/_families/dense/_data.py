@@ -33,11 +33,13 @@ def prepare(
     loss: Any = "squares",
     fixed: bool = False,
     plain: bool = False,
+    shape: tuple[int, ...] | None = None,
 ) -> Data:
     """Makes one copy of complete data, which the CPU device then uses in place.
 
     `fixed` says whether any factor will be given, which may not be zero at a missing slice. `plain`
-    keeps the data and their weights in full, whatever pattern the gaps have.
+    keeps the data and their weights in full, whatever pattern the gaps have. `shape` is the one to
+    pad to, if other data must fit it too.
     """
     values = tensor.values
     loss = as_loss(loss)
@@ -55,7 +57,7 @@ def prepare(
     unweighted = unweighted and noise is None
     # On tiny data a pattern saves less than the compilation that it would need for itself.
     patterned = not (plain or unweighted) and values.size > TINY
-    shape = padded_shape(values.shape)
+    shape = shape or padded_shape(values.shape)
     listing = Listing.of(observed, shape) if patterned and observed is not None else None
     # The levels along which weights may be taken as constant, in each mode that has such.
     present = {n: (c > 0) | fixed for n, c in enumerate(counts) if patterned and loss.least_squares}

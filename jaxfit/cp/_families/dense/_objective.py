@@ -84,6 +84,6 @@ def pose(observations: Dense, loss: Loss, ridge: Scalar, constraints: Constraint
     else:
         present = jnp.concatenate(slice_sums(weights))[:, None] > 0
         energy = jnp.vdot(x, weights * x)
-    feasible = FeasibleSet.of(constraints, x.ndim)
+    feasible = FeasibleSet.of(constraints, observations.views)
     norm = jnp.sqrt(jnp.where(squares, squares, 1))
     return Problem(observations, loss, ridge, feasible, energy, norm, present)

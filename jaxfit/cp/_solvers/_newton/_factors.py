@@ -1,5 +1,6 @@
 """The objective as a landscape over the factors themselves."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -11,7 +12,9 @@ from jaxfit.cp._arrays import Array, Scalar, Stacked, namespace, nonzero, on_hos
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._model import Model, spans, stack
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._problem._views import Views
 from jaxfit.cp._solvers._batch import sweep_one
+from jaxfit.cp._solvers._newton._bound import SizeBound
 from jaxfit.cp._solvers._newton._expand import expand
 from jaxfit.cp._solvers._newton._landscape import (
     Local,
@@ -52,7 +55,15 @@ class Factors(NamedTuple):
         movable = [n for n, kind in enumerate(problem.constraints.kinds) if kind.movable]
         compressible = problem.observations.can_precondition(problem, model.rank)
         own = problem.observations.symmetries(model, scale)
-        imbalances = _imbalances(point, unit, movable, shape)
+        region, bound = self._region(model, point, movable, scale), problem.constraints.bound
+        if not problem.views.are_several:
+            imbalances = _imbalances(point, unit, movable, shape)
+        else:
+            imbalances = _imbalances_of_parts(problem.views, point, scale, shape)
+            if bound is not None:
+                surface = SizeBound(problem.views, model, bound)
+                hessian = surface.lagrangian(stack(gradient), hessian)
+                region = replace(region, headroom=surface.headroom, outward=surface.outward)
         return Local(
             gradient=stack(gradient),
             hessian=hessian,
@@ -61,7 +72,7 @@ class Factors(NamedTuple):
             scale=scale,
             unit=unit,
             rounding=problem.rounding(model, value),
-            region=self._region(model, point, movable, scale),
+            region=region,
             longest=longest_of(movable, hessian),
             compressed=partial(self._compressed, model, value) if compressible else None,
         )
@@ -72,7 +83,7 @@ class Factors(NamedTuple):
         return block_diagonal(small.bases), local
 
     def _region(self, model: Model, point: Stacked, movable: list[int], scale: Stacked) -> Region:
-        constraints, shape, sizes = self.problem.constraints, model.shape, model.sizes
+        constraints, shape, sizes = self.problem.constraints, model.shape, self.problem.sizes(model)
         headroom = nonnegative = None
         if constraints.bound is not None:
             headroom = (constraints.bound / nonzero(sizes)) ** (1 / len(movable)) - 1
@@ -96,6 +107,15 @@ def _imbalances(
     member, contrasts = _memberships(tuple(modes), shape)
     growth = point / nonzero(member @ (member.T @ point**2)) * (unit[None] / len(modes)) ** 0.5
     return by_column(contrasts[:, :, None] * growth[None])
+
+
+def _imbalances_of_parts(
+    views: Views, point: Stacked, scale: Stacked, shape: tuple[int, ...]
+) -> Float[Array, "symmetries rows rank"]:
+    """In several views the columns differ in length, and those of a dead part scale no symmetry."""
+    steps = np.repeat(views.scalings(range(len(shape))), shape, axis=1)[:, :, None] * point[None]
+    curvatures = np.sum(scale * steps**2, axis=1, keepdims=True)
+    return by_column(steps * np.sqrt(curvatures) / nonzero(np.sum(steps**2, axis=1, keepdims=True)))
 
 
 @lru_cache

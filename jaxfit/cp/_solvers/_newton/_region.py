@@ -33,6 +33,8 @@ class Region:
         curved: The rows of each mode whose constraint is a set of equations, with its kind.
         scale: The Hessian's diagonal, where sweeps bring entries near zero but never to it. Those
             that a step of their own would take there then count as at their limit.
+        outward: The step across the bound that uses a `headroom` of 1, if it is not along the
+            point itself. The Hessian must then hold the bound's curvature.
     """
 
     point: Stacked
@@ -41,6 +43,7 @@ class Region:
     headroom: Float[Array, " rank"] | None = None
     curved: Sequence[tuple[slice, Kind]] = ()
     scale: Stacked | None = None
+    outward: Stacked | None = None
 
     def first_face(self, gradient: Stacked) -> Face:
         """A guess: whatever is at its limit, less the entries that the gradient lifts off it."""
@@ -98,7 +101,7 @@ class Region:
         """The Lagrangian's extra Hessian term: a curved constraint turns the gradient's push."""
         xp, (rows, rank) = self._xp, self.point.shape
         bend = xp.zeros((rows, rank, rank))
-        if face.capped is not None:
+        if face.capped is not None and self.outward is None:
             # A term that is pulled inwards is about to be freed, and the bound bends nothing.
             bend = bend + xp.diag(face.capped * xp.maximum(-self._growth(gradient), 0))[None]
         for span, kind in self.curved:
@@ -111,11 +114,11 @@ class Region:
 
     @property
     def _radial(self) -> Stacked:
-        return self._xp.where(self.movable, self.point, 0)
+        return self._xp.where(self.movable, self.point if self.outward is None else self.outward, 0)
 
     def _capped_columns(self, face: Face) -> Stacked:
         assert face.capped is not None
-        return self._xp.where(self.free(face) & face.capped[None], self.point, 0)
+        return self._xp.where(self.free(face) & face.capped[None], self._radial, 0)
 
     def _growth(self, step: Stacked) -> Float[Array, " rank"]:
         return _coefficient(self._radial, step)

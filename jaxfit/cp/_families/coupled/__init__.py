@@ -1,0 +1,1 @@
+"""Coupled data: several tensors and matrices that share their samples, under one model."""
