@@ -50,7 +50,7 @@ def give_signs(starts: Model, data: RaggedData, options: Options) -> None:
     if SLICES in options.nonnegative or options.rank == 1 or options.starts < 3:
         return
     scores, _, loadings = starts.factors
-    held = FeasibleSet.of(Constraints(nonnegative=options.nonnegative, fixed=(ROWS,)), 3)
+    held = FeasibleSet.of(Constraints(nonnegative=options.nonnegative, fixed=(ROWS,)), data.views)
     problem = replace(data.screening_problem(options), constraints=held)
     fitted = sweep_one(problem, pick(starts, -1), _UNSIGNED_SWEEPS).factors
     scores[-1], loadings[-1] = np.abs(fitted[SLICES]), fitted[COLUMNS]
@@ -132,7 +132,7 @@ def scores_only(problem: Problem) -> Problem:
     """With F and the loadings held and no bound, so that each slice is a problem of its own."""
     nonnegative = {SLICES} & set(problem.constraints.nonnegative)
     held = Constraints(nonnegative=tuple(nonnegative), fixed=(ROWS, COLUMNS))
-    return replace(problem, constraints=FeasibleSet.of(held, 3))
+    return replace(problem, constraints=FeasibleSet.of(held, problem.views))
 
 
 def _slice_costs(problem: Problem, model: Model) -> np.ndarray:
