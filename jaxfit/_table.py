@@ -24,6 +24,10 @@ class Cell(str):
         return cell
 
 
+def cell(value: float | None, form: str) -> str:
+    return Cell("-" if value is None else format(value, form), value)
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells that are already formatted, with sentences to stand under them."""

@@ -32,12 +32,14 @@ class Mode:
     """One mode's name, and a label for each of its levels (all text or all numbers), if any.
 
     `metadata` has whatever else is known of the levels, such as each taxon's genus: a name, and
-    a value for each level, with "" or NaN where it is unknown. Equality ignores it.
+    a value for each level, with "" or NaN where it is unknown. `role` is "emission" or
+    "excitation" once preprocessing has taken the mode as that. Equality ignores both.
     """
 
     name: str
     labels: Labels | None = None
     metadata: Mapping[str, Labels] = field(default_factory=dict, compare=False, repr=False)
+    role: str | None = field(default=None, compare=False, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"metadata": {}} | state)  # the first release pickled none
@@ -59,7 +61,8 @@ class Mode:
             return tuple(values[level] for level in levels)
 
         labels = tuple(map(str, levels)) if self.labels is None else some(self.labels)
-        return Mode(self.name, labels, {name: some(v) for name, v in self.metadata.items()})
+        metadata = {name: some(v) for name, v in self.metadata.items()}
+        return Mode(self.name, labels, metadata, self.role)
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,7 +103,7 @@ def _remedies(
         if remedies is not None:
             _output.say(args, "", remedies)
         return remedies
-    if result.verdict == "no_optimum" and args.remedies is None:
+    if not all(result.readable or ()) and result.sizes.any() and args.remedies is None:
         _output.say(args, "Add --remedies to see what each way out costs in error.")
     return None
 
@@ -131,7 +131,7 @@ def _write_openfluor(
     args: argparse.Namespace, prepared: "Preprocessed", result: "Result"
 ) -> dict[str, Any]:
     """A model that has no spectra to publish is a finding, and not bad input."""
-    from jaxfit.data._fluorescence._openfluor import openfluor_text
+    from jaxfit.data._fluorescence._openfluor import openfluor_text, openfluor_warnings
     from jaxfit.data._writing import write_file
 
     try:
@@ -143,6 +143,8 @@ def _write_openfluor(
         return {"openfluor": None}
     write_file(args.openfluor, content, args.overwrite)
     _output.say(args, "", f"{args.openfluor} is for OpenFluor, once its header is filled in.")
+    if warnings := openfluor_warnings(result):
+        _output.say(args, f"Its description carries a warning. {' '.join(warnings)}")
     return {"openfluor": str(args.openfluor)}
 
 

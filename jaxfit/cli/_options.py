@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     )
     add("--orthogonal", type=_source.mode, metavar="MODE", help="make this mode's terms orthogonal")
     add("--bound", type=float, metavar="S", help="the largest term size allowed; the data's is 1")
-    add("--ridge", type=float, metavar="MU", help="a penalty on the factors, such as 1e-4")
+    add("--ridge", type=_ridge, metavar="MU", help="a penalty, such as 1e-4, or auto to choose it")
     add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
     add("--loss", choices=_LOSSES, metavar="NAME", help=f"one of: {', '.join(_LOSSES)}")
     add("--delta", type=float, metavar="D", help="where huber turns linear (default: by the noise)")
@@ -69,6 +69,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
     )
     add("--seed", type=int, metavar="N", help="the same seed gives the same result (default: 0)")
     return group
+
+
+def _ridge(text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give a number or auto, not {text!r}") from None
 
 
 def keywords(args: argparse.Namespace) -> dict[str, Any]:

@@ -91,12 +91,14 @@ def check_report(args: argparse.Namespace, prepared: "Preprocessed") -> None:
         checked_names(args.term_names, args.rank)
 
 
-def say_result(args: argparse.Namespace, result: "Result") -> None:
-    """The verdict, and what can be read if there is no optimum."""
-    from jaxfit.cp._exports import limit_parts
+def say_result(
+    args: argparse.Namespace, result: "Result", unreplicated: Sequence[int] | None = None
+) -> None:
+    """The verdict and the terms, and what can be read of any that cancel."""
+    from jaxfit.cp._exports import limit_parts, summary
 
     parts = limit_parts(result)
-    say(args, result, *(["", parts, ""] if parts else []))
+    say(args, summary(result, (), unreplicated), *(["", parts, ""] if parts else []))
 
 
 def add_json(parser: Any) -> None:

@@ -43,9 +43,10 @@ def run(args: argparse.Namespace) -> None:
     keywords["samples"] = args.samples if args.split is None else args.split
     keywords |= {"model": args.model, "splits": args.splits, "progress": _output.progress()}
     choice = cp.choose_rank(prepared.tensor, args.ranks, **keywords)
-    result = choice.results[choice.suggested or min(choice.results)]
-    _output.say(args, choice, "")
-    _output.say_result(args, result)
+    row = next(row for row in choice.rows if row.rank == choice.best_supported)
+    result = choice.results[row.rank]
+    _output.say(args, choice, "", f"At rank {row.rank}:")
+    _output.say_result(args, result, row.unreplicated)
     fields = {"shape": result.shape, **dataclasses.asdict(choice)}
     fields["result"] = _output.result_fields(result)
     _output.save_result(args, prepared, result)

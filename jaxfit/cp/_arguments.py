@@ -18,6 +18,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._options import Options
 
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
+FIRST_RIDGE = 1e-3  # Where the path of ridge="auto" begins.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Request:
     weights: Any = None
     samples: Any = None
 
+    @property
+    def chooses_ridge(self) -> bool:
+        return isinstance(self.ridge, str) and self.ridge == "auto"
+
     def sets(self, name: str) -> bool:
         """Whether this keyword asks for anything but its default."""
         value, default = getattr(self, name), getattr(Request, name)
@@ -64,7 +69,7 @@ def checked_options(modes: Sequence[Mode], asked: Request, starts: int) -> Optio
         rank=whole_number("rank", asked.rank, 1),
         starts=whole_number("starts", starts if asked.starts is None else asked.starts, 1),
         seed=whole_number("seed", asked.seed, 0),
-        ridge=finite_number("ridge", asked.ridge, zero_allowed=True),
+        ridge=_ridge(asked),
         bound=optional("bound", finite_number),
         nonnegative=_nonnegative(asked.nonnegative, modes),
         orthogonal=optional("orthogonal", partial(mode_index, modes=modes)),
@@ -82,6 +87,16 @@ def checked_options(modes: Sequence[Mode], asked: Request, starts: int) -> Optio
         constrained(loss, replace(options, nonnegative=()).constraints, len(modes))
         options = replace(options, nonnegative=tuple(range(len(modes))))
     return replace(options, **loss.settings)
+
+
+def _ridge(asked: Request) -> float:
+    if asked.chooses_ridge and jax.process_count() > 1:
+        raise InputError('ridge="auto" needs all the data in one process. Give a number.')
+    if asked.chooses_ridge:
+        return FIRST_RIDGE
+    if isinstance(asked.ridge, str):
+        raise InputError(f'ridge must be a number, such as 1e-4, or "auto", not {asked.ridge!r}.')
+    return finite_number("ridge", asked.ridge, zero_allowed=True)
 
 
 def fixed_factors(

@@ -5,7 +5,7 @@ from jaxfit.cp._analysis._calibrate import Concentrations, Line
 from jaxfit.cp._analysis._compare import check_labels
 from jaxfit.cp._analysis._fitted import check_result
 from jaxfit.cp._analysis._known import lined_up
-from jaxfit.cp._analysis._limit_parts import LimitParts, blocks_of, limit_parts, vector_names
+from jaxfit.cp._analysis._limit_parts import LimitParts, limit_parts, vector_names
 from jaxfit.cp._analysis._resampling._draws import Spread
 from jaxfit.cp._analysis._resampling._resample import check_resampling
 from jaxfit.cp._analysis._resampling._resampling import BlockSpread
@@ -14,8 +14,12 @@ from jaxfit.cp._analysis._tabular import as_array, cell, metadata_cell, plain_me
 from jaxfit.cp._divergence._finding import Block, Growth
 from jaxfit.cp._families._table import family_for, family_of
 from jaxfit.cp._pipeline import fit_model
+from jaxfit.cp._present._caution_words import caution_notes, known_cautions
 from jaxfit.cp._present._cautions import Grounds
 from jaxfit.cp._present._listed import listed
+from jaxfit.cp._present._ridge_path import RidgePath, RidgeStep
+from jaxfit.cp._present._spectra import spectral_notices
+from jaxfit.cp._present._summary import summary
 from jaxfit.cp._present._terms import refuse_parafac2
 from jaxfit.cp._search._options import UNSAVED_LOSS, Options
 
@@ -28,10 +32,12 @@ __all__ = [
     "LimitParts",
     "Line",
     "Options",
+    "RidgePath",
+    "RidgeStep",
     "Spread",
     "UNSAVED_LOSS",
     "as_array",
-    "blocks_of",
+    "caution_notes",
     "cell",
     "check_additive",
     "check_labels",
@@ -42,12 +48,15 @@ __all__ = [
     "family_of",
     "fit_model",
     "is_additive",
+    "known_cautions",
     "limit_parts",
     "lined_up",
     "listed",
     "metadata_cell",
     "plain_metadata",
     "refuse_parafac2",
+    "spectral_notices",
+    "summary",
     "term_names",
     "vector_names",
 ]

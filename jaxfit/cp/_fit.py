@@ -1,7 +1,7 @@
 """`fit`: from data to a model and a verdict."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from jax.sharding import Mesh
 
@@ -16,7 +16,7 @@ def fit(
     *,
     starts: int | None = None,
     seed: int = 0,
-    ridge: float = 0.0,
+    ridge: float | Literal["auto"] = 0.0,
     bound: float | None = None,
     nonnegative: bool | Iterable[int | str] = False,
     orthogonal: int | str | None = None,
@@ -40,7 +40,8 @@ def fit(
         starts: How many starts to try. By default, as many as `init` holds, or else batches of 32
             until three agree, up to 128 (32 past a million entries times terms).
         seed: The same seed gives the same result.
-        ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖.
+        ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖. Or "auto", to choose it on
+            held-out data: `result.options.ridge` is then the number.
         bound: The largest norm that a term may have, as a multiple of ‖x‖.
         nonnegative: True for every mode, or a list of modes.
         orthogonal: A mode whose columns must be orthogonal.

@@ -1,7 +1,7 @@
 """`parafac2`: from slices whose rows do not correspond to a model and a verdict."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from jaxfit._precision import require_float64
 from jaxfit.cp._families.parafac2._result import Parafac2Result
@@ -14,7 +14,7 @@ def parafac2(
     *,
     starts: int | None = None,
     seed: int = 0,
-    ridge: float = 0.0,
+    ridge: float | Literal["auto"] = 0.0,
     bound: float | None = None,
     nonnegative: bool | Iterable[int | str] = False,
     init: Any = None,
@@ -33,7 +33,8 @@ def parafac2(
         rank: The number of terms.
         starts: How many starts to try: 8, or one with `init`.
         seed: The same seed gives the same result.
-        ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖.
+        ridge: μ in ‖x − model‖² + μ Σ‖factor‖², applied to x / ‖x‖. Or "auto", to choose it on
+            held-out data: `result.options.ridge` is then the number.
         bound: The largest norm that a term may have, as a multiple of ‖x‖.
         nonnegative: A list of the slices' mode, the columns' mode or both, by index or name.
         init: The first start: an earlier result, or TensorLy's `Parafac2Tensor`.

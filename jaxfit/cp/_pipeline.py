@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,17 @@ from jaxfit.cp._divergence._finding import Finding, Verdict
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_for
 from jaxfit.cp._present._assemble import Fixed, zero_result
-from jaxfit.cp._present._cautions import with_cautions
+from jaxfit.cp._present._cautions import cautioned_mode, with_cautions
 from jaxfit.cp._present._conclude import concluded
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._ridge_path import RidgePath, ridge_notices
+from jaxfit.cp._present._spectra import spectral_notices
 from jaxfit.cp._problem._constraints import check_modes
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
+from jaxfit.cp._ridge import ridge_path
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._examine import examined
 from jaxfit.cp._search._options import Options
@@ -56,6 +60,31 @@ def study_for(model: str, x: Any, asked: Request) -> Study:
 @own_devices()
 def fit_study(study: Study, asked: Request) -> Result:
     began = time.monotonic()
+    path = _ridge_path(study, asked, began) if asked.chooses_ridge else None
+    if path is None:
+        return _fit(study, replace(asked, ridge=0.0) if asked.chooses_ridge else asked, began)
+    # From fresh starts, so that the same number gives the same fit when it is asked for.
+    result = _fit(study, replace(asked, ridge=path.chosen.ridge), began)
+    notices = (*result.notices, *ridge_notices(path, result.options))
+    return replace(result, ridge_path=path, notices=notices)
+
+
+def _ridge_path(study: Study, asked: Request, began: float) -> RidgePath | None:
+    """None for data that are all zeros, which no ridge can change."""
+    options, fixed, _ = checked(study, asked)
+    data = study.load(options)
+    if data.norm == 0:
+        return None
+    is_tuned = None not in options.loss_function.settings.values()
+    options = replace(options, **unscaled(data.loss).settings)
+    if not is_tuned:  # Once for all ridges, so that their errors compare.
+        _, options = study.tuned(data, options, _starts(study, data, options, fixed))
+    halfway = began + (options.time_limit or math.inf) / 2
+    progress = Progress(asked.progress, f"rank {options.rank}")
+    return ridge_path(study, options, partial(_starts, fixed=fixed), halfway, progress)
+
+
+def _fit(study: Study, asked: Request, began: float) -> Result:
     options, fixed, warm = checked(study, asked)
     rank = options.rank
     options = replace(options, rank=int(min(rank, study.most_terms(options))))
@@ -94,7 +123,8 @@ def fit_study(study: Study, asked: Request) -> Result:
 
 def cautioned(study: Study, data: Data, result: Result) -> Result:
     """With each term's cautions."""
-    n = result.options.samples or 0
+    n = cautioned_mode(result)
+    result = replace(result, notices=(*result.notices, *spectral_notices(result)))
     return with_cautions(result, n, study.cosines(result), study.support(data, result, n))
 
 

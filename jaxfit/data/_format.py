@@ -14,7 +14,7 @@ from jaxfit.data._select import Selection
 from jaxfit.data._storage import Array, Each, Plain, Record, plain
 from jaxfit.data._transform import Transform
 
-MODES = Each(Record(Mode, plain("name", "labels", "metadata")))
+MODES = Each(Record(Mode, plain("name", "labels", "metadata", "role")))
 _SELECTION = Record(Selection, {"modes": MODES, **plain("shape", "kept")})
 _SAMPLE = plain("name", "digest", "blank", "absorbance", "dilution", "came_subtracted")
 _CORRECTIONS = Record(
@@ -60,7 +60,15 @@ def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
     from jaxfit.cp import Limit, Parafac2Result, Result, Verdict
-    from jaxfit.cp._exports import UNSAVED_LOSS, Block, Grounds, Growth, Options
+    from jaxfit.cp._exports import (
+        UNSAVED_LOSS,
+        Block,
+        Grounds,
+        Growth,
+        Options,
+        RidgePath,
+        RidgeStep,
+    )
 
     limit = {
         **plain("distance", "constant", "exponent", "terms", "kind", "holds_from"),
@@ -77,6 +85,8 @@ def models() -> dict[str, Record]:
         **plain("time_limit", "samples"),
     }
     grounds = plain("congruence", "group", "peak_ratio", "sample", "leverage", "unsupported")
+    step = plain("ridge", "error", "held_out", "standard_error", "largest_size", "terms")
+    path = {**plain("hidden"), "steps": Each(Record(RidgeStep, step | plain("congruence")))}
     result = {
         **plain("reason", "agreeing", "notices", "missing_levels", "scope"),
         "verdict": Plain(Verdict),
@@ -85,6 +95,7 @@ def models() -> dict[str, Record]:
         "sizes": Array("sizes"),
         "outliers": Array("outliers"),
         **plain("null_deviance", "cautions"),
+        "ridge_path": Record(RidgePath, path),
         "grounds": Each(Record(Grounds, grounds)),
         "factors": Each(Array("factor")),
         "limit_factors": Each(Array("limit_factor")),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp import Resampling, Result
-from jaxfit.cp._exports import Spread, blocks_of, limit_parts, term_names, vector_names
+from jaxfit.cp._exports import Spread, limit_parts, term_names, vector_names
 from jaxfit.data._export import _csv, _level_rows, _metadata_names
 
 
@@ -16,11 +16,14 @@ def intervals_csv(result: Result, resampling: Resampling) -> bytes:
     for r, name in enumerate(term_names(result.rank)):
         rows.append([name, "weights", "", *_figures(result.weights, resampling.weights)[r]])
         rows += _vector_rows(name, result, result.factors, resampling.factors, r)
-    for b, (block, spread) in enumerate(zip(blocks_of(result), resampling.blocks, strict=True)):
+    # Only a limit's blocks have intervals, and they come first.
+    for b, (block, spread) in enumerate(zip(result.blocks, resampling.blocks, strict=False)):
         for k, name in enumerate(vector_names(block)):
             rows += _vector_rows(f"block {b}: {name}", result, block.bases, spread.bases, k)
     for part in parts.parts if (parts := limit_parts(result)) else ():
-        figures = _figures(blocks_of(result)[part.block].core, resampling.blocks[part.block].core)
+        if part.block >= len(resampling.blocks):
+            break
+        figures = _figures(result.blocks[part.block].core, resampling.blocks[part.block].core)
         rows.append([f"block {part.block}: {part.name}", "weights", "", *figures[part.vectors]])
     header = ["part", "mode", "label", "estimate", "error", "low", "high", *about]
     return _csv([header, *(row + [""] * (len(header) - len(row)) for row in rows)])

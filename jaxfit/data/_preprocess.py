@@ -11,7 +11,7 @@ from jaxfit._labelled._sparse import as_sparse, is_sparse
 from jaxfit._labelled._tensor import Mode, as_tensor, mode_index
 from jaxfit.data._fluorescence._request import Request
 from jaxfit.data._fluorescence._scatter import scatter_notices, scatter_regions, without_scatter
-from jaxfit.data._fluorescence._wavelengths import wavelength_modes
+from jaxfit.data._fluorescence._wavelengths import wavelength_modes, with_roles
 from jaxfit.data._preprocessed import Preprocessed, refuse_if_sparse
 from jaxfit.data._select import Selection, chosen, losses, nonzero_shares, prevalent
 from jaxfit.data._standardise import standardised
@@ -150,6 +150,8 @@ def preprocess(
         steps = replace(steps, tensor=steps._working_copy(steps.tensor))
     steps = _transformed_without_rare(steps, prevalence)
     tensor, offsets, scales = standardised(steps.tensor, center, scale, steps.ragged)
+    if wavelengths:
+        tensor = replace(tensor, modes=with_roles(tensor.modes, wavelengths))
     return replace(steps, tensor=tensor, offsets=offsets, scales=scales)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit.cp import Amounts, Calibration, Result, Scores
-from jaxfit.cp._exports import Concentrations, LimitParts, blocks_of, vector_names
+from jaxfit.cp._exports import Concentrations, LimitParts, vector_names
 from jaxfit.data._export import _csv, _level_rows, _metadata_names, scores_csv
 
 
@@ -38,7 +38,7 @@ def calibration_csv(calibration: Calibration) -> bytes:
 
 def limit_csv(result: Result) -> bytes:
     """Each block's vectors in the layout of the loadings. One that a mode lacks is left empty."""
-    blocks, rows = blocks_of(result), []
+    blocks, rows = result.blocks, []
     width = max(max(block.core.shape) for block in blocks)
     names = next(names for names in map(vector_names, blocks) if len(names) == width)
     for b, block in enumerate(blocks):

@@ -1,11 +1,11 @@
-"""The panel of each block of a limit: the shared pattern, and each mode's contrasts."""
+"""The panel of each block of terms that cancel: the shared pattern, and each mode's contrasts."""
 
 from typing import Any
 
 import numpy as np
 
 from jaxfit.cp import Resampling
-from jaxfit.cp._exports import blocks_of, listed, vector_names
+from jaxfit.cp._exports import listed, vector_names
 from jaxfit.report._grid import Column, grid_panel
 from jaxfit.report._loadings import Intervals, resampled
 from jaxfit.report._modes._drawing import Series
@@ -15,7 +15,7 @@ from jaxfit.report._plotter import Plotter
 
 def block_panels(plotter: Plotter, resampling: Resampling | None) -> list[Panel]:
     panels = []
-    for b, block in enumerate(blocks_of(plotter.result)):
+    for b, block in enumerate(plotter.result.blocks):
         intervals = Intervals("", [None] * len(block.bases))
         # Finite terms that cancel come after the blocks of the limit, and are not resampled.
         if resampling is not None and b < len(resampling.blocks):

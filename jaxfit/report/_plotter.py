@@ -11,10 +11,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._roles import called_samples
 from jaxfit._labelled._slices import own_rows
 from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.cp import Parafac2Result, Result
-from jaxfit.cp._exports import family_of
+from jaxfit.cp._exports import family_of, known_cautions
 from jaxfit.data import Preprocessed
 from jaxfit.data._fluorescence._wavelengths import names_wavelengths, wavelength_modes
 from jaxfit.report._grid import Column
@@ -26,7 +27,6 @@ TermNames = Sequence[str] | Mapping[int, str] | None
 
 _UNSCALED, _SCALED = "scaling undone", "as scaled"
 _UNSUPPORTED = "Rings: scores that rest on next to no data."
-_SAMPLES = re.compile(r"(sample|subject|patient|participant|specimen|replicate)s?([ _]?id)?", re.I)
 _UNIT = re.compile(r"(?<=\S) [(\[][^()\[\]]*[)\]]$")
 
 
@@ -53,7 +53,7 @@ class Plotter:
     ) -> None:
         self.result, self.color_by = result, color_by
         self.names = checked_names(term_names, result.rank)
-        self.cautions = _cautions(result)
+        self.cautions = [[why.replace("_", " ") for why in own] for own in known_cautions(result)]
         self.wavelengths = _wavelengths(result, preprocessing)
         self.rotating = family_of(result).rotating
         self.modes = list(result.modes)
@@ -75,9 +75,14 @@ class Plotter:
     @property
     def captions(self) -> list[str]:
         """The labels for tables, which keep each term's number, since the files go by it."""
-        numbered = zip(checked_names(None, len(self.names)), self.names, self.labels, strict=True)
-        captions = [label if name == own else f"{own}: {label}" for own, name, label in numbered]
-        return [caption.replace("\n", " ") for caption in captions]
+        pairs = zip(self.titles, self.cautions, strict=True)
+        return [f"{title} ({', '.join(why)})" if why else title for title, why in pairs]
+
+    @property
+    def titles(self) -> list[str]:
+        """Each term's number, and then any name that it was given."""
+        numbered = zip(checked_names(None, len(self.names)), self.names, strict=True)
+        return [own if name == own else f"{own}: {name}" for own, name in numbered]
 
     def terms(
         self,
@@ -170,17 +175,6 @@ def checked_names(given: TermNames, rank: int) -> list[str]:
     return [" ".join(given.get(r, "").split()) or f"term {r}" for r in range(rank)]
 
 
-def _cautions(result: Result) -> list[tuple[str, ...]]:
-    """A result that was saved without any still shows the terms that diverge or are dead."""
-    if result.cautions is not None:
-        return [tuple(name.replace("_", " ") for name in own) for own in result.cautions]
-    diverging = result.limit.terms if result.limit else ()
-    return [
-        ("diverges",) if r in diverging else ("dead",) if weight == 0 else ()
-        for r, weight in enumerate(result.weights)
-    ]
-
-
 def _wavelengths(result: Result, preprocessing: Preprocessed | None) -> tuple[int, int] | None:
     if preprocessing and preprocessing.wavelengths:
         return preprocessing.wavelengths
@@ -193,7 +187,7 @@ def _wavelengths(result: Result, preprocessing: Preprocessed | None) -> tuple[in
 def _sample_modes(result: Result, samples: int | str | None) -> set[int]:
     """The mode given here or to the fit, and any that are called samples. Or else the first."""
     given = result.options.samples if samples is None else samples
-    modes = {n for n, mode in enumerate(result.modes) if _SAMPLES.fullmatch(mode.name)}
+    modes = set(called_samples(result.modes))
     if given is not None:
         modes.add(mode_index("samples", given, result.modes))
     return modes or {0}

@@ -32,6 +32,7 @@ from jaxfit.cp._exports import (
     check_result,
     family_of,
     limit_parts,
+    summary,
 )
 from jaxfit.data import Preprocessed, _tables
 from jaxfit.data._export import entries_csv, loadings_csv, slices_csv
@@ -56,6 +57,7 @@ from jaxfit.report._maps import map_modes, term_map_panel, worst_panels
 from jaxfit.report._panels import Panel, figure_of
 from jaxfit.report._plotter import Plotter, TermNames, check_color_by, checked_names
 from jaxfit.report._ranks import rank_panels
+from jaxfit.report._ridge import ridge_panel
 from jaxfit.report._size import size_panels
 from jaxfit.report._slices import slice_panel
 from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width, settled
@@ -63,6 +65,7 @@ from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width, settl
 PAGE_FILE = "report.html"
 _FIGURES = (
     "ranks",
+    "ridge",
     "halves",
     "size",
     "limit",
@@ -193,9 +196,8 @@ class Report:
         return _template("page.html").render(
             report=self,
             result=self.result,
-            summary=str(self.result).splitlines(),
+            summary=summary(self.result, self._plotter.titles, self._unreplicated()),
             about=_words.about(self.result, self.preprocessing),
-            terms=_words.terms_table(self.result, self._plotter.captions),
             leading=list(leading_tables(self._leaders(), self._intervals())),
             numbers=_words.loading_tables(self.result._inner(), self._plotter.captions),
             limit=limit_parts(self.result),
@@ -215,6 +217,12 @@ class Report:
 
     def _figure(self, name: str, panels: list[Panel]) -> Figure:
         return figure_of(panels, str(self.result).partition("\n")[0] if name == "size" else "")
+
+    def _unreplicated(self) -> tuple[int, ...] | None:
+        """None unless this fit's terms were tested on halves of the samples."""
+        if self.ranks is None or self.ranks.results.get(self.result.rank) is not self.result:
+            return None
+        return next(row.unreplicated for row in self.ranks.rows if row.rank == self.result.rank)
 
     def _intervals(self) -> Intervals:
         return loading_intervals(self._plotter, self.errors, self.resampling)
@@ -241,6 +249,8 @@ class Report:
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
             panels["halves"] = half_panels(plotter, self.ranks)
+        if result.ridge_path:
+            panels["ridge"] = [ridge_panel(result.ridge_path)]
         if self.curve:
             panels["size"] = size_panels(result, self.curve)
         if self.diagnosis:

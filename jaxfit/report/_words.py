@@ -53,12 +53,6 @@ def python_call(result: Result) -> str:
     return f"cp.{call}(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
 
 
-def terms_table(result: Result, captions: Sequence[str]) -> Table:
-    terms = zip(captions, result.weights, result.sizes, strict=True)
-    rows = [(name, f"{weight:.6g}", f"{size:.3g}") for name, weight, size in terms]
-    return Table(("term", "weight", "size"), rows)
-
-
 def loading_tables(result: Result, captions: Sequence[str]) -> Iterator[Table]:
     """The labels in full, and the numbers behind the figures, for all but very long modes."""
     for mode, factor in zip(result.modes, result.factors, strict=True):

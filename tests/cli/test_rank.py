@@ -21,7 +21,7 @@ def test_the_suggested_rank_is_reported_and_saved(jaxfit, x):
 
 
 @pytest.mark.parametrize(("suggested", "shown"), [(3, "third"), (None, "second")])
-def test_the_fit_shown_is_the_suggested_or_else_the_lowest(
+def test_the_fit_shown_is_the_suggested_or_else_the_best_supported(
     jaxfit, x, monkeypatch, suggested, shown
 ):
     fitted, asked = vars(cp.fit(x, 2)), {}
@@ -33,7 +33,8 @@ def test_the_fit_shown_is_the_suggested_or_else_the_lowest(
         cp, "choose_rank", lambda x, ranks, **rest: asked.update(rest, ranks=ranks) or choice
     )
     lines = jaxfit("rank x.npy --ranks 2-3 --nonnegative --seed 5").splitlines()
-    assert {"Because.", shown} <= set(lines)
+    assert "Because." in lines
+    assert any(shown in line for line in lines)
     assert {"ranks": [2, 3], "nonnegative": True, "seed": 5}.items() <= asked.items()
 
 

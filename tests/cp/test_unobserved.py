@@ -59,7 +59,7 @@ def test_a_large_value_on_a_missing_entry_can_be_an_optimum(value):
     result = cp.fit(corner(value), 1, starts=4)
     assert result.verdict == "optimum"
     assert result.reconstruct()[0, 1, 0] == pytest.approx(1 / value)
-    assert "far extrapolation" in str(result)
+    assert result.cautions == (("extrapolated",),)
 
 
 def test_a_start_on_the_wrong_side_passes_through_the_limit():

@@ -124,7 +124,7 @@ def test_the_limit_leads_the_page_and_its_tables_rebuild_the_block():
     x, result = made()
     report = Report(with_block(result), curve=curve())
     (block,) = report.result.limit.blocks
-    assert headings(report)[:2] == ["What can be read", "Error against term size"]
+    assert headings(report)[:3] == ["What can be read", "Evidence", "Error against term size"]
     vectors, parts = (table(report._tables()[name]) for name in ("limit", "limit-parts"))
     assert [part["part"] for part in parts[:2]] == ["shared pattern", "contrast in $nm^$"]
     assert [25 * float(part["share of sum"]) for part in parts] == pytest.approx([1, 16, 4, 4])
@@ -161,7 +161,7 @@ def test_a_block_of_three_terms_may_have_fewer_vectors_in_a_short_mode():
 
 def test_with_an_optimum_the_loadings_come_first():
     report = Report(made(limit=None)[1], curve=curve())
-    assert headings(report)[:2] == ["Loadings", "Error against term size"]
+    assert headings(report)[:3] == ["Evidence", "Loadings", "Error against term size"]
 
 
 def test_the_figure_of_the_model_leads_the_page():

@@ -23,6 +23,8 @@ from jaxfit.cp._analysis._tabular import (
     term_names,
 )
 from jaxfit.cp._families._table import family_for, family_of
+from jaxfit.cp._present._caution_words import caution_notes, unsupported_notes
+from jaxfit.cp._present._cautions import cautioned_mode
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._losses import LOSSES
@@ -34,7 +36,8 @@ _UNSEEN = "A term peaks at an entry that is missing in {}, so that amount is ext
 class Amounts(Tabular):
     """For each sample of `mode`, its label, its row of amounts and its `metadata`.
 
-    `weights` are those of the model, by which a calibration knows its own amounts.
+    `weights` are those of the model, by which a calibration knows its own amounts. `cautions`
+    are those of its terms.
     """
 
     mode: str
@@ -43,6 +46,7 @@ class Amounts(Tabular):
     metadata: Metadata
     weights: Numbers
     notes: tuple[str, ...]
+    cautions: tuple[tuple[str, ...], ...] | None = None
 
     @property
     def values(self) -> np.ndarray:
@@ -89,11 +93,14 @@ def amounts(
         study = None if x is None else family_for(result._model, x).of(x)
         unmeasured, notes = _unmeasured(result, n)
         notes += [] if result.verdict == "optimum" else [NOT_AN_OPTIMUM]
+        notes += caution_notes(result)
+        notes += unsupported_notes(result) if n == cautioned_mode(result) else []
     else:
         # Scores are proportional to their sample, so one that is never scaled needs no undoing.
         preprocessing = preprocessing and _without_scaling(preprocessing, n)
+        cautions = list(caution_notes(result))
         study, (result, _) = scored(new, result, n, preprocessing)
-        unmeasured, notes = np.zeros(result.shape[n], bool), list(score_notes(result, n))
+        unmeasured, notes = np.zeros(result.shape[n], bool), [*score_notes(result, n), *cautions]
     divisors = _divisors(preprocessing, result)
     values = np.where(unmeasured[:, None], np.nan, family.amounts(result, n, divisors))
     if study is not None:
@@ -105,6 +112,7 @@ def amounts(
         metadata=plain_metadata(result.modes[n]),
         weights=plain(result.weights),
         notes=(*meaning, *notes),
+        cautions=result.cautions,
     )
 
 

@@ -21,6 +21,7 @@ from jaxfit.cp._analysis._tabular import (
     plain,
     sample_table,
 )
+from jaxfit.cp._present._caution_words import unreadable_opening
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import column_lengths
@@ -105,7 +106,10 @@ class Calibration(Tabular):
             columns=tuple(line.analyte for line in self.lines),
             rows=tuple(map(plain, np.transpose(found))),
             metadata=amounts.metadata,
-            notes=tuple(_extrapolated(self.lines, found, amounts.labels)),
+            notes=(
+                *_cautions_of(self.lines, amounts),
+                *_extrapolated(self.lines, found, amounts.labels),
+            ),
         )
 
     def _check_model(self, result: Result) -> None:
@@ -129,7 +133,14 @@ def calibrate(amounts: Amounts, known: Any) -> Calibration:
         [f"Not among the samples, and not used: {listed('label', strangers)}."] if strangers else []
     )
     notes += [NOT_AN_OPTIMUM] if NOT_AN_OPTIMUM in amounts.notes else []
+    notes += _cautions_of(lines, amounts)
     return Calibration(amounts.mode, lines, amounts.weights, (*notes, *_doubts(lines)))
+
+
+def _cautions_of(lines: Sequence[Line], amounts: Amounts) -> list[str]:
+    """The amounts' notes on the terms that these lines use."""
+    openings = tuple(unreadable_opening(line.term) for line in lines)
+    return [note for note in amounts.notes if note.startswith(openings)]
 
 
 def _check_amounts(amounts: Any) -> None:

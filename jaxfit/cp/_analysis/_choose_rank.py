@@ -1,17 +1,21 @@
 """`choose_rank`: the evidence on each of several ranks, and a suggestion."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import InitVar, dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field, replace
+from html import escape
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from jaxfit._errors import InputError, whole_number
+from jaxfit._labelled._roles import called_samples
 from jaxfit._precision import require_float64
 from jaxfit._table import Cell, Table
 from jaxfit.cp._analysis._samples import samples_mode
-from jaxfit.cp._analysis._suggest import RankRow, suggest
+from jaxfit.cp._analysis._suggest import SAME_TERM, RankRow, best_supported, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import Parts, draw_parts
 from jaxfit.cp._arguments import Request
@@ -19,8 +23,10 @@ from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._deviances import HELD_OUT
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._pipeline import checked, fit_study, study_for
+from jaxfit.cp._present._caution_words import known_cautions
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
+from jaxfit.cp._problem._terms import congruence
 from jaxfit.cp._search._progress import Progress
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
@@ -33,6 +39,7 @@ _ENOUGH_SAMPLES = 8  # For halves that can be compared, whatever the ranks.
 class RankChoice(Tabular):
     """The evidence in `rows`, the `suggested` rank (None if none is sound) and the `reasons`.
 
+    `best_supported` is the suggested rank, or with none, the one that comes nearest to sound.
     `results` has the fit at each rank, and `halves` the fits to its halves, in the order and signs
     of its terms. They are not fields, so `dataclasses.asdict` leaves them out.
     """
@@ -43,11 +50,13 @@ class RankChoice(Tabular):
     split: str
     fits: InitVar[Mapping[int, Result]]
     half_fits: InitVar[Mapping[int, tuple[Terms, ...]] | None] = None
+    best_supported: int | None = field(default=None, init=False)
 
     def __post_init__(
         self, fits: Mapping[int, Result], half_fits: Mapping[int, tuple[Terms, ...]] | None
     ) -> None:
         vars(self).update(_fits=dict(fits), _halves=dict(half_fits or {}))
+        vars(self)["best_supported"] = self.suggested or best_supported(self.rows).rank
 
     @property
     def halves(self) -> dict[int, tuple[Terms, ...]]:
@@ -57,22 +66,34 @@ class RankChoice(Tabular):
     def results(self) -> dict[int, Result]:
         return vars(self)["_fits"]
 
+    def __str__(self) -> str:
+        return f"{self.reasons[0]}\n\n{self._evidence}"
+
+    def _repr_html_(self) -> str:
+        return f"<p><strong>{escape(self.reasons[0])}</strong></p>{self._evidence._repr_html_()}"
+
+    @property
+    def _evidence(self) -> Table:
+        """The table, to stand under the first of the reasons."""
+        return replace(self.table, notes=self.table.notes[1:])
+
     @property
     def table(self) -> Table:
         header = ("rank", "verdict", "explained", "core", "agreeing", "split-half", "held-out")
+        header += ("least congruence", "readable", "not replicated")
         splits = len(self.rows[0].splits)
         spread = f": its median and range over {splits} splits" if splits > 1 else ""
         key = (
-            f"Split-half is the similarity of the least alike term in "
-            f"two halves of {self.split}{spread}. Held-out is the error on {HELD_OUT:.0%} of the "
-            "entries, hidden from a fit."
+            f"Split-half is the similarity of the least alike term in two halves of {self.split}"
+            f"{spread}. Held-out is the error on {HELD_OUT:.0%} of the data, hidden from a fit. "
+            "Least congruence is between two terms, and near −1 they cancel."
         )
         rows = [_cells(row) for row in self.rows]
         if any(not result.options.loss_kind.least_squares for result in self.results.values()):
             header, *rows = (row[:3] + row[4:] for row in (header, *rows))
             key += " An error is the root of the share of the null deviance that is left."
         else:
-            key = f"Core is core consistency. {key}"
+            key = f"Core is core consistency, which has no veto. {key}"
         return Table(header, rows, (*self.reasons, key))
 
 
@@ -89,10 +110,10 @@ def choose_rank(
 ) -> RankChoice:
     """Fit each rank, test it, and suggest one.
 
-    A rank is sound if it has an optimum, uses all its terms, has a core consistency of 50 or more,
-    and finds each term in both halves of the median split. The suggestion is the lowest sound rank
-    that the best sound rank does not clearly beat on held-out entries. Under a loss other than
-    squares those are measured by their deviance, and there is no core consistency.
+    A rank is sound if it has an optimum, every term is readable, and each is found in both halves
+    of the median split. The suggestion is the lowest sound rank that the best sound rank does not
+    clearly beat on held-out data. Under a loss other than squares those are measured by their
+    deviance, and there is no core consistency.
 
     Args:
         x: The data, as for `fit`.
@@ -116,6 +137,9 @@ def choose_rank(
     if data.norm == 0:
         raise InputError("The data are all zeros, so there is no rank to choose. Check the data.")
     n = _split_mode(study, ranks[-1], samples, split)
+    is_stated = samples is not None or split is not None
+    are_samples = _are_samples(study, n, is_stated)
+    asked = replace(asked, samples=n if is_stated else None)
     splits = _checked_splits(splits, data.observations.size)
     del data  # Each fit makes its own copy.
 
@@ -129,7 +153,10 @@ def choose_rank(
     for rank, result in results.items():
         row, misses[rank], halves[rank] = _examine(result, parts, asked.progress)
         rows.append(row)
-    return RankChoice(tuple(rows), *suggest(rows, misses), study.modes[n].name, results, halves)
+    suggested, reasons = suggest(
+        rows, misses, halves_are_samples=are_samples, chose_ridge=asked.chooses_ridge
+    )
+    return RankChoice(tuple(rows), suggested, reasons, study.modes[n].name, results, halves)
 
 
 def _examine(
@@ -140,6 +167,10 @@ def _examine(
     misses = parts.misses(options, bar)
     pairs = parts.fitted_halves(options, bar)
     similarities = tuple(_least_congruence(parts, *pair) for pair in pairs)
+    whole = study.terms(result)
+    halves = tuple(_in_order_of(whole, half, parts) for pair in pairs for half in pair)
+    by_term = np.array([_found_again(parts, whole, *pair) for pair in pairs])
+    between = [own.congruence for own in result.grounds or () if own.congruence is not None]
     core = None
     if options.loss_kind.least_squares:
         core = study.core_consistency(study.load(options), result)
@@ -155,11 +186,48 @@ def _examine(
         held_out=math.sqrt(misses.sum()),
         dead_terms=int(np.sum(result.sizes == 0)),
         splits=similarities,
+        least_congruence=min(between, default=None),
+        cautions=known_cautions(result),
+        replication=tuple(np.median(by_term, axis=0).tolist()),
+        unreplicated=_unreplicated(by_term, similarities, result.sizes > 0),
     )
-    whole = study.terms(result)
-    aligned = (parts.compared(whole, half).aligned for pair in pairs for half in pair)
-    own = np.s_[..., : result.rank]  # Without the terms that have no partner.
-    return row, misses, tuple(Terms(w[own], tuple(f[own] for f in fs)) for w, fs in aligned)
+    return row, misses, halves
+
+
+def _in_order_of(whole: Terms, half: Terms, parts: Parts) -> Terms:
+    weights, factors = parts.compared(whole, half).aligned
+    own = np.s_[..., : len(whole.weights)]  # Without the terms that have no partner.
+    return Terms(weights[own], tuple(factor[own] for factor in factors))
+
+
+def _found_again(
+    parts: Parts, whole: Terms, one: Terms, other: Terms
+) -> Float[np.ndarray, " rank"]:
+    """For each term of the whole, the least congruence among it and its partners in two halves."""
+    common = parts.common_modes
+    models = [whole, _in_order_of(whole, one, parts), _in_order_of(whole, other, parts)]
+    loadings = [[model.factors[n] * (model.weights > 0) for n in common] for model in models]
+    return np.min([np.abs(congruence(*pair).diagonal()) for pair in combinations(loadings, 2)], 0)
+
+
+def _unreplicated(
+    by_term: Float[np.ndarray, "splits rank"],
+    similarities: Sequence[float],
+    live: Bool[np.ndarray, " rank"],
+) -> tuple[int, ...]:
+    failing = (np.median(by_term, axis=0) < SAME_TERM) & live
+    if not failing.any() and live.all() and np.median(similarities) < SAME_TERM:
+        # Most splits lose a term, and not always the same one.
+        failures = np.sum(by_term < SAME_TERM, axis=0)
+        failing = failures == failures.max()
+    return tuple(np.flatnonzero(failing).tolist())
+
+
+def _are_samples(study: Study, n: int, is_stated: bool) -> bool:
+    """Whether the halves of mode n are independent samples, and not parts of the same ones."""
+    return n in called_samples(study.modes) or (
+        not study.modes[n].is_numeric and (is_stated or n == 0)
+    )
 
 
 def _least_congruence(parts: Parts, one: Terms, other: Terms) -> float:
@@ -191,7 +259,9 @@ def _split_mode(study: Study, highest: int, samples: Any, split: Any) -> int:
         enough = min(2 * highest, _ENOUGH_SAMPLES)
         # Neighbouring wavelengths share their artefacts, so halves of an axis agree too readily.
         able = [n for n, m in enumerate(study.modes) if not m.is_numeric and lengths[n] >= enough]
-        samples = 0 if 0 in able else max(able or range(len(lengths)), key=lambda n: lengths[n])
+        called = [n for n in called_samples(study.modes) if lengths[n] >= enough]
+        longest = max(able or range(len(lengths)), key=lambda n: lengths[n])
+        samples = called[0] if called else 0 if 0 in able else longest
     n = samples_mode(type(study), study.modes, samples, split=split)
     if lengths[n] < 2:
         raise InputError(
@@ -212,4 +282,7 @@ def _cells(row: RankRow) -> tuple[str, ...]:
         f"{row.agreeing} of {row.starts}",
         Cell(cell(row.split_half, ".3f") + spread, row.split_half),
         cell(row.held_out, ".4g"),
+        cell(row.least_congruence, "z.2f"),
+        f"{sum(not own for own in row.cautions)} of {row.rank}" if row.cautions else "-",
+        ", ".join(map(str, row.unreplicated)) or "-",
     )

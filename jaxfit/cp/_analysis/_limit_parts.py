@@ -1,4 +1,4 @@
-"""What can be read where there is no optimum: the orthogonal parts of each block of the limit."""
+"""What can be read of terms that cancel: the orthogonal parts of each block."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxfit._table import Table
 from jaxfit.cp._analysis._tabular import Tabular, cell
-from jaxfit.cp._divergence import _finding
 from jaxfit.cp._divergence._finding import Block
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
@@ -52,16 +51,11 @@ class LimitParts(Tabular):
                     f"{sum(part.share for part in rest):.1%} of their sum."
                 )
         notes.append(
-            "The diverging terms' sum tends to these parts, which can be read. A contrast takes "
+            "The sum of the cancelling terms has these parts, which can be read. A contrast takes "
             "the place of the shared pattern in its own mode. The parts are orthogonal, so their "
             "shares of the sum of squares add."
         )
         return Table(header, rows, notes)
-
-
-def blocks_of(result: Result) -> tuple[Block, ...]:
-    """Empty with no limit, with no terms that cancel, or in a result saved by jaxfit 0.1.0."""
-    return () if result.limit is None else _finding.blocks_of(result.limit)
 
 
 def vector_names(block: Block) -> list[str]:
@@ -73,12 +67,12 @@ def vector_names(block: Block) -> list[str]:
 
 def limit_parts(result: Result) -> LimitParts | None:
     """`None` if the result has no block to read."""
-    parts = tuple(part for b in range(len(blocks_of(result))) for part in _parts(result, b))
+    parts = tuple(part for b in range(len(result.blocks)) for part in _parts(result, b))
     return LimitParts(parts) if parts else None
 
 
 def _parts(result: Result, b: int) -> Iterator[Part]:
-    block = blocks_of(result)[b]
+    block = result.blocks[b]
     core, names = np.asarray(block.core), vector_names(block)
     sizes = np.abs(core) / data_norm(result)
     shares = sizes**2 / np.sum(sizes**2)

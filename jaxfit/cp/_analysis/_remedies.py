@@ -1,4 +1,4 @@
-"""The ways out of a fit that has no optimum, each priced by a real fit."""
+"""The ways out of a fit whose terms cannot all be read, each priced by a real fit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._arguments import Request
 from jaxfit.cp._pipeline import fit_study
+from jaxfit.cp._present._caution_words import known_cautions
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._search._bounded import RETURNED_SIZE
@@ -27,6 +28,7 @@ class Remedy:
     """One change to a fit, as a command-line `flag` and as a `keyword` of `fit`, and its outcome.
 
     `cost` is the rise in error, and `predicted` is the error that the law gives for a bound.
+    `readable` says whether every term of the new fit is.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Remedy:
     cost: float
     largest_size: float
     predicted: float | None
+    readable: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,22 @@ class Remedies(Tabular):
 
     @property
     def table(self) -> Table:
-        header = ("remedy", "flag", "verdict", "error", "cost", "law", "largest size")
+        header = (
+            "remedy",
+            "flag",
+            "verdict",
+            "all readable",
+            "error",
+            "cost",
+            "law",
+            "largest size",
+        )
         rows = [
             (
                 row.name,
                 row.flag,
                 in_words(row.verdict),
+                {True: "yes", False: "no", None: "-"}[row.readable],
                 cell(row.error, ".6f"),
                 cell(row.cost, "+z.6f"),
                 cell(row.predicted, ".6f"),
@@ -76,13 +89,18 @@ class _Change(NamedTuple):
     def flag(self) -> str:
         if self.value is True:
             return f"--{self.option}"
+        if isinstance(self.value, str):
+            return f"--{self.option} {self.value}"
         return f"--{self.option} {','.join(f'{v:g}' for v in np.atleast_1d(self.value))}"
 
 
 def remedies(
     x: Any, result: Result, *, progress: bool = False, time_limit: float | None = None
 ) -> Remedies:
-    """What each way out costs in error: a bound, orthogonality, non-negativity or another rank.
+    """What each way out costs in error, and whether it leaves every term readable.
+
+    The ways are a ridge that the data choose, a bound, orthogonality, non-negativity and the next
+    ranks.
 
     Each row is a full `fit` with one option changed and the result's other options kept. A change
     that cannot combine with them is left out, with a note. For growth where data are missing and
@@ -126,12 +144,16 @@ def same_request(result: Result) -> Request:
 
 def _changes(original: Fitted) -> Iterator[_Change]:
     result, options = original.result, original.result.options
+    is_sound = result.verdict == "optimum" and not any(known_cautions(result))
+    if not is_sound and result.ridge_path is None:
+        yield _Change("a ridge chosen on held-out data", "ridge", "auto")
     for bound in _BOUNDS:
-        if result.limit or bound < result.sizes.max() * (1 - 1e-6):
+        if bound != options.bound and (result.limit or bound < result.sizes.max() * (1 - 1e-6)):
             yield _Change(f"terms no larger than {bound:g}", "bound", bound)
     grows = result.limit and result.limit.kind in ("unobserved", "separation")
     if grows or (options.loss_function.linked and result.verdict == "undecided"):
-        yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in _RIDGES)
+        ridges = [ridge for ridge in _RIDGES if ridge > options.ridge]
+        yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in ridges)
     if not grows:  # Constraints do not stop such growth.
         yield from _orthogonality(original)
         yield from _nonnegativity(original)
@@ -167,8 +189,9 @@ def _nonnegativity(original: Fitted) -> Iterator[_Change]:
 def _priced(change: _Change, changed: Result, result: Result) -> Remedy:
     law = result.limit if change.option == "bound" else None
     holds = law is not None and law.has_law and change.value >= law.holds_from
+    chosen = f" ({changed.options.ridge:g})" if changed.ridge_path else ""
     return Remedy(
-        name=change.name,
+        name=change.name + chosen,
         flag=change.flag,
         keyword=f"{change.option}={change.value!r}",
         verdict=changed.verdict.value,
@@ -176,6 +199,7 @@ def _priced(change: _Change, changed: Result, result: Result) -> Remedy:
         cost=changed.error - _baseline(result),
         largest_size=float(changed.sizes.max()),
         predicted=float(law.error_at(change.value)) if law and holds else None,
+        readable=not any(known_cautions(changed)),
     )
 
 

@@ -23,6 +23,7 @@ from jaxfit.cp._analysis._tabular import (
 from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._study import Scored, Study
 from jaxfit.cp._families._table import family_for
+from jaxfit.cp._present._caution_words import caution_notes
 from jaxfit.cp._present._result import Result
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
@@ -89,7 +90,7 @@ def score(
         labels=tuple(map(rescored.modes[n].label, range(len(scores)))),
         rows=tuple(map(plain, scores)),
         errors=plain(errors),
-        notes=(*[_SCALED] * is_scaled, *score_notes(rescored, n)),
+        notes=(*[_SCALED] * is_scaled, *score_notes(rescored, n), *caution_notes(result)),
         metadata=plain_metadata(rescored.modes[n]),
     )
 

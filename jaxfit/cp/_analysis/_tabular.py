@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxfit._labelled._tensor import Mode
 from jaxfit._table import Cell, Table
+from jaxfit._table import cell as cell
 
 # Plain numbers, with None where there is no value, since JSON has no NaN.
 Numbers = tuple[float | None, ...]
@@ -40,10 +41,6 @@ def plain(values: Iterable[float]) -> Numbers:
 def as_array(numbers: Numbers | tuple[Numbers, ...]) -> np.ndarray:
     """The inverse of `plain`."""
     return np.array(numbers, dtype=float)
-
-
-def cell(value: float | None, form: str) -> str:
-    return Cell("-" if value is None else format(value, form), value)
 
 
 def plain_metadata(mode: Mode) -> Metadata:

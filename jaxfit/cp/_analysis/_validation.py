@@ -50,6 +50,12 @@ class Parts:
             pairs.append((half(one, seed), half(other, seed + 1)))
         return pairs
 
+    @property
+    def common_modes(self) -> list[int]:
+        """Those whose loadings two parts can be compared on."""
+        modes = range(len(self.study.modes))
+        return [n for n in modes if n != self.samples and n not in self.study.rotating]
+
     def compared(self, one: Terms, other: Terms) -> Similarity:
         """Over the modes that two parts have in common."""
         modes = self.study.modes

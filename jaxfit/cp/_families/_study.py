@@ -60,10 +60,12 @@ class HeldOut(NamedTuple):
 
     A miss is a deviance, as a share of the null deviance of all that was hidden. The misses are of
     the same entries or samples under any options, so that fits can be compared miss by miss.
+    `hidden` says what was hidden, in the plural.
     """
 
     studies: Sequence["Study"]
     misses: Callable[[Sequence[PartFit], Options], Float[np.ndarray, " hidden"]]
+    hidden: str = "entries"
 
 
 class SliceMisfits(NamedTuple):

@@ -67,7 +67,7 @@ def zero_result(data: Data, options: Options, fixed: Fixed) -> Result:
         agreeing=options.starts,
         options=options,
         modes=data.modes,
-        notices=(*data.notices, *thin_slices(data, 1), notice),
+        notices=(*data.notices, *thin_slices(data, replace(options, rank=1)), notice),
         missing_levels=_missing_levels(data),
         scope="global",
     )

@@ -1,14 +1,17 @@
 """Which terms can be read. A caution never changes the verdict, and is never evidence for one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxfit._labelled._roles import called_samples
+from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Verdict
 from jaxfit.cp._search._bounded import RETURNED_SIZE
+from jaxfit.cp._search._options import Options
 
 if TYPE_CHECKING:
     from jaxfit.cp._present._result import Result
@@ -17,8 +20,8 @@ if TYPE_CHECKING:
 
 # The triple cosine below which two terms are called degenerate, as in CMTFtoolbox.
 CANCELLING = -0.85
-# Our own, as for the model that stands in for a limit: no more than three times what was seen.
-PEAK_RATIO = RETURNED_SIZE
+# Our own: a real peak that is masked or saturated can be a few times what is seen of it.
+PEAK_RATIO = 5
 # Our own: one score is twice as large as all the others together, in root sum of squares. The usual
 # bars of regression, from 0.2 to 0.5, would catch any term whose amounts are skewed.
 LEVERAGE = 0.8
@@ -72,6 +75,15 @@ class Grounds:
     sample: int
     leverage: float
     unsupported: tuple[int, ...]
+
+
+def cautioned_mode(result: "Result") -> int:
+    """The mode that was given as the samples, or else the first that is called so, or else 0."""
+    return samples_among(result.modes, result.options)
+
+
+def samples_among(modes: Sequence[Mode], options: Options) -> int:
+    return next(iter(called_samples(modes)), 0) if options.samples is None else options.samples
 
 
 def with_cautions(

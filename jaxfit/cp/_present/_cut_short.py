@@ -1,18 +1,21 @@
 """What a result says when the time ran out."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from jaxfit.cp._divergence._finding import Verdict
-from jaxfit.cp._present._result import Result
+
+if TYPE_CHECKING:
+    from jaxfit.cp._present._result import Result
+
+RAN_OUT = "The time limit of"
 
 
-def cut_short(result: Result) -> Result:
+def cut_short(result: "Result") -> "Result":
     """A verdict that has its evidence stands, since it is about the solution that was found."""
-    ran_out = f"The time limit of {result.options.time_limit:g} s ran out"
+    ran_out = f"{RAN_OUT} {result.options.time_limit:g} s ran out"
     if result.verdict == Verdict.UNDECIDED:
-        reason = (
-            f"{ran_out} before there was evidence either way. Raise it, or start from this fit."
-        )
+        reason = f"{ran_out} before there was evidence either way."
         return replace(result, reason=reason)
     notice = f"{ran_out}, so a better solution may have been missed."
     if result.limit is not None:

@@ -8,13 +8,18 @@ from jaxfit.cp._divergence._finding import Finding, Limit, Verdict
 from jaxfit.cp._divergence._scope import Proof
 from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed
-from jaxfit.cp._present._weak_terms import hardly_seen, within_noise
+from jaxfit.cp._present._weak_terms import within_noise
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
 
 _NEGLIGIBLE = 1e-6
+# The words by which the next step knows these notices.
+SPARE_TERMS = "enough to fit these data"
+WITHIN_NOISE = "Noise alone could explain"
+NOT_UNIQUE = "Other loadings may fit equally well"
+BOUND_HOLDS = "The bound, not the data, sets the size"
 _NOT_IT = "That does not prove that this solution is it."
 PROOFS = {
     Proof.EXACT_FIT: "Nothing can fit better.",
@@ -51,40 +56,36 @@ def notices(
     finding: Finding, model: Model, error: float, data: Data, options: Options
 ) -> Iterator[str]:
     yield from data.notices
-    yield from thin_slices(data, options.rank)
+    yield from thin_slices(data, options)
     problem, sizes = data.problem(options), data.views.sizes(model)
     used = int(np.sum(sizes > max(10 * error, 1e-10)))
     if 0 < used < options.rank and error < _NEGLIGIBLE:
         enough = "One term is" if used == 1 else f"{used} terms are"
-        yield f"{enough} enough to fit these data: rank {options.rank} is above their rank."
+        yield f"{enough} {SPARE_TERMS}: rank {options.rank} is above their rank."
     elif dead := np.flatnonzero(sizes == 0).tolist():
         cause = "the ridge" if options.ridge else "the constraints"
-        yield f"Dead, with weight zero under {cause}: {listed('term', dead)}. Try a lower rank."
+        yield f"Dead, with weight zero under {cause}: {listed('term', dead)}."
     elif weak := within_noise(problem, model, min(error, finding.error), data, options):
-        yield f"Noise alone could explain {listed('term', weak)}: the rank may be too high."
-    if finding.verdict == Verdict.OPTIMUM and (unseen := hardly_seen(problem, model, data)):
-        yield (
-            f"Nearly all of {listed('term', unseen)} lies where the data are missing, so the "
-            "model's values there are a far extrapolation. A bound or a ridge would hold them down."
-        )
+        yield f"{WITHIN_NOISE} {listed('term', weak)}: the rank may be too high."
     if finding.verdict == Verdict.OPTIMUM and finding.status != Status.CONVERGED:
-        yield "Other loadings may fit equally well, so these are not shown to be unique."
+        yield f"{NOT_UNIQUE}, so these are not shown to be unique."
     if options.bound and (held := np.flatnonzero(sizes > options.bound * (1 - 1e-8)).tolist()):
-        yield f"The bound, not the data, sets the size of {listed('term', held)}."
+        yield f"{BOUND_HOLDS} of {listed('term', held)}."
 
 
-def thin_slices(data: Data, rank: int) -> Iterator[str]:
+def thin_slices(data: Data, options: Options) -> Iterator[str]:
     for mode, counts in zip(data.modes, data.counts, strict=True):
         if empty := [mode.label(int(i)) for i in np.flatnonzero(counts == 0)]:
             yield (
                 f"Wholly missing in {mode.name}: {listed('slice', empty)}. "
                 "The rest is fitted, and the loadings there are zero."
             )
-        thin = [mode.label(int(i)) for i in np.flatnonzero((counts > 0) & (counts < rank))]
+        thin = [mode.label(int(i)) for i in np.flatnonzero((counts > 0) & (counts < options.rank))]
         if thin and data.has_gaps:
+            way_out = "The ridge sets them." if options.ridge else "Remove them, or add a ridge."
             yield (
                 f"Fewer entries than terms are observed in {listed('slice', thin)} of {mode.name}, "
-                "so the loadings there are not determined. Remove such slices, or add a ridge."
+                f"so the loadings there are not determined. {way_out}"
             )
 
 
@@ -98,8 +99,7 @@ def _doubt(finding: Finding, model: Model, data: Data) -> str:
         return (
             f"A term has grown to size {largest:.3g}, most of all in level "
             f"{mode.label(int(np.argmax(columns[n])))} of {mode.name}. Entries may be running off "
-            "to infinity (separation), but neither that nor a minimum could be shown. Set a ridge, "
-            "such as 1e-3, or lower the rank."
+            "to infinity (separation), but neither that nor a minimum could be shown."
         )
     if independence < 0.01:
         vector = np.linalg.eigh(data.views.congruence(model, model) + np.diag(sizes == 0))
@@ -107,16 +107,16 @@ def _doubt(finding: Finding, model: Model, data: Data) -> str:
         terms = np.flatnonzero(weight > 0.2 * weight.max()).tolist()
         return (
             f"{listed('Term', terms)} nearly cancel (the largest term has size {largest:.3g}), but "
-            "neither a finite minimum nor a limit could be shown. Lower the rank, or set a bound."
+            "neither a finite minimum nor a limit could be shown."
         )
     if data.has_gaps and largest > 5:
         return (
             f"A term has grown to size {largest:.3g}, mostly where the data are missing, and no "
-            "minimum could be shown. Lower the rank, or set a bound or a ridge."
+            "minimum could be shown."
         )
     if finding.status == Status.OUT_OF_STEPS:
-        return "The error was still falling when the steps ran out. Lower the rank, or add a ridge."
+        return "The error was still falling when the steps ran out."
     return (
         "The error has stopped falling, but some change in the loadings leaves it as it is, so the "
-        "data do not determine them. Lower the rank, or add a constraint or a ridge."
+        "data do not determine them."
     )

@@ -11,7 +11,7 @@ from jaxfit.cp._search._data import Data
 
 
 class Words(NamedTuple):
-    """The `reason` that there is no optimum, and `advice` on what to read and what to change."""
+    """The `reason` that there is no optimum, and `advice` on what to read."""
 
     reason: Callable[[Limit, Data], str]
     advice: Callable[[Limit], str]
@@ -27,8 +27,7 @@ def _cancelling_reason(limit: Limit, _: Data) -> str:
 def _cancelling_advice(limit: Limit) -> str:
     return (
         f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Read their "
-        "sum, as a shared pattern and its contrasts. Or try another rank, or make a mode "
-        "orthogonal or non-negative, or set a bound."
+        "sum, as a shared pattern and its contrasts."
     )
 
 
@@ -56,9 +55,7 @@ def _place(region: Growth, data: Data) -> str:
 def _unobserved_advice(limit: Limit) -> str:
     return (
         f"Do not interpret {listed('term', limit.terms)} (counting from 0), or the model's values "
-        "in that region. Set a bound or a ridge, or give the entries there values if you know "
-        "them, such as zeros below a scatter line. Or drop those levels, or lower the rank. "
-        "Orthogonality and non-negativity do not prevent such growth."
+        "in that region."
     )
 
 
@@ -72,11 +69,7 @@ def _separation_reason(limit: Limit, data: Data) -> str:
 
 
 def _separation_advice(_: Limit) -> str:
-    return (
-        "The loadings of those slices have a direction but no size, so do not interpret them. Set "
-        "a ridge, such as 1e-3, or a bound, or exclude those slices. For counts, the loss poisson "
-        "fits zeros with finite terms."
-    )
+    return "The loadings of those slices have a direction but no size, so do not interpret them."
 
 
 # By `Limit.kind`.

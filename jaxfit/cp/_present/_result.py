@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any, ClassVar
 
 import numpy as np
 
 from jaxfit._labelled._sparse import check_holdable, checked_entries
 from jaxfit._labelled._tensor import Mode
-from jaxfit.cp._divergence._finding import Limit, Verdict
+from jaxfit.cp._divergence._finding import Block, Limit, Verdict, blocks_of
+from jaxfit.cp._present._blocks import finite_blocks
 from jaxfit.cp._present._cautions import Grounds
-from jaxfit.cp._present._limit_words import LIMIT_WORDS
+from jaxfit.cp._present._ridge_path import RidgePath
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._problem._views import Views
@@ -49,6 +49,7 @@ class Result:
         grounds: For each term, the figures behind its cautions, and its unsupported scores.
         limit_factors: Where the model returned is another solution than the one that has the limit,
             that one's factors within the same size, for x / ‖x‖. Otherwise None.
+        ridge_path: With `ridge="auto"`, the evidence on each ridge that was tried.
     """
 
     verdict: Verdict
@@ -66,9 +67,10 @@ class Result:
     scope: str = "local"
     outliers: np.ndarray | None = field(default=None, repr=False)
     null_deviance: float | None = field(default=None, repr=False)
-    cautions: tuple[tuple[str, ...], ...] | None = None
-    grounds: tuple[Grounds, ...] | None = field(default=None, repr=False)
+    cautions: tuple[tuple[str, ...], ...] | None = field(default=None, kw_only=True)
+    grounds: tuple[Grounds, ...] | None = field(default=None, repr=False, kw_only=True)
     limit_factors: tuple[np.ndarray, ...] | None = field(default=None, repr=False, kw_only=True)
+    ridge_path: RidgePath | None = field(default=None, repr=False, kw_only=True)
 
     _model: ClassVar[str] = "cp"  # The `model` of the families that give this kind of result.
 
@@ -84,6 +86,11 @@ class Result:
     def readable(self) -> tuple[bool, ...] | None:
         """For each term, whether it has no caution."""
         return None if self.cautions is None else tuple(not own for own in self.cautions)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """The sum of each group of terms that cancel: those of the limit, then the finite ones."""
+        return (*(blocks_of(self.limit) if self.limit else ()), *finite_blocks(self))
 
     def reconstruct(self, at: Any = None) -> np.ndarray:
         """The model as a full tensor, or only `at` some entries, given as a row of indices each."""
@@ -107,12 +114,8 @@ class Result:
         """The CP model that the solvers fitted, for tables and figures that all models share."""
         return self
 
-    def _advice(self, limit: Limit) -> str:
-        return LIMIT_WORDS[limit.kind].advice(limit)
-
     def __str__(self) -> str:
-        return "\n".join(summary(self))
+        return str(summary(self))
 
     def _repr_html_(self) -> str:
-        headline, *rest = map(escape, summary(self))
-        return f"<p><strong>{headline}</strong></p>" + "".join(f"<p>{line}</p>" for line in rest)
+        return summary(self)._repr_html_()

@@ -1,8 +1,15 @@
-"""A result in a few plain sentences."""
+"""A result in words: the answer, a row for each term, the next step, and then the evidence."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
 from typing import TYPE_CHECKING
 
+from jaxfit._table import Table, cell
 from jaxfit.cp._divergence._finding import Limit
+from jaxfit.cp._present._caution_words import readings, unsupported_notes
+from jaxfit.cp._present._listed import listed
+from jaxfit.cp._present._next_step import next_step
 from jaxfit.cp._search._bounded import RETURNED_SIZE
 from jaxfit.cp._search._search import ENOUGH_AGREEING
 from jaxfit.cp._tolerances import EXACT
@@ -10,30 +17,78 @@ from jaxfit.cp._tolerances import EXACT
 if TYPE_CHECKING:
     from jaxfit.cp._present._result import Result
 
-_UNDECIDED = "Verdict: undecided. The evidence at rank {rank} supports neither answer."
-_HEADLINES = {
-    ("optimum", "local"): (
-        "Verdict: optimum. The best solution found at rank {rank} is a local minimum."
-    ),
-    ("optimum", "global"): "Verdict: optimum. A best fit is proved to exist at rank {rank}.",
-    ("no_optimum", "local"): (
-        "Verdict: no optimum. The best solution found at rank {rank} is a limit, and not a fit."
-    ),
-    ("no_optimum", "global"): "Verdict: no optimum. No best fit exists at rank {rank}.",
+_UNDECIDED = "The evidence at rank {rank} supports neither answer."
+_MEANINGS = {
+    ("optimum", "local"): "The best solution found at rank {rank} is a local minimum.",
+    ("optimum", "global"): "A best fit is proved to exist at rank {rank}.",
+    ("no_optimum", "local"): "The best solution found at rank {rank} is a limit, and not a fit.",
+    ("no_optimum", "global"): "No best fit exists at rank {rank}.",
 }
 _LOCAL = "The verdict is local: a better solution, with another verdict, is not ruled out."
 
 
-def summary(result: "Result") -> list[str]:
-    """The headline, then one paragraph a line."""
-    headline = _HEADLINES.get((result.verdict, result.scope), _UNDECIDED)
-    lines = [headline.format(rank=result.rank), result.reason]
-    if result.scope == "local" and result.verdict != "undecided":
-        lines[-1] += f" {_LOCAL}"
+@dataclass(frozen=True)
+class Summary:
+    """What a terminal, a notebook and a report say of a result, in this order."""
+
+    headline: str
+    terms: Table
+    next_step: str
+    evidence: tuple[str, ...]
+
+    def __str__(self) -> str:
+        parts = self.headline, self.terms, f"Next: {self.next_step}", "\n".join(self.evidence)
+        return "\n\n".join(map(str, parts))
+
+    def _repr_html_(self) -> str:
+        return (
+            f"<p><strong>{escape(self.headline)}</strong></p>{self.terms._repr_html_()}"
+            f"<p><strong>Next:</strong> {escape(self.next_step)}</p>"
+            + "".join(f"<p>{escape(line)}</p>" for line in self.evidence)
+        )
+
+
+def summary(
+    result: "Result", names: Sequence[str] = (), unreplicated: Sequence[int] | None = None
+) -> Summary:
+    """The terms may have `names`. If they were tested on halves, some may be `unreplicated`."""
+    figures = zip(result.weights, result.sizes, readings(result, unreplicated or ()), strict=True)
+    rows = [
+        (names[r] if names else str(r), cell(weight, ".6g"), cell(size, ".3g"), reading)
+        for r, (weight, size, reading) in enumerate(figures)
+    ]
+    but = f" The halves disagree on {listed('term', unreplicated)}." if unreplicated else ""
+    return Summary(
+        headline=f"Verdict: {result.verdict.replace('_', ' ')}. {_answer(result)}{but}",
+        terms=Table(("term", "weight", "size", "reading"), rows),
+        next_step=next_step(result, unreplicated),
+        evidence=tuple(_evidence(result)),
+    )
+
+
+def _meaning(result: "Result") -> str:
+    return _MEANINGS.get((result.verdict, result.scope), _UNDECIDED).format(rank=result.rank)
+
+
+def _answer(result: "Result") -> str:
+    if result.readable is None or result.verdict == "undecided":
+        return _meaning(result)
+    count, rank = sum(result.readable), result.rank
+    if rank == 1:
+        return f"The one term {'can' if count else 'cannot'} be read."
+    if count == rank:
+        return "Both terms can be read." if rank == 2 else f"All {rank} terms can be read."
+    return f"{count or 'None'} of the {rank} terms can be read."
+
+
+def _evidence(result: "Result") -> Iterator[str]:
+    meaning = [] if _answer(result) == _meaning(result) else [_meaning(result)]
+    is_local = result.scope == "local" and result.verdict != "undecided"
+    yield " ".join([*meaning, result.reason, *[_LOCAL] * is_local])
     if result.limit is not None:
-        lines += [_divergence(result.limit), result._advice(result.limit)]
-    lines += [_fit_line(result), _agreement(result)]
-    return lines + [f"Note: {notice}" for notice in result.notices]
+        yield _divergence(result.limit)
+    yield f"{_fit_line(result)} {_agreement(result)}"
+    yield from (f"Note: {note}" for note in (*result.notices, *unsupported_notes(result)))
 
 
 def _divergence(limit: Limit) -> str:
@@ -51,10 +106,9 @@ def _divergence(limit: Limit) -> str:
 def _fit_line(result: "Result") -> str:
     explained = 100 * (1 - result.error**2)
     total = "sum of squares" if result.options.loss_kind.least_squares else "deviance"
-    sizes = ", ".join(f"{size:.3g}" for size in result.sizes)
     return (
         f"Error {result.error:.8g} ({explained:.2f}% of the {total} explained). "
-        f"Term sizes relative to the data: {sizes}."
+        "A term's size is its norm over that of the data."
     )
 
 
@@ -62,5 +116,5 @@ def _agreement(result: "Result") -> str:
     starts = result.options.starts
     line = f"{result.agreeing} of {starts} starts led to this solution."
     if result.agreeing < ENOUGH_AGREEING and result.error > EXACT:
-        return f"{line} That is too few to trust. A better one may exist: try more starts."
+        return f"{line} That is too few to trust: a better one may exist."
     return line

@@ -1,4 +1,4 @@
-"""Terms that deserve a warning: those that noise could explain, and those that are hardly seen."""
+"""Terms that noise could explain."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import nonzero
-from jaxfit.cp._divergence._sensitivity import has_missing_entries, observed_sizes, sensitivity_at
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import congruence, unit_columns
@@ -15,8 +14,6 @@ from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_batch
 
 _SWEEPS, _CANDIDATES = 25, 2
-# Of the share of its squares that an evenly spread term has on observed entries.
-_HARDLY_SEEN = 0.1
 
 
 def within_noise(
@@ -48,15 +45,6 @@ def within_noise(
         model, value = Model(f[first] for f in fewer.factors), values[first]
         weak.append(int(candidates[first]))
     return sorted(weak)
-
-
-def hardly_seen(problem: Problem, model: Model, data: Data) -> list[int]:
-    """Terms that lie mostly on missing entries."""
-    if not (has_missing_entries(problem) and problem.is_squares):
-        return []
-    seen = observed_sizes(model, sensitivity_at(problem, model))
-    even = data.observed_share * problem.sizes(model) ** 2
-    return np.flatnonzero(seen**2 < _HARDLY_SEEN * even).tolist()
 
 
 def _own_squares(model: Model) -> Float[np.ndarray, " rank"]:

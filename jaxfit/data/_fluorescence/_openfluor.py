@@ -32,13 +32,14 @@ def openfluor_text(result: "Result", steps: Preprocessed | None) -> bytes:
     _check(result, steps, (em, ex))
     samples = np.prod([size for n, size in enumerate(result.shape) if n not in (em, ex)])
     in_raman_units = steps and steps.corrections and steps.corrections.raman_units
+    verdict = f"Verdict: {result.verdict}. Relative error {result.error:.4g}."
     known = {
         "unit": "RU" if in_raman_units else "",
         "toolbox": f"jaxfit {__version__}",
         "nSample": str(samples),
         "constraints": ", ".join(_constraints(result)) or "none",
         "preprocess": ", ".join(_steps(steps)) if steps else "",
-        "description": f"Verdict: {result.verdict}. Relative error {result.error:.4g}.",
+        "description": " ".join(" ".join([verdict, *openfluor_warnings(result)]).split()),
     }
     lines = [
         *("#", "# Fluorescence Model", "#"),
@@ -48,6 +49,14 @@ def openfluor_text(result: "Result", steps: Preprocessed | None) -> bytes:
         *_spectra("Em", em, result, steps),
     ]
     return "".join(f"{line}\n" for line in lines).encode()
+
+
+def openfluor_warnings(result: "Result") -> list[str]:
+    """What is known against the file's spectra. The file says so in its description."""
+    from jaxfit.cp._exports import caution_notes, spectral_notices
+
+    warnings = [*caution_notes(result), *spectral_notices(result)]
+    return [*warnings, "Terms count from 0."] if warnings else []
 
 
 def openfluor_file(result: "Result", steps: Preprocessed | None) -> dict[str, bytes]:
@@ -60,9 +69,11 @@ def openfluor_file(result: "Result", steps: Preprocessed | None) -> dict[str, by
 
 def _check(result: "Result", steps: Preprocessed | None, wavelengths: tuple[int, int]) -> None:
     if result.verdict == "no_optimum" or not result.weights.any():
+        remedy = "--ridge auto, or " * (result.ridge_path is None)
+        remedy = remedy + "--nonnegative, or " * (not result.options.nonnegative)
         raise InputError(
-            "This model has no optimum, or no terms, so it has no spectra to publish. Try "
-            "--nonnegative, or a lower rank."
+            "This model has no optimum, or no terms, so it has no spectra to publish. "
+            f"Try {remedy}a lower rank."
         )
     has_link = result.options.loss in ("poisson_log", "bernoulli")
     if has_link or (steps and (steps.transform or set(steps.center) & set(wavelengths))):

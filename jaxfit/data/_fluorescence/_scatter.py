@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
+from jaxfit._labelled._roles import ZEROS_SET
 from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._fluorescence._wavelengths import roles, wavelength_axis
 from jaxfit.data._options import option
@@ -86,10 +87,8 @@ def scatter_notices(
     if mask is not None:
         yield f"Scatter was masked in {mask.mean():.1%} of the entries{with_roles}."
     if zeros is not None:
-        yield (
-            f"Emission below the first Rayleigh band was set to zero, in {zeros.mean():.1%} of "
-            f"the entries{with_roles if mask is None else ''}."
-        )
+        where = with_roles if mask is None else ""
+        yield f"{ZEROS_SET}, in {zeros.mean():.1%} of the entries{where}."
     if interpolated is not None:
         left = np.mean(interpolated & np.isnan(treated.values))
         rest = f", but for {left:.2%} of the entries, which lack one on some side" if left else ""

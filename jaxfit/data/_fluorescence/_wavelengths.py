@@ -1,21 +1,18 @@
 """Which modes of fluorescence data are emission and excitation."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._roles import LONGEST, SHORTEST, has_wavelengths, named, only
 from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit.data._options import option
 
-SHORTEST, LONGEST = 150, 1700  # nm: the reach of fluorescence spectrometers
 _CLEAR_OF_SCATTER = 20  # nm
-_NAMES = {
-    "emission": re.compile(r"emission|(?<![a-z])em(?:ax|wl|(?![a-z]))", re.IGNORECASE),
-    "excitation": re.compile(r"excitation|(?<![a-z])exc?(?:ax|wl|(?![a-z]))", re.IGNORECASE),
-}
+_ROLES = ("emission", "excitation")
 
 
 def wavelength_modes(
@@ -28,7 +25,7 @@ def wavelength_modes(
     given = {"emission": emission, "excitation": excitation}
     em, ex = (None if m is None else mode_index(role, m, modes) for role, m in given.items())
     if em is None and ex is None:
-        em, ex = _named("emission", modes), _named("excitation", modes)
+        em, ex = named("emission", modes), named("excitation", modes)
         em, ex = _by_range(modes, values) if em is None or ex is None else (em, ex)
     em = _partner("emission", ex, modes) if em is None else em
     ex = _partner("excitation", em, modes) if ex is None else ex
@@ -38,7 +35,7 @@ def wavelength_modes(
             "wavelengths in nm, and the data do not show which they are. Name them with "
             f"{option('emission')} and {option('excitation')}."
         )
-    for n in (n for n in (em, ex) if not _has_wavelengths(modes[n])):
+    for n in (n for n in (em, ex) if not has_wavelengths(modes[n])):
         raise InputError(
             f"Fluorescence steps need wavelengths in nm ({SHORTEST} to {LONGEST}) as the labels "
             f"of mode {n} ({modes[n].name}). Give them with {option('labels')}."
@@ -48,7 +45,13 @@ def wavelength_modes(
 
 def names_wavelengths(modes: Sequence[Mode]) -> bool:
     """Whether the modes' own names say that they are emission and excitation."""
-    return all(_named(role, modes) is not None for role in _NAMES)
+    return all(named(role, modes) is not None for role in _ROLES)
+
+
+def with_roles(modes: Sequence[Mode], wavelengths: Sequence[int]) -> tuple[Mode, ...]:
+    """So that a fit knows which modes were taken as emission and excitation."""
+    own = dict(zip(wavelengths, _ROLES, strict=True))
+    return tuple(replace(mode, role=own.get(n)) for n, mode in enumerate(modes))
 
 
 def roles(modes: Sequence[Mode], wavelengths: Sequence[int]) -> str:
@@ -62,36 +65,24 @@ def wavelength_axis(modes: Sequence[Mode], n: int) -> np.ndarray:
     return np.array(modes[n].labels).reshape([-1 if m == n else 1 for m in range(len(modes))])
 
 
-def _has_wavelengths(mode: Mode) -> bool:
-    return mode.is_numeric and all(SHORTEST <= float(x) <= LONGEST for x in mode.labels or ())
-
-
-def _only(found: list[int]) -> int | None:
-    return found[0] if len(found) == 1 else None
-
-
-def _named(role: str, modes: Sequence[Mode]) -> int | None:
-    return _only([n for n, mode in enumerate(modes) if _NAMES[role].search(mode.name)])
-
-
 def _partner(role: str, known: int | None, modes: Sequence[Mode]) -> int | None:
     """The other mode of the pair: by its name, or as the only other one with wavelengths."""
     if known is None:
         return None
-    if (named := _named(role, modes)) not in (None, known):
-        return named
-    return _only([n for n, mode in enumerate(modes) if n != known and _has_wavelengths(mode)])
+    if (n := named(role, modes)) not in (None, known):
+        return n
+    return only([n for n, mode in enumerate(modes) if n != known and has_wavelengths(mode)])
 
 
 def _by_range(modes: Sequence[Mode], values: np.ndarray | None) -> tuple[int | None, int | None]:
     """Emitted light is the longer, so its range must be the higher one at both ends."""
-    axes = {n: wavelength_axis(modes, n) for n, mode in enumerate(modes) if _has_wavelengths(mode)}
+    axes = {n: wavelength_axis(modes, n) for n, mode in enumerate(modes) if has_wavelengths(mode)}
     if len(axes) == 2:
         (ex, low), (em, high) = sorted(axes.items(), key=lambda item: item[1].max())
         is_higher = high.min() >= low.min() and high.max() > low.max()
         if is_higher and not _looks_swapped(high, low, values):
             return em, ex
-    return _named("emission", modes), _named("excitation", modes)
+    return named("emission", modes), named("excitation", modes)
 
 
 def _looks_swapped(em: np.ndarray, ex: np.ndarray, values: np.ndarray | None) -> bool:

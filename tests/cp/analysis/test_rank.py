@@ -49,6 +49,9 @@ def test_units_do_not_matter(noisy, choice):
     scaled = cp.choose_rank(noisy.values * 1e200, [2], split=0, splits=4)
     one, other = asdict(scaled.rows[0]), asdict(choice.rows[0])
     assert one.pop("splits") == pytest.approx(other.pop("splits"))
+    for name in ("cautions", "unreplicated"):
+        assert one.pop(name) == other.pop(name)
+    assert one.pop("replication") == pytest.approx(other.pop("replication"))
     assert one == pytest.approx(other)
     assert "Rank 3 was not tried, and may be better." in scaled.reasons
 
@@ -140,9 +143,9 @@ def test_a_faint_term_counts_only_if_it_is_most_of_what_was_left():
     ("fault", "words"),
     [
         ({"verdict": "no_optimum"}, "no optimum"),
-        ({"dead_terms": 1}, "only 1 of"),
-        ({"core_consistency": 20.0}, "core consistency"),
-        ({"split_half": 0.5}, "halves"),
+        ({"cautions": ((), ("dead",))}, "term 1 is dead"),
+        ({"cautions": (("cancels",), ("cancels",))}, "terms 0 and 1 cancel"),
+        ({"unreplicated": (1,)}, "the halves disagree on term 1"),
     ],
 )
 def test_each_fault_rules_a_rank_out(fault, words):

@@ -38,7 +38,9 @@ def test_each_remedy_is_the_fit_that_its_keyword_gives(degenerate):
     table = cp.remedies(x, result)
     rows = {row.flag: row for row in table.rows}
     orthogonal = [f"--orthogonal {n}" for n in range(3)]
-    assert list(rows) == ["--bound 3", "--bound 1", *orthogonal, "--rank 1", "--rank 3"]
+    bounds, ranks = ["--bound 3", "--bound 1"], ["--rank 1", "--rank 3"]
+    assert list(rows) == ["--ridge auto", *bounds, *orthogonal, *ranks]
+    assert [rows[flag].readable for flag in ("--bound 3", "--orthogonal 0")] == [False, True]
     assert {row.verdict for row in table.rows} == {"optimum"}
     assert rows["--bound 3"].error == pytest.approx(rows["--bound 3"].predicted, abs=1e-4)
     assert rows["--orthogonal 1"].keyword == "orthogonal=1"

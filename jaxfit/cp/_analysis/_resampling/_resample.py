@@ -12,7 +12,6 @@ from jaxfit._errors import InputError, whole_number
 from jaxfit._precision import require_float64
 from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import Fitted, fitted
-from jaxfit.cp._analysis._limit_parts import blocks_of
 from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partner_terms
 from jaxfit.cp._analysis._resampling._draws import METHODS, Spread, draws, spread
 from jaxfit.cp._analysis._resampling._refits import Case, findings
@@ -21,7 +20,7 @@ from jaxfit.cp._analysis._samples import samples_of
 from jaxfit.cp._analysis._sensitivity import weight_units
 from jaxfit.cp._analysis._tabular import plain
 from jaxfit.cp._arrays import own_devices
-from jaxfit.cp._divergence._finding import Block, Finding, Verdict
+from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
 from jaxfit.cp._families._study import Part, Study, taken
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
@@ -181,7 +180,7 @@ def _summary(fit: Fitted, refits: Sequence[Refit], method: str, seed: int) -> Re
         congruences=np.array(congruences) * readable,
         weights=_within(spread(method, samples, result.weights * readable, weights), 0, math.inf),
         factors=tuple(map(of_factor, range(len(units)))),
-        blocks=tuple(_of_block(block, refits, method, samples) for block in blocks_of(result)),
+        blocks=tuple(_of_block(block, refits, method, samples) for block in _limit_blocks(result)),
         fitted_weights=plain(result.weights),
         notes=tuple(_notes(result, n, samples)),
     )
@@ -203,12 +202,17 @@ def _within(found: Spread, least: float, most: float) -> Spread:
     return Spread(found.errors, *np.clip([found.low, found.high], least, most))
 
 
+def _limit_blocks(result: Result) -> tuple[Block, ...]:
+    """Finite terms that cancel have intervals of their own."""
+    return blocks_of(result.limit) if result.limit else ()
+
+
 def _notes(result: Result, n: int, samples: int) -> Iterator[str]:
     name = result.modes[n].name
     if result.limit is not None:
         yield f"There are no intervals for {listed('term', result.limit.terms)}, which diverge." + (
             " Those of their sum come from the refits in which as many terms cancel."
-            if blocks_of(result)
+            if _limit_blocks(result)
             else ""
         )
     if samples < _FEW_SAMPLES:

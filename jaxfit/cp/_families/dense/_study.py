@@ -13,7 +13,7 @@ from jaxtyping import Bool
 from jaxfit._labelled._tensor import Tensor, as_tensor, check_shape, modes_of
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._families._core_consistency import best_core, core_consistency
-from jaxfit.cp._families._deviances import HELD_OUT, deviance_residuals, held_out_shares
+from jaxfit.cp._families._deviances import deviance_residuals, held_out_shares
 from jaxfit.cp._families._dispersion import CountSums
 from jaxfit.cp._families._like import like
 from jaxfit.cp._families._regression import Design
@@ -36,6 +36,7 @@ from jaxfit.cp._families.dense._devices import (
     observed_entries,
     stays_in_place,
 )
+from jaxfit.cp._families.dense._hidden import hidden_cells, visit_modes
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._outliers import with_outliers
 from jaxfit.cp._families.dense._sample_noise import entry_precisions
@@ -155,20 +156,22 @@ class DenseStudy(TensorStudy):
         return Part(DenseStudy(tensor, noise), draw)
 
     def held_out(self, n: int, rng: np.random.Generator) -> HeldOut:
-        """Random entries, predicted by a fit to the rest."""
-        values, observed = np.asarray(self.x.values), np.flatnonzero(self.observed)
-        count = max(1, round(HELD_OUT * len(observed)))
-        hidden = np.zeros(values.shape, bool)
-        hidden.flat[rng.choice(observed, count, replace=False)] = True
+        """Random entries or visits, predicted by a fit to the rest. Each has one miss."""
+        values, observed = np.asarray(self.x.values), self.observed
+        kept = visit_modes(observed, n)
+        hidden, cells = hidden_cells(observed, kept, rng)
         weights = relative_weights(values.shape, hidden, self.noise)[hidden] * 1.0
 
         def misses(fits: Sequence[PartFit], options: Options) -> np.ndarray:
             (fit,) = fits
             predicted = full_tensor(fit.model.factors)[hidden] * fit.data.norm
-            return held_out_shares(options.loss_function, values[hidden], predicted, weights)
+            shares = held_out_shares(options.loss_function, values[hidden], predicted, weights)
+            return np.bincount(cells, shares)
 
         rest = replace(self.x, values=np.where(hidden, np.nan, values))
-        return HeldOut([DenseStudy(rest, self.noise)], misses)
+        names = " × ".join(self.modes[m].name for m in kept)
+        what = "entries" if len(kept) == values.ndim else f"whole cells of {names}"
+        return HeldOut([DenseStudy(rest, self.noise)], misses, what)
 
     # Samples, fitted or new
 
@@ -194,4 +197,6 @@ class DenseStudy(TensorStudy):
     ) -> Bool[np.ndarray, " samples"]:
         missing = np.moveaxis(~self.observed, n, 0)
         at_peaks = missing[:, *peak_levels(result, n, divisors).values()]
+        # A mask that all samples share is a matter for the term's caution, and not for each amount.
+        at_peaks &= ~at_peaks[self.observed_levels()[n]].all(axis=0)
         return at_peaks[:, result.sizes > 0].any(axis=1) & self.observed_levels()[n]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._labelled._tensor import Mode
-from jaxfit.cp._divergence._finding import Block, Finding, Limit, Verdict, blocks_of
+from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
 from jaxfit.cp._families.parafac2._data import RaggedData
 from jaxfit.cp._families.parafac2._gauge import SLICES, alignment, standard_form
 from jaxfit.cp._families.parafac2._hessian import surveyed
@@ -54,14 +54,6 @@ class Parafac2Result(Result):
 
     def predict(self) -> list[np.ndarray]:  # type: ignore
         return self.reconstruct()
-
-    def _advice(self, limit: Limit) -> str:
-        """No constraint that PARAFAC2 takes keeps terms from cancelling, since F stays free."""
-        return (
-            f"Do not interpret {listed('term', limit.terms)} (counting from 0) one by one. Read "
-            "their sum, as a shared pattern and its contrasts. Or try another rank, or set a bound "
-            "or a ridge."
-        )
 
     def _inner(self) -> Result:
         slices, rows, columns = self.modes

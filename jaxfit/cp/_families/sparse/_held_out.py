@@ -60,4 +60,5 @@ def held_out_blocks(
         owners = np.repeat(np.arange(len(each)), [own.shape[1] for own in each])
         return np.bincount(owners, shares, len(each))
 
-    return HeldOut([study(tensor._take(n, np.sort(half).tolist())) for half in halves], misses)
+    studies = [study(tensor._take(n, np.sort(half).tolist())) for half in halves]
+    return HeldOut(studies, misses, "blocks of entries")
