@@ -72,9 +72,8 @@ def level_order(given: Mode, wanted: Mode) -> list[int] | None:
     have, want = label_keys(given, wanted)
     if have == want:
         return None
-    place = {key: level for level, key in enumerate(have)}
-    if len(place) == len(have) == len(want) and set(want) == set(have):
-        return [place[key] for key in want]
+    if order := permutation(have, want):
+        return order
     strangers = set(have) - set(want)
     differing = [n for n, (a, b) in enumerate(zip(have, want, strict=False)) if a != b]
     if not differing:
@@ -85,6 +84,13 @@ def level_order(given: Mode, wanted: Mode) -> list[int] | None:
         f"{given.label(level)!r} in the new data and {wanted.label(level)!r} in the original. "
         "Give the same labels; if they repeat, give them in the same order."
     )
+
+
+def permutation(have: Sequence[Hashable], want: Sequence[Hashable]) -> list[int] | None:
+    """Where each of `want` is in `have`, if the two are the same distinct labels."""
+    place = {key: level for level, key in enumerate(have)}
+    is_same = len(place) == len(have) == len(want) and set(want) == set(have)
+    return [place[key] for key in want] if is_same else None
 
 
 def label_keys(*modes: Mode) -> list[list[Hashable]]:

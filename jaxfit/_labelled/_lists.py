@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._align import axis_order, label_keys
+from jaxfit._labelled._align import axis_order, label_keys, permutation
 from jaxfit._labelled._slices import frame_values, key_labels
 from jaxfit._labelled._tensor import Mode, Tensor, as_labels, as_tensor, is_a
 
@@ -90,10 +90,9 @@ def _in_order(member: Tensor, n: int, wanted: Mode, names: tuple[str, str]) -> T
     have, want = label_keys(mode, wanted)
     if have == want:
         return member
-    place = {key: level for level, key in enumerate(have)}
-    if len(place) == len(have) == len(want) and set(have) == set(want):
-        return member._take(n, [place[key] for key in want])
-    lacking = [wanted.label(level) for level, key in enumerate(want) if key not in place]
+    if order := permutation(have, want):
+        return member._take(n, order)
+    lacking = [wanted.label(level) for level, key in enumerate(want) if key not in have]
     fault = f"it lacks {lacking[0]!r}" if lacking else "a label is repeated or added"
     what = ("rows", "columns")[n] if len(member.shape) == 2 else f"levels of {wanted.name}"
     raise InputError(

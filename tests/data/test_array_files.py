@@ -308,3 +308,8 @@ def test_cdf5_names_its_extra(tmp_path, monkeypatch):
     (tmp_path / "x.nc").write_bytes(b"CDF\x05" + bytes(44))
     with pytest.raises(InputError, match=r"CDF-5.*\[netcdf\]"):
         data.read(tmp_path / "x.nc")
+
+
+def test_a_cell_array_of_matrices_holds_slices(mat):
+    tensor = data.read(mat(X=cells([[X[0], X[1, :2]]])), ragged=True)
+    np.testing.assert_array_equal(tensor.values, [X[0], [*X[1, :2], X[1, 2] * np.nan]])

@@ -251,3 +251,11 @@ def test_position_never_joins():
     for source in (VALUES, days):
         with pytest.raises(InputError, match="cannot be joined.*no labels"):
             data.read(source, metadata=about)
+
+
+def test_modes_with_the_same_names_share_a_table():
+    ties = xarray.DataArray(
+        np.ones((2, 2, 3)), {"from": ["ao", "bo"], "to": ["bo", "ao"], "kind": [1, 2, 3]}
+    )
+    tensor = data.read(ties, metadata=pd.DataFrame({"name": ["bo", "ao"], "size": [2, 1]}))
+    assert [mode.metadata.get("size") for mode in tensor.modes] == [(1, 2), (2, 1), None]

@@ -214,3 +214,13 @@ def test_a_matrix_of_counts_with_its_table_of_samples(read, tmp_path):
     np.testing.assert_array_equal(tensor.values, X)
     apart = read(counts, metadata=written(tmp_path / "about.rds", about), modes=["who", "day"])
     np.testing.assert_array_equal(apart.values, X)
+
+
+def test_settings_beside_an_array_do_not_stop_it(read):
+    settings = node("real", [1, 2, 3, 4], names=node("text", "wxyz"))
+    ends = classed("real", [2932896, "Inf"], "Date")
+    tensor = read(
+        named(X=LABELLED, settings=settings, ends=ends, none=frame(a=node("int", ["NA"])))
+    )
+    assert not tensor.modes[2].metadata and "'x.settings'" in tensor.notices[0]
+    assert tensor.modes[0].labels == ("9999-12-31", "")

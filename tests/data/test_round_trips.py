@@ -64,7 +64,7 @@ def wide(x, rng, folder):
     written, stated = spelling(rng)
     frame = pd.DataFrame(x.reshape(-1, x.shape[2]), *keys(x, rng))
     if rng.random() < 0.5:
-        frame.insert(0, "age", covariate(x, rng))
+        frame.insert(rng.choice([0, x.shape[2]]), "age", covariate(x, rng))
     frame.to_csv(folder / "t.csv", **written)
     return folder / "t.csv", {}, stated | {"header": 0, "modes": ["subject", "day"]}
 

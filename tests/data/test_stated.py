@@ -47,6 +47,8 @@ def test_a_stated_separator(file, folder, written, stated):
 @pytest.mark.parametrize("header", [2, 3])  # pandas does not count the blank line
 def test_a_stated_header_passes_over_rows_that_look_like_data(file, folder, header):
     above = "gain,1,2,3\n9,8,7,6\n\n"
+    with pytest.raises(InputError, match="no names for most of its columns in row 0"):
+        file("Rivers\n" + LONG.to_csv(index=False), header=0)
     table = file(above + LONG.to_csv(index=False), header=header)
     for tensor in (table, folder(lambda f: above + f.to_csv(), header=header)):
         np.testing.assert_array_equal(tensor.values, X)
@@ -144,9 +146,10 @@ def test_an_index_that_no_fit_could_hold_is_refused(tmp_path):
         data.read(tmp_path / "x.tns")
 
 
-def test_a_covariate_with_a_gap_is_still_metadata(file):
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_covariate_with_a_gap_is_still_metadata(file, place):
     table = LONG.pivot(index=["a", "b"], columns="c", values="value").add_prefix("taxon")
-    table.insert(0, "age", [27, 27, 27, 27, np.nan, 34, 34, 34])
+    table.insert(place, "age", [27, 27, 27, 27, np.nan, 34, 34, 34])
     tensor = file(table.to_csv(), modes=["a", "b"])
     np.testing.assert_array_equal(tensor.values, X)
     assert tensor.modes[0].metadata == {"age": (27, 34)}
@@ -177,6 +180,7 @@ def test_a_name_may_carry_its_unit(folder):
     [
         ({"header": True}, "header, unless it is False, must be a whole number"),
         ({"header": 99}, "no data below row 99"),
+        ({"separator": ";"}, "no ';' between its cells"),
         ({"separator": "::"}, "one character"),
         ({"row_labels": "yes"}, "row_labels must be True or False"),
         ({"names": {0: "b"}}, "two modes would be called 'b'"),

@@ -1,5 +1,6 @@
 """R's .rds and .rda files: an array and what lies beside it, a list of matrices, or a table."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -102,7 +103,7 @@ def _eem_matrix(eem: Tensor, where: str) -> Matrix:
     """As a file of a folder would be, so that different grids give their union."""
     name, none = eem.modes[0].label(0), np.empty(0)
     sheet = Sheet(name, f"{where}, sample {name!r}", none, none, none, Dialect())
-    emission, excitation = (list(mode.labels or ()) for mode in eem.modes[1:])
+    emission, excitation = (list(map(float, mode.labels or ())) for mode in eem.modes[1:])
     names = ("emission", "excitation")
     return Matrix(sheet.holding(eem.values[0]), emission, excitation, names, layout="eemlist")
 
@@ -110,82 +111,88 @@ def _eem_matrix(eem: Tensor, where: str) -> Matrix:
 def _described(tensor: Tensor, found: dict[str, Any], path: Path, options: Options) -> Tensor:
     """With what lies beside it as labels and metadata: by label wherever there are labels."""
     vectors = {n: v for n, v in found.items() if isinstance(v, Array) and len(v.shape) == 1}
-    frames = {n: v for n, v in found.items() if hasattr(v, "columns") and not v.empty}
-    frames |= dict(_vectors_as_frames(vectors, tensor.modes))
-    loose = {name: v.cells() for name, v in vectors.items()}
-    labelled = beside(tensor, _variables(loose)).modes
-    by_label = []
+    frames = {n: v for n, v in found.items() if hasattr(v, "columns")}
+    frames |= dict(_vectors_as_frames(vectors, tensor))
+    by_position = {name: v.cells() for name, v in vectors.items()}
+    labelled = beside(tensor, _variables(by_position)).modes
+    by_label, notices = [], []
     for name, frame in frames.items():
+        if not frame.notna().any(axis=None):
+            continue
         table = frame_table(frame, f"{name!r} in {path}", Options(), keeps_index=True)
+        # A vector with names is as often a list of settings, and no reason to refuse the array.
+        is_strict = options.variable is None and name not in vectors
         modes = tensor.modes if name in vectors else labelled
-        if _is_joinable(table, modes, tensor.shape, options):
+        if _is_joinable(table, modes, tensor.shape, is_strict):
             by_label.append(table)
-            loose = {n: v for n, v in loose.items() if name not in vectors or n not in frame}
-        elif not _has_other_labels(table, tensor, options):
-            loose |= {str(n): _vector(column) for n, column in frame.items()}
+        elif fault := _mismatch(table, tensor):
+            if is_strict:
+                raise InputError(
+                    f"{fault} Spell them alike, or name the array with {option('variable')} to "
+                    "read it with whatever does match."
+                )
+            notices.append(f"{fault} It was left out.")
         else:
-            loose.pop(name, None)
-            notice = f"{table.where} has other labels than the array, and was left out."
-            tensor = replace(tensor, notices=(*tensor.notices, notice))
-    tensor = beside(tensor, _variables(loose))
-    for table in by_label:
-        tensor = joined(tensor, table)
-    return tensor
+            by_position |= {str(n): _vector(column) for n, column in frame.items()}
+            continue
+        if name in vectors:
+            by_position = {n: v for n, v in by_position.items() if n not in frame}
+    tensor = beside(replace(tensor, notices=(*tensor.notices, *notices)), _variables(by_position))
+    return functools.reduce(joined, by_label, tensor)
 
 
-def _vectors_as_frames(
-    vectors: dict[str, Array], modes: Sequence[Mode]
-) -> Iterator[tuple[str, Any]]:
+def _vectors_as_frames(vectors: dict[str, Array], tensor: Tensor) -> Iterator[tuple[str, Any]]:
     """Those with names, and those beside a vector of a mode's labels in another order."""
     import pandas as pd
 
-    plain = {name: v.cells() for name, v in vectors.items() if not v.modes[0].labels}
+    plain = {}
     for name, vector in vectors.items():
-        if name not in plain:
-            yield name, pd.DataFrame({name: vector.cells()}, list(vector.modes[0].labels or ()))
-            continue
-        cells = list(map(as_text, plain[name].tolist()))
-        for own in ([*map(as_text, mode.labels)] for mode in modes if mode.labels):
-            if own != cells and sorted(own) == sorted(cells) and plain[name].dtype.kind == "U":
-                yield name, pd.DataFrame({n: v for n, v in plain.items() if len(v) == len(cells)})
+        if labels := vector.modes[0].labels:
+            yield name, pd.DataFrame({name: vector.cells()}, pd.Index(labels))
+        elif tensor.shape.count(vector.shape[0]) == 1:
+            plain[name] = vector.cells()
+    for name, cells in plain.items():
+        own = list(map(as_text, tensor.modes[tensor.shape.index(len(cells))].labels or ()))
+        given = list(map(as_text, cells.tolist()))
+        is_key = cells.dtype.kind == "U" or name.rpartition(".")[2].casefold() == "id"
+        if is_key and own != given and sorted(own) == sorted(given):
+            yield name, pd.DataFrame({n: v for n, v in plain.items() if len(v) == len(cells)})
 
 
 def _is_joinable(
-    table: Table, modes: Sequence[Mode], shape: tuple[int, ...], options: Options
+    table: Table, modes: Sequence[Mode], shape: tuple[int, ...], is_strict: bool
 ) -> bool:
-    """Whether its labels are a mode's. With a row for each level, it must have each level's."""
+    """Whether its labels are a mode's. If `is_strict`, as many rows as levels must all match."""
     rows = len(table.columns[0].codes)
-    for match in matches(table, modes)[:1]:
-        if match.is_exact or match.count == len(match.codes):
-            return match.is_exact or not match.may_be_chance
-        return not match.may_be_chance and (rows != shape[match.n] or options.variable is not None)
+    try:
+        found = matches(table, modes)
+    except InputError:  # it could be joined in two ways, and nobody asked for either
+        return False
+    for match in found[:1]:
+        is_faulty = is_strict and rows == shape[match.n] and match.count < rows
+        return match.is_exact or not (match.may_be_chance or is_faulty)
     return False
 
 
-def _has_other_labels(table: Table, tensor: Tensor, options: Options) -> bool:
-    """Whether it has a row for each level of a labelled mode, and calls them something else.
-
-    Raises:
-        InputError: It does, and the user has not asked for the array by name.
-    """
+def _mismatch(table: Table, tensor: Tensor) -> str | None:
+    """The fault, if it has a row for each level of a labelled mode and calls them otherwise."""
     first = table.columns[0]
     rows = len(first.codes)
     fitting = [m for m, size in zip(tensor.modes, tensor.shape, strict=True) if size == rows]
     if len(fitting) != 1 or not (mode := fitting[0]).labels:
-        return False
+        return None
     keys = [c for c in table.columns if c.size == rows]
     named = [c for c in keys if same_name(c.name, mode.name) or c.name.casefold() in ("", "id")]
-    keys = named or [c for c in keys if c is first and not c.is_numeric]
-    if keys and options.variable is None:
-        own = [mode.label(level) for level in range(rows)]
-        given = [label for label in map(as_text, keys[0].cells) if label not in own]
-        lacking = [label for label in own if label not in map(as_text, keys[0].cells)]
-        raise InputError(
+    for key in (named or [c for c in keys if c is first and not c.is_numeric])[:1]:
+        own, given = [mode.label(n) for n in range(rows)], list(map(as_text, key.cells))
+        strange, lacking = np.setdiff1d(given, own).tolist(), np.setdiff1d(own, given).tolist()
+        if not lacking:
+            return f"{table.where} has the labels of {mode.name} in more than one way."
+        return (
             f"{table.where} has a row for each level of {mode.name}, but not their labels: it has "
-            f"{listed(given, 3)}, and lacks {listed(lacking, 3)}. Spell them alike, or name the "
-            f"array with {option('variable')} to read it with whatever does match."
+            f"{listed(strange, 3)}, and lacks {listed(lacking, 3)}."
         )
-    return bool(keys)
+    return None
 
 
 def _variables(vectors: dict[str, np.ndarray]) -> dict[str, Variable]:

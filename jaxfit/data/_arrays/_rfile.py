@@ -1,6 +1,7 @@
 """The objects of an R file as arrays, data frames and lists of matrices. No R code is run."""
 
 import warnings
+import zoneinfo
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -137,14 +138,16 @@ def _typed(values: Any, classes: list[str], attributes: dict, convert: _Convert)
     if "integer64" in classes:  # bit64 keeps its integers in the bytes of doubles
         whole = np.ma.getdata(values).astype(np.float64).view(np.int64)
         return np.ma.masked_equal(whole, np.iinfo(np.int64).min)
-    if "Date" in classes or "POSIXct" in classes:
-        since = np.ma.filled(np.ma.asarray(values, float), np.nan)
-        seconds = np.floor(since) * 86400 if "Date" in classes else since
-        times = pd.to_datetime(np.where(np.isfinite(seconds), seconds, np.nan), unit="s", utc=True)
-        zone = convert(attributes["tzone"])[0] if "tzone" in attributes else ""
-        local = times.tz_convert(str(zone or "UTC")).tz_localize(None).round("ms").to_numpy()
-        return np.where(np.isnat(local), "", np.array(as_labels(local), str))
-    return values
+    if "Date" not in classes and "POSIXct" not in classes:
+        return values
+    since = np.ma.filled(np.ma.asarray(values, float), np.nan)
+    is_known = np.isfinite(since)
+    whole = np.floor(np.where(is_known, since, 0) * (1 if "Date" in classes else 1000))
+    times = whole.astype(np.int64).astype("M8[D]" if "Date" in classes else "M8[ms]")
+    zone = str(convert(attributes["tzone"])[0]) if "tzone" in attributes else ""
+    if "Date" not in classes and zone in zoneinfo.available_timezones():
+        times = pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    return np.where(is_known, np.array(as_labels(times), str), "")
 
 
 def _modes(dimnames: Any, ndim: int, convert: _Convert) -> tuple[Mode, ...]:
@@ -197,13 +200,11 @@ def _as_frame(array: Array) -> Any:
 
     if not any(mode.labels for mode in array.modes):
         return array.numbers()
-    axes = [
-        pd.Index(
-            list(mode.labels or range(size)), name=None if mode.name == f"mode {n}" else mode.name
-        )
+    rows, columns = (
+        pd.Index(mode.labels or range(size), name=None if mode.name == f"mode {n}" else mode.name)
         for n, (mode, size) in enumerate(zip(array.modes, array.shape, strict=True))
-    ]
-    return pd.DataFrame(array.numbers(), *axes)
+    )
+    return pd.DataFrame(array.numbers(), rows, columns)
 
 
 def _eems(node: Any, convert: _Convert) -> Study:

@@ -19,7 +19,7 @@ from jaxfit.data._options import Options
 
 _GROWTH = 8  # bytes of arrays for a byte of text
 _BYTES_A_LEVEL = 64  # one start of rank 1 keeps several vectors: loadings, gradient and step
-_TOOLBOX_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*(sp)?tensor\s*\n\s*\d+\s*\n")
+_TOOLBOX_HEADER = re.compile(rb"(\xef\xbb\xbf)?\s*(sp)?tensor\s*[\r\n]\s*\d+\s*[\r\n]")
 
 
 def has_toolbox_header(path: Path) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._tensor import Labels, Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor
 from jaxfit.data._metadata._match import same_name
 from jaxfit.data._options import Options, listed, option
-from jaxfit.data._tabular._cells import Dialect, is_number
+from jaxfit.data._tabular._cells import Dialect
 from jaxfit.data._tabular._columns import Column, column
 from jaxfit.data._tabular._ragged import with_text_labels
 from jaxfit.data._tabular._table import Table, label_notices
@@ -33,7 +33,7 @@ def folded(tensor: Any, options: Options, where: str) -> Any:
     if lacked := lacked_modes(tensor.modes, options):
         n = _described_mode(tensor, lacked, where)
         tensor = _on_grid(tensor, n, options, where)
-    first = [_place(name, tensor.modes) for name in names]
+    first = [n for name in names if (n := _place(name, tensor.modes)) is not None]
     order = first + [n for n in range(len(tensor.modes)) if n not in first]
     return tensor if order == sorted(order) else tensor._transposed(order)
 
@@ -101,7 +101,7 @@ def _on_grid(tensor: Tensor, n: int, options: Options, where: str) -> Tensor:
     if unplaced := [samples.label(level) for level in np.flatnonzero(has_gap).tolist()]:
         notices.append(
             f"Left out, for lack of a {' or '.join(names)}: {len(unplaced):,} of the "
-            f"{len(has_gap):,} samples ({listed(unplaced, 3)})."
+            f"{tensor.shape[n]:,} samples ({listed(unplaced, 3)})."
         )
     if unused := [c.name for c in others if not any(c.name in m.metadata for m in modes)]:
         notices.append(f"Left out, as not describing a level of any mode: {listed(unused)}.")
@@ -109,19 +109,15 @@ def _on_grid(tensor: Tensor, n: int, options: Options, where: str) -> Tensor:
     return replace(grid, notices=(*notices, *grid.notices, *label_notices(labelled, True)))
 
 
-def _levels(name: str, values: Labels | list) -> Column:
+def _levels(name: str, values: Sequence[Any]) -> Column:
     """Numbers and dates rise, whatever the order of the samples. Words follow as they come."""
     found = column(name, values)
-    cells = found.cells
-    numbers = [code for code, cell in enumerate(cells) if is_number(cell)]
+    cells = [Dialect().labels([cell])[0] for cell in found.cells]
+    numbers = {code: cell for code, cell in enumerate(cells) if not isinstance(cell, str)}
     if all(isinstance(cell, str) and _DATE.fullmatch(cell) for cell in cells):
-        order = sorted(range(found.size), key=cells.__getitem__)
+        order = sorted(range(found.size), key=lambda code: str(cells[code]))
     elif 2 * len(numbers) > found.size:
-        sizes = {code: Dialect().labels([cells[code]])[0] for code in numbers}
-        order = sorted(
-            (code for code in numbers if not isinstance(sizes[code], str)), key=sizes.get
-        )
-        order += np.setdiff1d(np.arange(found.size), order).tolist()
+        order = sorted(range(found.size), key=lambda code: numbers.get(code, np.inf))
     else:
         return found
-    return Column(name, [cells[code] for code in order], np.argsort(order)[found.codes])
+    return Column(name, [found.cells[code] for code in order], np.argsort(order)[found.codes])

@@ -60,11 +60,12 @@ def _by_level(column: Column, match: Match, table: Table) -> Labels | None:
     for row in np.flatnonzero(known & (by_label[key.codes] != column.codes))[:1].tolist():
         if key.repeats or (match.is_named and _is_of_samples(table, match)):
             return None
+        label = as_text(key.cells[int(key.codes[row])])
         raise InputError(
-            f"{table.place(row, column)}: {as_text(key.cells[key.codes[row]])!r} has another row, "
-            "with a different value here. Keep one row for each label."
+            f"{table.place(row, column)}: {label!r} has another row, with a different value here. "
+            "Keep one row for each label."
         )
-    cells = ["" if code < 0 else column.cells[by_label[code]] for code in match.codes]
+    cells = ["" if code < 0 else column.cells[int(by_label[code])] for code in match.codes]
     return table.dialect.annotations(cells)
 
 

@@ -52,15 +52,15 @@ def matches(table: Table, modes: Sequence[Mode]) -> list[Match]:
     found = [match for column in table.columns for match in _matches(column, table, modes)]
     unique = [match for match in found if not match.key.repeats]
     if named := [match for match in unique if match.is_named]:
-        return [_best(named, table, modes)]
+        return _best(named, table, modes)
     if worded := [match for match in unique if not match.may_be_chance]:
-        return [_best(worded, table, modes)]
+        return _best(worded, table, modes)
     if named := [match for match in found if match.is_named]:
         return named
     # Numbers that count the levels of a mode without labels would match those of another.
     all_labelled = all(mode.labels for mode in modes)
     likely = [m for m in unique if m.is_exact or (all_labelled and 2 * m.count >= len(m.codes))]
-    return [_best(likely, table, modes)] if likely else []
+    return _best(likely, table, modes) if likely else []
 
 
 def same_name(one: str, other: str) -> bool:
@@ -88,11 +88,18 @@ def _comparable(*labels: Sequence) -> list[list[Hashable]]:
     return label_keys(*(Mode("", tuple(map(as_text, each))) for each in labels))
 
 
-def _best(found: Sequence[Match], table: Table, modes: Sequence[Mode]) -> Match:
+def _best(found: Sequence[Match], table: Table, modes: Sequence[Mode]) -> list[Match]:
+    """One match, or one for each of the modes that have the same names, as in a network."""
     found = [match for match in found if match.is_exact] or found
     found = [match for match in found if match.column in table.fields] or found
     best, *others = sorted(found, key=lambda match: -match.count)
-    for rival in others:
+    twins = [
+        match
+        for match in others
+        if match.column is best.column and not best.column.is_numeric
+        if set(modes[match.n].labels or ()) == set(modes[best.n].labels or ())
+    ]
+    for rival in (match for match in others if match not in twins):
         is_same = rival.n == best.n and np.array_equal(_rows(rival), _rows(best))
         if 2 * rival.count >= best.count and not is_same:
             one, other = (f"{m.column.name!r} to {modes[m.n].name!r}" for m in (best, rival))
@@ -100,7 +107,7 @@ def _best(found: Sequence[Match], table: Table, modes: Sequence[Mode]) -> Match:
                 f"{table.where} could be joined by its column {one}, or by {other}. Give the "
                 f"right column and its mode the same name, in the table or with {option('names')}."
             )
-    return best
+    return [best, *twins]
 
 
 def _rows(match: Match) -> np.ndarray:

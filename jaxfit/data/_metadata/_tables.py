@@ -51,7 +51,7 @@ def _path_and_name(source: Any) -> tuple[Path, str | None]:
 
 
 def _chosen(tables: Mapping[str, Any], name: str | None, path: Path) -> Any:
-    if name in tables:
+    if name is not None and name in tables:
         return tables[name]
     if name is None and len(tables) == 1:
         return next(iter(tables.values()))

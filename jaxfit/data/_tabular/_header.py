@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxfit._errors import InputError
+from jaxfit.data._options import option
 from jaxfit.data._tabular._cells import as_text, is_missing, is_number, is_text, says_total
 from jaxfit.data._tabular._sheets import Sheet
 
@@ -18,6 +19,20 @@ def without_comments(sheet: Sheet) -> Sheet:
     lone = (sheet.cells[:, 1:] == "").all(axis=1)
     lone[lone] = [str(row[0]).startswith("#") for row in sheet.cells[lone]]
     return sheet.part(~lone)
+
+
+def from_stated_header(sheet: Sheet, header: int) -> Sheet:
+    """The rows from the one that the user calls the header, or the next if that is blank."""
+    table = without_comments(sheet.part(sheet.lines > header)).trimmed()
+    if len(table.cells) < 2:
+        fault = "has no data below"
+    elif 2 * np.sum(table.cells[0] != "") <= np.median(np.sum(table.cells != "", axis=1)):
+        fault = "has no names for most of its columns in"
+    else:
+        return table
+    raise InputError(
+        f"{sheet.where} {fault} row {header}, counted from 0. Check {option('header')}."
+    )
 
 
 def row_naming(sheet: Sheet, names: Sequence[str]) -> int | None:

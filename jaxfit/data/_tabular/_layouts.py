@@ -106,8 +106,13 @@ def _instrument_matrices(
 def _table(sheet: Sheet, options: Options) -> Table:
     if not _header.without_comments(sheet).cells.size:
         raise InputError(f"{sheet.where} holds no table: it is empty. Check the file.")
+    if options.separator is not None and sheet.cells.shape[1] == 1:
+        raise InputError(
+            f"{sheet.where} has no {options.separator!r} between its cells. Check "
+            f"{option('separator')}."
+        )
     if options.header is not None and options.header is not False:
-        return _headed(_header.without_comments(sheet.from_header(options.header)), 0, options)
+        return _headed(_header.from_stated_header(sheet, options.header), 0, options)
     sheet = _header.without_comments(sheet)
     if options.header is False:
         return _headless(sheet, count_titles(sheet), options)

@@ -57,16 +57,6 @@ class Sheet:
         cells = self.cells[rows][:, columns]
         return replace(self, cells=cells, lines=self.lines[rows], columns=self.columns[columns])
 
-    def from_header(self, header: int) -> "Sheet":
-        """The rows from the one that the user calls the header, or the next if that is blank."""
-        below = self.part(self.lines > header).trimmed()
-        if len(below.cells) < 2:
-            raise InputError(
-                f"{self.where} has no data below row {header}, counted from 0. Check "
-                f"{option('header')}."
-            )
-        return below
-
     def holding(self, values: np.ndarray) -> "Sheet":
         """With these numbers in place of its cells."""
         lines, columns = (np.arange(size) + 1 for size in values.shape)

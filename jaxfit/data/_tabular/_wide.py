@@ -44,10 +44,7 @@ def as_wide(table: Table, options: Options) -> Wide | None:
     if len(set(keys)) < 2 or not (options.modes or _span_a_grid(keys)):
         return None
     rest = _after_keys(columns, keys)
-    # Numbers that describe a key's levels, such as each subject's age, come before the variables.
-    variables = list(
-        itertools.dropwhile(lambda c: any(_describes(c, key, rest[-1]) for key in keys), rest)
-    )
+    variables = _without_covariates(rest, keys) if rest else []
     return Wide(keys, variables) if len(variables) >= 2 else None
 
 
@@ -134,6 +131,21 @@ def _after_keys(columns: Sequence[Column], keys: Sequence[Column]) -> list[Colum
     return after or [c for c in columns[: min(places)] if _holds_numbers(c)]
 
 
+def _without_covariates(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
+    """Without the numbers at either end that describe a key's levels, such as a subject's age."""
+    middle = columns[len(columns) // 2]
+
+    def is_covariate(column: Column) -> bool:
+        reference = columns[-1] if column is middle else middle
+        return any(_describes(column, key, reference) for key in keys)
+
+    variables = list(itertools.dropwhile(is_covariate, columns))
+    # At the end, two values are more likely a taxon that some subjects always carry.
+    while len(variables) > 2 and variables[-1].size > 2 and is_covariate(variables[-1]):
+        variables.pop()
+    return variables
+
+
 def _describes(column: Column, key: Column, variable: Column) -> bool:
     """Whether a column is constant within each level of `key`, gaps aside, and hardly by chance."""
     if column is variable or (cells := cells_by_level(column, key)) is None:
@@ -144,7 +156,7 @@ def _describes(column: Column, key: Column, variable: Column) -> bool:
     if two_agree**repeats < _BY_CHANCE:
         return True
     # Counts that agree by chance seldom differ from level to level as well. Where even that
-    # could be chance, it tells if the last variable never repeats.
+    # could be chance, it tells if another `variable` never repeats.
     values = [cell for cell in cells if not is_missing(cell)]
     if len(set(values)) < len(values) or not repeats >= len(values) > 1:
         return False
