@@ -16,8 +16,16 @@ from tests.released import record
 
 RELEASES = sorted(Path(__file__).parent.glob("format-*"))
 OPTIONAL_KINDS = ("VAR_POSITIONAL", "VAR_KEYWORD")
-# Defaults that are now None, so that the keyword can have a second name. They mean what they did.
-RESPELLED = {"jaxfit.cp.score": "mode", "jaxfit.cp.amounts": "mode", "jaxfit.cp.resample": "mode"}
+# Defaults that are now None, to tell "not given" from a value. An old call means what it did.
+RESPELLED = {
+    "jaxfit.cp.score": {"mode"},
+    "jaxfit.cp.amounts": {"mode"},
+    "jaxfit.cp.resample": {"mode"},
+    "jaxfit.report.Report": {"samples"},
+    "fit": {"--samples", "--remedies"},
+    "rank": {"--samples"},
+    "score": {"--mode"},
+}
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
@@ -37,6 +45,10 @@ def now():
     return record.interface()
 
 
+def as_now(recorded, owner, name):
+    return recorded | {"default": "None"} if name in RESPELLED.get(owner, ()) else recorded
+
+
 def assert_takes_the_same_calls(old, new):
     by_name = {parameter["name"]: parameter for parameter in new}
     for at, parameter in enumerate(old):
@@ -49,10 +61,7 @@ def assert_takes_the_same_calls(old, new):
 @each_recorded("interface.json", "names")
 def test_a_released_name_takes_the_same_calls(now, release, name, old):
     new = now["names"][name]
-    expected = [
-        parameter | {"default": "None"} if parameter["name"] == RESPELLED.get(name) else parameter
-        for parameter in old["parameters"]
-    ]
+    expected = [as_now(parameter, name, parameter["name"]) for parameter in old["parameters"]]
     assert_takes_the_same_calls(expected, new["parameters"])
     assert set(old.get("fields", ())) <= {*new.get("fields", ()), *new.get("members", ())}
     for member, parameters in old.get("members", {}).items():
@@ -69,7 +78,8 @@ def test_the_respelled_defaults_still_mean_the_first_mode():
 @each_recorded("interface.json", "commands")
 def test_a_released_command_takes_the_same_flags(now, release, name, old):
     new = now["commands"][name]
-    for flag, was in old.items():
+    for flag, recorded in old.items():
+        was = as_now(recorded, name, flag)
         assert (new[flag]["values"], new[flag]["default"]) == (was["values"], was["default"])
         assert set(was["choices"]) <= set(new[flag]["choices"])
     assert all(old.get(flag, {}).get("required") for flag in new if new[flag]["required"])
