@@ -38,7 +38,7 @@ _WIDENINGS, _LAGGING = (3, 10), 0.3
 _LAGGING_STEPS = 1000  # The term that lagged is large, so the valley is long. It is seldom met.
 _ROOTS_CLOSE = 0.3  # Terms with roots this close have a congruence of about −0.9.
 _WILD = 1e3  # A curve with coefficients this large joins terms that do not belong together.
-# The chart outruns the factors, so it goes on while it gains, unless a large group makes it dear.
+# The chart outruns the factors, so it goes on while it gains, unless a large group makes it slow.
 _MOST_RUNS, _CHEAP_GROUP = 3, 4
 _STEPS, _LIMIT_STEPS = 40, 60
 _FIRST_STEPS, _FIRST_ROUNDS = 15, 2
@@ -101,7 +101,8 @@ def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
     groups = _groups(problem, exact.model, _THRESHOLDS[0])
     if not groups or not _can_chart(problem, exact.model):
         return None
-    problem, curves = problem.unhurried(), _curves(problem, exact.model, groups)
+    problem = problem.unhurried()
+    curves = _curves(problem, exact.model, groups)
     # Large terms on one curve need not all diverge: only those whose roots are close can.
     near = _clustered(curves, _ROOTS_CLOSE)
     if not near:
@@ -145,24 +146,27 @@ def smaller_limit(problem: Problem, limit: Finding, start: Model) -> Finding:
 
 def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
-    tried, charted = [], _can_chart(problem, finding.model)
+    can_chart = _can_chart(problem, finding.model)
+    tried = []  # The groupings that have been followed since the objective last fell.
     for count, threshold in enumerate((_THRESHOLDS * _MOST_CYCLES)[:rounds], start=1):
-        groups = _groups(problem, finding.model, threshold) if charted else []
-        if finding.status in (Status.FLAT, Status.STALLED) and (not groups or groups in tried):
+        groups = _groups(problem, finding.model, threshold) if can_chart else []
+        is_at_rest = finding.status in (Status.FLAT, Status.STALLED)
+        if is_at_rest and (not groups or groups in tried):
             continue
         tried.append(groups)
         # While groups are still gathering, it is quicker to regroup than to go on with the old.
         steps = _FIRST_STEPS if count <= _FIRST_ROUNDS else _STEPS
-        examined = _examine(problem, finding, groups, steps) if groups else finding
-        if not examined.is_open:
-            return examined
-        onward = polish(problem, examined.model, steps)
+        charted = _in_chart(problem, finding, groups, steps) if groups else finding
+        if not charted.is_open:
+            return charted
+        onward = polish(problem, charted.model, steps)
         gaining = onward.value < finding.value * (1 - _GAIN)
         if no_worse(onward.value, finding.value):
             finding = onward
         if gaining:
             tried.clear()
-        if not finding.is_open or (count >= len(_THRESHOLDS) and not gaining):
+        has_tried_all = count >= len(_THRESHOLDS)
+        if not finding.is_open or (has_tried_all and not gaining):
             break
     return finding
 
@@ -197,7 +201,7 @@ def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Cur
     return to_curves(seen, groups, _signed_modes(problem), given, problem.views)
 
 
-def _examine(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
+def _in_chart(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
     """Let the groups' roots move. If some meet, test the limit model of exactly those terms."""
     curves = _curves(problem, finding.model, groups)
     curved = set().union(*(curve.roles.curved for curve in curves if len(curve.terms) > 1))
@@ -221,7 +225,8 @@ def settle_limit(
     limit = descend(problem, curves, steps)
     # Where the chart has proved this same minimum, the limit is known not to diverge in its turn.
     confined = finding.status == Status.CONVERGED and no_worse(finding.value, limit.value)
-    if not no_worse(limit.value, finding.value) or not (law := law_at(problem, limit, confined)):
+    law = law_at(problem, limit, confined) if no_worse(limit.value, finding.value) else None
+    if law is None:
         return finding
     model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
     approach = partial(near_limit, limit.curves, problem.constraints.nonnegative)
@@ -233,24 +238,28 @@ def settle_limit(
 def _follow_roots(
     problem: Problem, finding: Finding, curves: list[Curve], steps: int
 ) -> tuple[Finding, list[list[int]]]:
-    value, status = finding.value, finding.status
+    """The minimum with the groups' roots free to move, and the sets of terms whose roots meet."""
     if any(np.abs(mode).max() > _WILD for curve in curves for mode in curve.coefficients):
         return finding, []
-    patient = steps == _STEPS and max(len(curve.terms) for curve in curves) <= _CHEAP_GROUP
-    for _ in range(_MOST_RUNS if patient else 1):
+    value, status = finding.value, finding.status
+    is_patient = steps == _STEPS and max(len(curve.terms) for curve in curves) <= _CHEAP_GROUP
+    for _ in range(_MOST_RUNS if is_patient else 1):
         before = value
         curves, value, status = descend(problem, curves, steps)
-        if status != Status.OUT_OF_STEPS or not _ALL_BUT_EXACT < value < before * (1 - _GAIN):
+        gaining = _ALL_BUT_EXACT < value < before * (1 - _GAIN)
+        if status != Status.OUT_OF_STEPS or not gaining:
             break
     if not no_worse(value, finding.value):
         return finding, []
+
     gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
     met = _clustered(curves, gap)
     model = to_model([curve.separated(gap) for curve in curves])
-    proved = status == Status.CONVERGED and not met
+    # A proved minimum whose roots stay apart is a finite model, however large its terms are.
+    verdict = Verdict.OPTIMUM if status == Status.CONVERGED and not met else Verdict.UNDECIDED
     if status == Status.ABANDONED or (status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT):
         met = []  # Something else is still moving, so these groups are not the whole story.
-    return Finding(model, value, status, Verdict.OPTIMUM if proved else Verdict.UNDECIDED), met
+    return Finding(model, value, status, verdict), met
 
 
 def _clustered(curves: Sequence[Curve], gap: float) -> list[list[int]]:

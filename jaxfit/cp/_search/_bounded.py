@@ -25,13 +25,17 @@ _MOST_RIVALS = 2
 
 def best_within_size(problem: Problem, found: Search, own: Finding) -> Finding:
     """The best solution's `own` bounded model or a rival's, carrying the limit in its numbering."""
-    best, lowest = found.best, own
+    best = found.best
     assert best.limit is not None
-    rivals = {round(_promise(problem, f), 9): f for f in found.findings if not agree(f, best)}
-    for promise in sorted(rivals)[:_MOST_RIVALS]:
-        if promise**2 < lowest.value:
-            rival = within_size(problem, rivals[promise])
-            lowest = rival if rival.value < lowest.value * (1 - 1e-9) else lowest
+    lowest = own
+    # Rounding the key keeps one of each set of findings that are the same solution.
+    rivals = {round(_least_error(problem, f), 9): f for f in found.findings if not agree(f, best)}
+    for least_error in sorted(rivals)[:_MOST_RIVALS]:
+        if least_error**2 >= lowest.value:
+            break
+        rival = within_size(problem, rivals[least_error])
+        if rival.value < lowest.value * (1 - 1e-9):
+            lowest = rival
     if lowest is own:
         return replace(own, limit=best.limit)
     notice = (
@@ -63,7 +67,7 @@ def _minimum(bounded: Problem, model: Model) -> Finding:
     return judge(bounded, minimise(Factors(bounded), model, _STEPS, is_ready_for_proof))
 
 
-def _promise(problem: Problem, finding: Finding) -> float:
+def _least_error(problem: Problem, finding: Finding) -> float:
     """About the least error that this solution could have within the returned size."""
     if (limit := finding.limit) is not None:
         return float(limit.error_at(2 * RETURNED_SIZE)) if limit.has_law else limit.distance

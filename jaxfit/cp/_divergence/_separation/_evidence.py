@@ -17,10 +17,10 @@ from jaxfit.cp._arrays import Scalar
 from jaxfit.cp._divergence._finding import Finding, Growth, Limit, Verdict, error_of
 from jaxfit.cp._divergence._judge import must_have_optimum
 from jaxfit.cp._divergence._separation._directions import separating_direction, unseen_directions
+from jaxfit.cp._problem._asymptotes import Asymptotes
 from jaxfit.cp._problem._contract import khatri_rao
 from jaxfit.cp._problem._model import Model, spans
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._runaways import Runaways
 from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._solvers._newton._factors import Factors
@@ -42,74 +42,93 @@ class _Row(NamedTuple):
     direction: Float[np.ndarray, " rank"]
 
 
-class _Pushed(NamedTuple):
-    """A `model` with some `rows` sent far out, and the entries that are `gone` with them."""
+class _Separation(NamedTuple):
+    """A `model` with some `rows` sent far out, and the entries that are `separated` with them."""
 
     model: Model
     rows: list[_Row]
-    gone: Mask
+    separated: Mask
 
 
 def examine_separation(problem: Problem, finding: Finding) -> Finding:
     """Drop the entries that run off, minimise over the rest, and see if they still run off."""
-    model, curved = finding.model, any(kind.curved for kind in problem.constraints.kinds)
-    if curved or must_have_optimum(problem, model):
+    model = finding.model
+    is_curved = any(kind.curved for kind in problem.constraints.kinds)
+    if is_curved or must_have_optimum(problem, model):
         return finding
-    if (runaways := Runaways.of(problem, model.shape)) is None:
+    asymptotes = Asymptotes.of(problem, model.shape)
+    if asymptotes is None:
         return finding
-    pushed = _push(runaways, model, None, RUN_OFF)
+    separation = _separate(asymptotes, model, None, RUN_OFF)
     for _ in range(_ROUNDS):
-        if not pushed.rows:
+        if not separation.rows:
             break
-        before, value, proved = pushed, 0.0, True
-        if (runaways.weights * ~before.gone).any():
-            rest, floor = runaways.without(before.gone)
-            landscape = _Rest(rest, runaways.weights * ~before.gone > 0, before.rows)
-            solution = minimise(landscape, landscape.drawn_in(model), _STEPS)
-            model, value = solution.model, float(solution.value) + floor
-            proved = solution.status == Status.CONVERGED and landscape.is_generic(model)
-        pushed = _push(runaways, model, before, RUN_OFF)
-        if not np.array_equal(pushed.gone, before.gone):
+        before = separation
+        model, value, proved = _minimise_the_rest(asymptotes, model, before)
+        separation = _separate(asymptotes, model, before, RUN_OFF)
+        if not np.array_equal(separation.separated, before.separated):
             continue
         # The whole objective, far out, is the check on all that went before.
-        reached = abs(problem.value(pushed.model) - value) <= SAME_LIMIT
+        reached = abs(problem.value(separation.model) - value) <= SAME_LIMIT
         if not (proved and reached and value <= finding.value + SAME_LIMIT):
             break
-        near = _push(runaways, model, before, _ON_THE_WAY).model
-        limit = _limit(pushed, max(value, 0.0))
-        return Finding(near, max(value, 0.0), Status.CONVERGED, Verdict.NO_OPTIMUM, limit)
+        value = max(value, 0.0)
+        finite = _separate(asymptotes, model, before, _ON_THE_WAY).model
+        limit = _limit(separation, value)
+        return Finding(finite, value, Status.CONVERGED, Verdict.NO_OPTIMUM, limit)
     return finding
 
 
-def _push(runaways: Runaways, model: Model, earlier: _Pushed | None, depth: float) -> _Pushed:
+def _minimise_the_rest(
+    asymptotes: Asymptotes, model: Model, separation: _Separation
+) -> tuple[Model, float, bool]:
+    """The best model of the other entries, the whole objective's limit, and if that is proved."""
+    kept = (asymptotes.weights > 0) & ~separation.separated
+    if not kept.any():
+        return model, 0.0, True
+    rest, infimum = asymptotes.without(separation.separated)
+    landscape = _Unseparated(rest, kept, separation.rows)
+    solution = minimise(landscape, landscape.drawn_in(model), _STEPS)
+    proved = solution.status == Status.CONVERGED and landscape.is_generic(solution.model)
+    return solution.model, float(solution.value) + infimum, bool(proved)
+
+
+def _separate(
+    asymptotes: Asymptotes, model: Model, earlier: _Separation | None, depth: float
+) -> _Separation:
     """Send each row that can run off along its direction, until its entries are at m = ±`depth`.
 
     The modes take turns, and the model is linear in each. So the last to move an entry decides it.
     """
-    factors, constraints = [np.array(f) for f in model.factors], runaways.problem.constraints
-    rows, gone = [], np.zeros(model.shape, bool)
-    suspects = gone.copy() if earlier is None else earlier.gone
+    constraints = asymptotes.problem.constraints
+    factors = [np.array(factor) for factor in model.factors]
+    rows: list[_Row] = []
+    separated = np.zeros(model.shape, bool)
+    suspects = separated.copy() if earlier is None else earlier.separated
     for n in (n for n in range(len(factors)) if n not in constraints.fixed):
         # An entry that is on the wrong side of zero is not running off, which spares most searches.
-        margins = runaways.escapes * full_tensor(factors)
-        escapes = runaways.escapes * ((margins > 0) | suspects)
-        counted = (runaways.weights > 0) & ~(suspects & _in_later_rows(earlier, n, model.shape))
+        margins = asymptotes.escapes * full_tensor(factors)
+        escapes = asymptotes.escapes * ((margins > 0) | suspects)
+        # Entries that a later mode will carry off need not be held still by this one.
+        counted = (asymptotes.weights > 0) & ~(suspects & _in_later_rows(earlier, n, model.shape))
         design = _design(factors, n)
-        for level, (own, ways, margin) in enumerate(_slices(n, counted, escapes, margins)):
-            found = separating_direction(design[own], ways[own], n in constraints.nonnegative)
-            if found is not None:
-                direction, moved = found[0], np.flatnonzero(own)[found[1]]
-                speeds = ways[moved] * (design[moved] @ direction)
-                length = np.max((depth / runaways.unit - margin[moved]) / speeds, initial=0)
-                factors[n][level] += length * direction
-                np.moveaxis(gone, n, 0)[level].flat[moved] = True
-                rows.append(_Row(n, level, direction))
-    return _Pushed(Model(factors), rows, gone)
+        for level, (own, signs, margin) in enumerate(_slices(n, counted, escapes, margins)):
+            found = separating_direction(design[own], signs[own], n in constraints.nonnegative)
+            if found is None:
+                continue
+            direction, is_moved = found
+            moved = np.flatnonzero(own)[is_moved]
+            speeds = signs[moved] * (design[moved] @ direction)
+            length = np.max((depth / asymptotes.unit - margin[moved]) / speeds, initial=0)
+            factors[n][level] += length * direction
+            np.moveaxis(separated, n, 0)[level].flat[moved] = True
+            rows.append(_Row(n, level, direction))
+    return _Separation(Model(factors), rows, separated)
 
 
-def _in_later_rows(pushed: _Pushed | None, n: int, shape: tuple[int, ...]) -> Mask:
+def _in_later_rows(separation: _Separation | None, n: int, shape: tuple[int, ...]) -> Mask:
     later = np.zeros(shape, bool)
-    for row in pushed.rows if pushed else ():
+    for row in separation.rows if separation else ():
         np.moveaxis(later, row.mode, 0)[row.level] |= row.mode > n
     return later
 
@@ -123,11 +142,11 @@ def _slices(n: int, *arrays: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     return zip(*(np.moveaxis(a, n, 0).reshape(a.shape[n], -1) for a in arrays), strict=True)
 
 
-def _limit(pushed: _Pushed, value: float) -> Limit:
+def _limit(separation: _Separation, value: float) -> Limit:
     """A region for each mode that has such rows, under the term that they move most."""
-    regions, terms, factors = [], set(), pushed.model.factors
-    for n in sorted({row.mode for row in pushed.rows}):
-        own = [row for row in pushed.rows if row.mode == n]
+    regions, terms, factors = [], set(), separation.model.factors
+    for n in sorted({row.mode for row in separation.rows}):
+        own = [row for row in separation.rows if row.mode == n]
         lengths = np.linalg.norm(_design(list(factors), n), axis=0)
         parts = np.abs([row.direction * lengths for row in own])
         parts /= parts.max(axis=1, keepdims=True)
@@ -142,7 +161,7 @@ def _limit(pushed: _Pushed, value: float) -> Limit:
 
 
 @dataclass(frozen=True)
-class _Rest:
+class _Unseparated:
     """The landscape of the entries that are `kept`. They leave the `rows` free in some ways."""
 
     problem: Problem

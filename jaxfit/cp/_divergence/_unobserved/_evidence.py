@@ -25,6 +25,7 @@ from jaxfit.cp._divergence._unobserved._descent import (
     towards_limit,
 )
 from jaxfit.cp._divergence._unobserved._landscape import minimise_across
+from jaxfit.cp._divergence._unobserved._scalings import Scalings
 from jaxfit.cp._divergence._unobserved._tiles import Tiling
 from jaxfit.cp._problem._model import Model, spans, stack
 from jaxfit.cp._problem._problem import Problem
@@ -49,43 +50,60 @@ _SHOWN_SIZE = 3
 
 def examine_growth(problem: Problem, finding: Finding) -> Finding:
     """Follow any terms that grow on missing entries, to a limit or to a finite optimum."""
-    model, curved = finding.model, any(kind.curved for kind in problem.constraints.kinds)
-    bounded = not has_missing_entries(problem) or must_have_optimum(problem, model)
-    if bounded or curved or sum(model.shape) > _MOST_ROWS:
+    model = finding.model
+    if not _may_grow(problem, model):
         return finding
-    reopened = False
+    has_turned_back = False  # Whether the last round left a limit for a side that is lower.
     for threshold in _THRESHOLDS:
-        if not reopened:
-            if not (gentle := gentle_scalings(problem, model, threshold)):
+        if not has_turned_back:
+            gentle = gentle_scalings(problem, model, threshold)
+            if not gentle:
                 continue
             model = towards_limit(problem, model, gentle)
-        model, reopened = at_limit(problem, model), False
-        if not (held := gentle_scalings(problem, model, FREE_SCALING)):
+        has_turned_back = False
+        model = at_limit(problem, model)
+        free = gentle_scalings(problem, model, FREE_SCALING)
+        if not free:  # No term is at a limit, so this is an ordinary minimisation.
             polished = polish(problem, model)
-            finding = polished if no_worse(polished.value, finding.value) else finding
+            if no_worse(polished.value, finding.value):
+                finding = polished
             if finding.verdict != Verdict.UNDECIDED:
                 break
             model = finding.model
             continue
-        solution = minimise_across(problem, model, held, _STEPS)
-        proved, model = solution.status == Status.CONVERGED, solution.model
-        if proved:  # Once more, since a slope of zero has to be told from a very small one.
-            solution = minimise_across(problem, model, held, _STEPS)
-        limit = Finding(solution.model, float(solution.value), Status.CONVERGED)
-        if not (tiled := tilings(problem, model := limit.model)):
-            continue
-        sides = [side for tiling in tiled if (side := _way_down(tiling, limit.error))]
-        for side in sides:
-            model, reopened = placed(problem, model, side), True
-        complete = [tiling.scalings.costs.shape for tiling in tiled] == [
-            h.costs.shape for h in held
-        ]
-        if proved and complete and not sides:
+
+        limit, proved = _minimise_limit(problem, model, free)
+        model = limit.model
+        tiled = tilings(problem, model)
+        lower_sides = [side for tiling in tiled if (side := _way_down(tiling, limit.error))]
+        for side in lower_sides:
+            model = placed(problem, model, side)
+            has_turned_back = True
+        # The proof took each of the free scalings for a symmetry, so each must still be one.
+        are_still_free = [len(t.scalings.costs) for t in tiled] == [len(f.costs) for f in free]
+        if proved and are_still_free and not lower_sides:
             found = _established(problem, limit, tiled)
             if found is not None and no_worse(found.value, finding.value):
                 return found
             model = finding.model
     return finding
+
+
+def _may_grow(problem: Problem, model: Model) -> bool:
+    """Whether a term could grow on missing entries, in a way that can be followed."""
+    if not has_missing_entries(problem) or must_have_optimum(problem, model):
+        return False
+    is_curved = any(kind.curved for kind in problem.constraints.kinds)
+    return not is_curved and sum(model.shape) <= _MOST_ROWS
+
+
+def _minimise_limit(problem: Problem, model: Model, free: list[Scalings]) -> tuple[Finding, bool]:
+    """The minimum of the limit model, and whether it is proved."""
+    solution = minimise_across(problem, model, free, _STEPS)
+    proved = bool(solution.status == Status.CONVERGED)
+    if proved:  # Once more, since a slope of zero has to be told from a very small one.
+        solution = minimise_across(problem, solution.model, free, _STEPS)
+    return Finding(solution.model, float(solution.value), Status.CONVERGED), proved
 
 
 def _noise(distance: float) -> float:
@@ -166,12 +184,15 @@ def _law(
     """C and p, where one order leads. With several, each has its own pace and no one law holds."""
     if tiling.leading.sum() > 1:
         return math.nan, math.nan
-    paces, column = tiling.tiles @ exponents, stack(limit.model)[:, tiling.scalings.term]
-    pace, fastest = paces.max(), tiling.tiles[paces > paces.max() - SAME_POWER]
-    logs = fastest @ np.log(tiling.bands @ column**2) / 2
-    size = np.hypot.reduce(
-        np.exp(logs + pace * np.log(tiling.amplitudes[tiling.leading] / OPENING))
-    )
+    # The term's size is that of the tiles which grow fastest, each as t to the power of its pace.
+    paces = tiling.tiles @ exponents
+    pace = paces.max()
+    fastest = tiling.tiles[paces > pace - SAME_POWER]
+    column = stack(limit.model)[:, tiling.scalings.term]
+    log_norms = fastest @ np.log(tiling.bands @ column**2) / 2
+    # The excess was measured with the vanishing entries at `OPENING`, so the size is wanted there.
+    log_t = np.log(tiling.amplitudes[tiling.leading] / OPENING)
+    size = np.hypot.reduce(np.exp(log_norms + pace * log_t))
     gap = error_of(excess) if limit.is_exact else excess / (2 * limit.error)
     # At an exact limit the error is the square root of the excess, and elsewhere linear in it.
     error_power = power / 2 if limit.is_exact else power

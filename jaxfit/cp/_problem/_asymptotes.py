@@ -1,4 +1,4 @@
-"""The entries that could run off to infinity, and the problem that is left without some of them."""
+"""The entries whose loss has an asymptote, and the problem that is left once some are separated."""
 
 from dataclasses import dataclass, replace
 
@@ -14,24 +14,24 @@ Cells = Float[np.ndarray, "*levels"]
 
 
 @dataclass(frozen=True)
-class Runaways:
+class Asymptotes:
     """What the data of a `problem` say of where each entry's loss is least.
 
     Attributes:
         weights: Each entry's, without the padding. Zero where it is missing.
         escapes: ±1 where the loss falls for ever as m goes to ±∞, and otherwise 0.
-        floors: Each entry's part of the objective, where its loss is least.
+        infima: Each entry's part of the objective, where its loss is least.
         unit: The m that a value of 1 in the model stands for.
     """
 
     problem: Problem
     weights: Cells
     escapes: Cells
-    floors: Cells
+    infima: Cells
     unit: float
 
     @classmethod
-    def of(cls, problem: Problem, shape: tuple[int, ...]) -> "Runaways | None":
+    def of(cls, problem: Problem, shape: tuple[int, ...]) -> "Asymptotes | None":
         """None if no entry can run off."""
         loss = problem.loss
         if loss.coercive or not isinstance(loss, Deviance):
@@ -40,15 +40,15 @@ class Runaways:
         if cells is None:
             return None
         x, weights = cells.x, cells.weights
-        seen, escapes, floors = weights > 0, np.zeros(shape), np.zeros(shape)
+        seen, escapes, infima = weights > 0, np.zeros(shape), np.zeros(shape)
         best = saturate(loss.loss, x[seen])
         escapes[seen] = best.escapes
-        floors[seen] = weights[seen] * (best.least - loss.least) / loss.null
-        return cls(problem, weights, escapes, floors, float(loss.unit)) if escapes.any() else None
+        infima[seen] = weights[seen] * (best.least - loss.least) / loss.null
+        return cls(problem, weights, escapes, infima, float(loss.unit)) if escapes.any() else None
 
-    def without(self, gone: Bool[np.ndarray, "*levels"]) -> tuple[Problem, float]:
+    def without(self, separated: Bool[np.ndarray, "*levels"]) -> tuple[Problem, float]:
         """The problem on the other entries, and what these add to it once they have run off."""
-        cells, kept = self.problem.entries.cells(gone.shape), self.weights * ~gone
+        cells, kept = self.problem.entries.cells(separated.shape), self.weights * ~separated
         assert cells is not None
         problem = replace(
             self.problem,
@@ -56,4 +56,4 @@ class Runaways:
             present=np.concatenate(slice_sums(kept))[:, None] > 0,
             fully_observed=False,
         )
-        return problem, float(self.floors[gone].sum())
+        return problem, float(self.infima[separated].sum())
