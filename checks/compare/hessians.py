@@ -1,5 +1,6 @@
 """Every way to the Hessian, and each large-tensor shortcut, against autodiff of the objective."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -13,10 +14,11 @@ from checks.compare import Comparison
 from checks.compare._cases import SHAPES, Case, cases, difference, draw, log_cosh
 from checks.compare.gradients import compiled_sweep, swept
 from jaxfit import cp
+from jaxfit.cp._divergence._unobserved._landscape import ScaledHessian
 from jaxfit.cp._families.dense._complete import expand_complete
 from jaxfit.cp._problem._autodiff import expand_by_entries, expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
-from jaxfit.cp._problem._hessian import Expansion
+from jaxfit.cp._problem._hessian import Expansion, Hessian
 from jaxfit.cp._problem._model import spans, stack, unstack
 
 Expand = Callable[[cp.Problem, cp.Model], Expansion]
@@ -33,6 +35,8 @@ def comparisons() -> Iterator[Comparison]:
     yield hessian("under noise and a loss", gappy, expand_by_entries, loss=log_cosh, noise=noise)
     yield hessian("with no residual", case, expand_complete, slab=80)
     yield hessian("by products", gappy, expand_by_products, slab=80)
+    yield scaled("by entries", gappy, expand_by_entries)
+    yield scaled("by products", gappy, expand_by_products)
     yield slabs(gappy)
     yield from (
         compressed(draw(shape, masked=False, ridge=0.3)) for shape in ((5, 7, 4), SHAPES[1])
@@ -42,18 +46,40 @@ def comparisons() -> Iterator[Comparison]:
 
 def hessian(how: str, case: Case, expand: Expand, slab: int = 0, **terms: Any) -> Comparison:
     """The gradient, the Hessian's products, its blocks and its couplings between modes."""
-    problem, point, shape = case.problem(**terms), stack(case.model), case.model.shape
+    problem = case.problem(**terms)
     gradient, found = expand(_in_slabs(problem, slab) if slab else problem, case.model)
     exact_gradient, exact = _automatic(terms.get("loss", "squares"))(
         case.model, case.x, case.ridge, terms.get("noise")
     )
-    steps, rows = np.eye(point.size).reshape(-1, *point.shape), np.arange(len(point))
-    ours = [stack(gradient), [found.product(s) for s in steps], stack_blocks(found.blocks, shape)]
-    theirs = [exact_gradient, exact, np.asarray(exact)[rows, :, rows]]
+    ours, theirs = _parts(found, np.asarray(exact))
+    measured = difference([stack(gradient), ours], [exact_gradient, theirs])
+    return Comparison(f"Hessian {how} = jax.hessian ({case.name})", measured, 1e-13)
+
+
+def scaled(how: str, case: Case, expand: Expand) -> Comparison:
+    """The Hessian that proves growth on missing entries, whose loadings each have their unit."""
+    shape, point = case.model.shape, stack(case.model)
+    units = np.random.default_rng(0).uniform(0.2, 5, point.shape)
+
+    def objective(rows: jax.Array) -> jax.Array:
+        return cp.objective(unstack(rows * units, shape), case.x, None, case.ridge)
+
+    exact = np.asarray(jax.jit(jax.hessian(objective))(point / units))
+    found = ScaledHessian(expand(case.problem(), case.model).hessian, units)
+    measured = difference(*_parts(found, exact))
+    return Comparison(f"Hessian in scaled loadings {how} = jax.hessian", measured, 1e-13)
+
+
+def _parts(found: Hessian, exact: np.ndarray) -> tuple[list[Any], list[Any]]:
+    """The products, blocks and couplings of a Hessian, and the same from the `exact` array."""
+    shape, rows = found.shape, np.arange(len(exact))
+    steps = np.eye(math.prod(exact.shape[:2])).reshape(-1, *exact.shape[:2])
+    ours = [[found.product(step) for step in steps], stack_blocks(found.blocks, shape)]
+    theirs = [exact, exact[rows, :, rows]]
     for n, m in permutations(range(len(shape)), 2) if found.explicit else ():
         ours.append(found.coupling(n, m))
-        theirs.append(np.asarray(exact)[spans(shape)[n], :, spans(shape)[m]].swapaxes(2, 3))
-    return Comparison(f"Hessian {how} = jax.hessian ({case.name})", difference(ours, theirs), 1e-13)
+        theirs.append(exact[spans(shape)[n], :, spans(shape)[m]].swapaxes(2, 3))
+    return ours, theirs
 
 
 def compressed(case: Case) -> Comparison:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -35,7 +36,9 @@ def main(argv: list[str] | None = None) -> int:
 def _row(number: int) -> dict:
     drawn = trial(number)
     about = {"trial": number, "name": drawn.name, "loss": drawn.loss, "truth": drawn.truth}
-    return about | run(drawn, seed=number)._asdict()
+    began = time.process_time()
+    outcome = run(drawn, seed=number)
+    return about | outcome._asdict() | {"cpu_seconds": round(time.process_time() - began, 2)}
 
 
 def _tally(rows: list[dict]) -> None:

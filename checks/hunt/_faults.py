@@ -14,7 +14,9 @@ from checks.hunt._trials import Trial
 from checks.reference import losses as reference
 from jaxfit import cp
 
-STARTS = 4
+# Few starts make for many solutions that are not the best, and each needs a true verdict too.
+# Fits that are compared with each other have more.
+STARTS, STARTS_IF_COMPARED = 2, 4
 # An error under this is zero, for the losses that subtract large sums and so resolve the least.
 _NIL = 2e-7
 # Fits of the same solution agree to this share of the error. Huber's δ is itself an estimate.
@@ -77,8 +79,8 @@ def against_data(trial: Trial, result: cp.Result) -> Iterator[str]:
 
 def _fit(trial: Trial, x: Any, seed: int) -> cp.Result:
     loss = own_loss if trial.loss == "own" else trial.loss
-    options = {"starts": STARTS, "seed": seed, "loss": loss} | trial.options
-    return cp.fit(x, trial.rank, **options)
+    starts = STARTS_IF_COMPARED if trial.variants else STARTS
+    return cp.fit(x, trial.rank, starts=starts, seed=seed, loss=loss, **trial.options)
 
 
 def _variant(trial: Trial, name: str, seed: int) -> cp.Result:
@@ -100,7 +102,7 @@ def _differences(trial: Trial, one: cp.Result, other: cp.Result) -> Iterator[str
     if math.isclose(_reached(one), _reached(other), rel_tol=share):
         if one.verdict != other.verdict and trial.loss != "huber":
             yield f"{other.verdict} in place of {one.verdict}"
-    elif min(one.agreeing, other.agreeing) == STARTS:
+    elif min(one.agreeing, other.agreeing) == STARTS_IF_COMPARED:
         yield f"{_reached(other):.9g} in place of {_reached(one):.9g}"
 
 

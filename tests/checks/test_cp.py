@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 from checks.__main__ import main
-from checks.compare import Comparison, constraints, gradients, hessians, limits, linear
+from checks.compare import Comparison, constraints, gradients, hessians, limits, linear, sparse
 from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
 from jaxfit.cp._divergence import _chart, _curves, _limit
+from jaxfit.cp._divergence._unobserved._landscape import ScaledHessian
 from jaxfit.cp._families.dense import _complete, _tucker
+from jaxfit.cp._families.sparse import _observations as listed
 from jaxfit.cp._problem import _hessian
+from jaxfit.cp._problem._autodiff import expand_by_entries
 from jaxfit.cp._solvers import _updates
 from jaxfit.cp._solvers._newton import _factorise
 
@@ -29,7 +32,9 @@ def plant(monkeypatch, owner, name, fault):
     )
 
 
-@pytest.mark.parametrize("group", ["gradients", "hessians", "linear", "constraints", "limits"])
+@pytest.mark.parametrize(
+    "group", ["gradients", "hessians", "linear", "constraints", "limits", "sparse"]
+)
 def test_every_check_holds(group, capsys):
     assert main(["--only", group]) == 0, capsys.readouterr().out
 
@@ -71,6 +76,17 @@ def test_a_wrong_hessian_is_caught(monkeypatch, part, fault):
     assert hessians.hessian("sound", case, _complete.expand_complete).passed
     plant(monkeypatch, *part, fault)
     assert not hessians.hessian("planted", case, _complete.expand_complete).passed
+
+
+@pytest.mark.parametrize("method", ["product", "coupling"])
+def test_a_wrong_hessian_in_scaled_loadings_is_caught(monkeypatch, method):
+    plant(monkeypatch, ScaledHessian, method, 2.0)
+    assert not hessians.scaled("planted", CASE, expand_by_entries).passed
+
+
+def test_a_wrong_sparse_contraction_is_caught(monkeypatch):
+    plant(monkeypatch, listed._Chunk, "rows", 2.0)
+    assert not any(row.passed for row in sparse.rows(sparse.counts()))
 
 
 @faults

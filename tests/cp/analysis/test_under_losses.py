@@ -46,11 +46,13 @@ def test_a_new_sample_that_is_separated_has_no_scores():
         cp.amounts(result)
 
 
-@pytest.mark.parametrize("loss", ["poisson", "bernoulli"])
-def test_held_out_deviance_finds_the_rank(loss):
+# Half of these binary data hold too little to find the terms, so no rank is sound there.
+@pytest.mark.parametrize(("loss", "suggested"), [("poisson", 2), ("bernoulli", None)])
+def test_held_out_deviance_finds_the_rank(loss, suggested):
     choice = cp.choose_rank(draw(loss), [1, 2], loss=loss, starts=4, splits=1)
     assert choice.rows[1].held_out < choice.rows[0].held_out
-    assert choice.suggested == 2 or loss == "bernoulli"  # Its halves hold too little to agree.
+    assert choice.suggested == suggested
+    assert ("Rank 2 is not sound: a term differs" in str(choice)) == (suggested is None)
     assert choice.rows[1].held_out == pytest.approx(choice.rows[1].error, rel=0.2)
     assert choice.rows[1].core_consistency is None
     assert "core" not in str(choice)
