@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.sparse import coo_array
 from checks.hunt._trials import Trial
 from checks.reference import losses as reference
 from jaxfit import cp
+from jaxfit.cp._families.sparse import _data as sparse_data
 
 # Few starts make for many solutions that are not the best, and each needs a true verdict too.
 # Fits that are compared with each other have more.
@@ -80,7 +82,9 @@ def against_data(trial: Trial, result: cp.Result) -> Iterator[str]:
 def _fit(trial: Trial, x: Any, seed: int) -> cp.Result:
     loss = own_loss if trial.loss == "own" else trial.loss
     starts = STARTS_IF_COMPARED if trial.variants else STARTS
-    return cp.fit(x, trial.rank, starts=starts, seed=seed, loss=loss, **trial.options)
+    # Sparse data this small would be fitted as an array.
+    with mock.patch.object(sparse_data, "TINY", 0):
+        return cp.fit(x, trial.rank, starts=starts, seed=seed, loss=loss, **trial.options)
 
 
 def _variant(trial: Trial, name: str, seed: int) -> cp.Result:

@@ -13,6 +13,7 @@ from jaxfit import InputError, cp, data
 from jaxfit.cp import _pipeline
 from jaxfit.cp._divergence._finding import blocks_of
 from jaxfit.cp._families.dense import _delta
+from jaxfit.cp._families.sparse import _data as sparse_data
 from jaxfit.cp._problem._losses import _compiled
 
 SHAPE = (6, 5, 4)
@@ -70,6 +71,7 @@ def test_a_negative_distance_is_withdrawn(monkeypatch):
 
 @pytest.mark.parametrize("family", ["dense", "sparse", "parafac2"])
 def test_an_optimum_that_lacks_its_value_is_withdrawn_in_every_family(monkeypatch, family):
+    monkeypatch.setattr(sparse_data, "TINY", 0)  # Or else it would be fitted as an array.
     x = np.random.default_rng(0).random(SHAPE)
     fit = cp.parafac2 if family == "parafac2" else cp.fit
     x = coo_array(x) if family == "sparse" else x
