@@ -259,3 +259,10 @@ def test_modes_with_the_same_names_share_a_table():
     )
     tensor = data.read(ties, metadata=pd.DataFrame({"name": ["bo", "ao"], "size": [2, 1]}))
     assert [mode.metadata.get("size") for mode in tensor.modes] == [(1, 2), (2, 1), None]
+
+
+def test_labels_that_look_like_fractions_match_beside_words(read):
+    codes = {name: f"10317.00000{n}0" for n, name in enumerate(IDS, 1)}
+    about = SHUFFLED.assign(sample=SHUFFLED["sample"].map(codes))
+    blank = pd.DataFrame({"sample": ["10317.BLANK"]})
+    assert_clean(read(COUNTS.rename(index=codes).T, pd.concat([about, blank])))

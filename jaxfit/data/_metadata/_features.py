@@ -9,9 +9,8 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode, Tensor
-from jaxfit.data._metadata._fold import is_gap
 from jaxfit.data._metadata._join import has_column, joined_modes
-from jaxfit.data._metadata._match import matches, same_name
+from jaxfit.data._metadata._match import is_gap, matches, same_name
 from jaxfit.data._options import SHEET_OPTIONS, TEXT_OPTIONS, Options, listed, option
 from jaxfit.data._tabular._cells import as_text, is_missing, is_number
 from jaxfit.data._tabular._columns import Column, column, relabelled

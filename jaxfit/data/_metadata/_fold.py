@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Mode, Tensor
-from jaxfit.data._metadata._match import same_name
+from jaxfit.data._metadata._match import is_gap, same_name
 from jaxfit.data._options import Options, listed, option
 from jaxfit.data._tabular._cells import Dialect
 from jaxfit.data._tabular._columns import Column, column
@@ -36,11 +36,6 @@ def folded(tensor: Any, options: Options, where: str) -> Any:
     first = [n for name in names if (n := _place(name, tensor.modes)) is not None]
     order = first + [n for n in range(len(tensor.modes)) if n not in first]
     return tensor if order == sorted(order) else tensor._transposed(order)
-
-
-def is_gap(value: Any) -> bool:
-    """Whether metadata say nothing of a level."""
-    return value == "" or value != value
 
 
 def _place(name: str, modes: Sequence[Mode]) -> int | None:

@@ -1,7 +1,9 @@
 """Which column of a table holds the labels of which mode. Position never decides."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._align import label_keys
 from jaxfit._labelled._tensor import Mode, without_unit
 from jaxfit.data._options import option
-from jaxfit.data._tabular._cells import as_text
+from jaxfit.data._tabular._cells import Dialect, as_text
 from jaxfit.data._tabular._columns import Column, relabelled
 from jaxfit.data._tabular._table import Table
 
@@ -63,6 +65,11 @@ def matches(table: Table, modes: Sequence[Mode]) -> list[Match]:
     return _best(likely, table, modes) if likely else []
 
 
+def is_gap(value: Any) -> bool:
+    """Whether metadata say nothing of a level."""
+    return value == "" or value != value
+
+
 def same_name(one: str, other: str) -> bool:
     return as_text(str(one)).casefold() == as_text(str(other)).casefold()
 
@@ -77,15 +84,27 @@ def _matches(column: Column, table: Table, modes: Sequence[Mode]) -> list[Match]
     for n, mode in enumerate(modes):
         if mode.labels is not None:
             own, given = _comparable(mode.labels, key.cells)
-            place = {label: code for code, label in enumerate(given) if label not in ("", "nan")}
+            place = {label: code for code, label in enumerate(given) if not is_gap(label)}
             codes = np.array([place.get(label, -1) for label in own])
             found.append(Match(n, column, key, codes, named[n]))
     return [match for match in found if match.count]
 
 
-def _comparable(*labels: Sequence) -> list[list[Hashable]]:
-    """As text, since one side may have the number 7 where the other has "7"."""
-    return label_keys(*(Mode("", tuple(map(as_text, each))) for each in labels))
+def _comparable(*sides: Sequence) -> list[list[Hashable]]:
+    """One side may have the number 7.1 where the other, among words, has "7.10"."""
+    has_numbers = [not isinstance(side[0], str) for side in sides]
+    if not any(has_numbers):
+        return label_keys(*(Mode("", tuple(map(as_text, side))) for side in sides))
+    return [
+        list(side) if has else _numbers(side) for side, has in zip(sides, has_numbers, strict=True)
+    ]
+
+
+def _numbers(labels: Sequence[str]) -> list[Hashable]:
+    """As numbers where they are, unless two labels would then be the same."""
+    read = {label: Dialect().labels([label])[0] for label in set(labels)}
+    uses = Counter(read.values())
+    return [read[label] if uses[read[label]] == 1 else label for label in labels]
 
 
 def _best(found: Sequence[Match], table: Table, modes: Sequence[Mode]) -> list[Match]:
