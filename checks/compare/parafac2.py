@@ -61,6 +61,8 @@ def comparisons() -> Iterator[Comparison]:
         yield from (value(case), gradient(case), products(case), sweep(case))
     yield from (nuclear(draw()), by_hand(draw()), by_hand(draw("equal singular values", 2)))
     yield from (by_products(draw("with gaps")), by_products(draw(), most_loadings=0))
+    for name in ("complete", "with gaps"):
+        yield from at_a_kink(draw(name))
     yield fit(draw())
     if util.find_spec("tensorly"):
         yield tensorly(draw())
@@ -122,6 +124,31 @@ def by_products(case: Case, most_loadings: int = _hessian._MOST_LOADINGS) -> Com
     steps = np.eye(point.size).reshape(-1, *point.shape)
     measured = difference(*([hessian.product(step) for step in steps] for hessian in both))
     return Comparison(f"PARAFAC2's products by hand = autodiff ({case.name})", measured, 1e-8)
+
+
+def at_a_kink(case: Case) -> Iterator[Comparison]:
+    """With a term absent from a slice: the slope from above, and the curvature beside it."""
+    options = Options(case.model.rank, 1, nonnegative=(0,))
+    problem = Parafac2Study.of(case.slices).load(options).problem(options)
+    point = stack(case.model)
+    point[1, 0] = 0
+    found = expand(problem, unstack(point, case.model.shape))
+
+    def objective(step: np.ndarray) -> float:
+        return float(problem.value(unstack(point + step, case.model.shape)))
+
+    rise, here = np.zeros_like(point), objective(0 * point)
+    rise[1, 0] = 0.1 * _STEP
+    slope = (4 * objective(rise) - objective(2 * rise) - 3 * here) / (2 * rise[1, 0])
+    measured = difference(found.gradient.factors[0][1, 0], slope)
+    yield Comparison(f"An absent term's slope = differences ({case.name})", measured, 1e-6)
+
+    step = 10 * _STEP * np.cos(np.arange(point.size)).reshape(point.shape) * np.abs(point)
+    curvature = objective(step) + objective(-step) - 2 * here
+    measured = difference(np.vdot(step, found.hessian.product(step)) / curvature, 1)
+    yield Comparison(
+        f"The curvature beside an absent term = differences ({case.name})", measured, 1e-5
+    )
 
 
 def sweep(case: Case) -> Comparison:

@@ -43,9 +43,9 @@ AT_BOUND = 1e-9
 # A slice is clear of a kink if its model must change by more than this share to reach one, which
 # is further than the step of a proof can go.
 KINK = SHORT_STEP
-# With missing entries, a slice's projection is solved when PᵀP is this near the identity. One more
-# Newton step follows, and squares it.
-ORTHONORMAL = 1e-8
+# With missing entries, a slice's projection is solved when Newton's step would change its model by
+# less than this share. That step is then taken, and squares it.
+PROJECTED = 1e-8
 
 # A flat minimum
 

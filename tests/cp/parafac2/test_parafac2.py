@@ -13,8 +13,9 @@ from experiments.speed._parafac2 import etch_wafers
 from jaxfit import InputError, cp, data
 from jaxfit.cp._analysis._fitted import balanced_model
 from jaxfit.cp._divergence._judge import polish
+from jaxfit.cp._families.parafac2 import _hessian
 from jaxfit.cp._families.parafac2._gauge import standard_form
-from jaxfit.cp._families.parafac2._hessian import surveyed
+from jaxfit.cp._families.parafac2._hessian import smooth_slices
 from jaxfit.cp._families.parafac2._study import Parafac2Study
 
 
@@ -79,15 +80,18 @@ def test_a_minimum_at_a_kink_is_undecided_and_its_twin_is_an_optimum(planted):
     assert "smooth" in held.reason
 
 
-def test_no_proof_is_accepted_where_the_objective_is_not_smooth(planted):
+def test_no_proof_is_accepted_where_the_objective_is_not_smooth(planted, monkeypatch):
     slices = planted(0.01)[0]
     result = cp.parafac2(slices, 2)
     problem = Parafac2Study.of(slices).load(result.options).problem(result.options)
-    short = replace(problem.observations, ranks=np.asarray(problem.observations.ranks) + 1)
-    assert polish(problem, balanced_model(result)).verdict == "optimum"
-    assert (
-        polish(replace(problem, observations=short), balanced_model(result)).verdict == "undecided"
-    )
+    model = balanced_model(result)
+    assert polish(problem, model).verdict == "optimum"
+    # With free signs, a score of zero is a ridge between two minima.
+    absent = balanced_model(result)
+    absent.factors[0][2, 1] = 0
+    assert np.flatnonzero(~smooth_slices(problem, absent)).tolist() == [2]
+    monkeypatch.setattr(_hessian, "is_smooth", lambda *_: np.array([False]))
+    assert polish(problem, model).verdict == "undecided"
 
 
 def test_no_theorem_about_cp_makes_the_verdict_global(planted):
@@ -129,7 +133,7 @@ def test_a_projection_that_the_gaps_leave_open_is_not_smooth_and_its_twin_is():
         options = cp.parafac2([x], 1).options
         loaded = Parafac2Study.of([gappy]).load(replace(options, rank=2))
         model = cp.Model([np.ones((1, 2)) / loaded.norm, np.eye(2), loadings])
-        assert surveyed(loaded.problem(options), model).smooth[0] == smooth
+        assert smooth_slices(loaded.problem(options), model)[0] == smooth
 
 
 def test_a_column_that_is_missing_everywhere_is_left_out(planted):

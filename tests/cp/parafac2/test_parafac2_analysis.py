@@ -136,7 +136,7 @@ def test_the_command_fits_a_folder_and_scores_another(planted, tmp_path, capsys)
         "--nonnegative",
         "--orthogonal 0",
         "--loss huber",
-        "--amounts",
+        "--sparse",
         "--scale 1",
         "--samples 2",
     ]

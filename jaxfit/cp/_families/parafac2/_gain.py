@@ -70,21 +70,31 @@ def gain_with_gaps(x: Entries, observed: Entries, p: np.ndarray, m: Inner) -> Ga
     (count, rows, inner), residual = p.shape, observed * (x - p @ m)
     pairs = (m[:, :, None] * m[:, None]).reshape(count, inner**2, -1)
     grams = (observed @ pairs.mT).reshape(count, rows, inner, inner)
-    inverses = _inverse(grams + (p.mT @ residual @ m.mT)[:, None])
+    idle = np.eye(inner) - p.mT @ p  # Where M has no rank, since a term is absent.
+    multiplier = p.mT @ residual @ m.mT
+    inverses = _inverse(grams + (multiplier + idle)[:, None])
     spread = (p[..., None] * p[:, :, None]).reshape(count, rows, -1)
     half = (inverses.reshape(count, rows, -1).mT @ spread).reshape(count, *[inner] * 4)
     dual = half.transpose(0, 1, 3, 2, 4) + half.transpose(0, 3, 1, 4, 2)
+    dual += np.einsum("kac,kbd->kabcd", idle, idle)
     dual_inverse = _inverse(dual.reshape(count, inner**2, -1))
+    # A change of M into the idle directions is a rotation, and bends only as the gradient turns.
+    back = _inverse(m @ m.mT + idle) @ m
+    bend = multiplier @ back
 
     def solved(rhs: np.ndarray) -> np.ndarray:
         return np.einsum("knab,knb->kna", inverses, rhs)
 
-    def gain(change: Inner) -> Inner:
+    def gain(whole_change: Inner) -> Inner:
+        turned = idle @ whole_change
+        return gain_in_range(whole_change - turned) + turned + turned @ back.mT @ bend
+
+    def gain_in_range(change: Inner) -> Inner:
         held = observed * (p @ change)
         free = solved(residual @ change.mT - held @ m.mT)
         strain = p.mT @ free
-        multiplier = dual_inverse @ (strain + strain.mT).reshape(count, -1, 1)
-        moved = free - solved(p @ multiplier.reshape(strain.shape))
+        relief = dual_inverse @ (strain + strain.mT).reshape(count, -1, 1)
+        moved = free - solved(p @ relief.reshape(strain.shape))
         return change + moved.mT @ residual - p.mT @ (held + observed * (moved @ m))
 
     return gain

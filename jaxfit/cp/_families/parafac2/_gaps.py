@@ -1,9 +1,9 @@
 """The best orthonormal P for a slice that has missing entries, where it is no polar factor.
 
-With a symmetric multiplier Λ for PᵀP = I, row i of P is (Gᵢ + Λ)⁻¹ hᵢ, from the normal equations
-Gᵢ p = hᵢ of that row's observed entries. The dual function of Λ is concave while every Gᵢ + Λ is
-positive definite, and Newton's method climbs it. A summit inside that region proves that P is the
-one global minimum, and that it moves smoothly with the model.
+Row i of P has the normal equations Gᵢ p = hᵢ of its observed entries. With a symmetric multiplier Λ
+for PᵀP = I, a minimum has (Gᵢ + Λ) pᵢ = hᵢ, and damped Newton steps find one. If every Gᵢ + Λ is
+positive definite there, duality proves that P is the one global minimum, and that it moves smoothly
+with the model. The dual itself is not climbed, since its steps jam at the edge of that region.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -14,26 +14,62 @@ from jax import lax
 from jaxtyping import Bool, Float
 
 from jaxfit.cp._arrays import Array
-from jaxfit.cp._families.parafac2._polar import Tall
+from jaxfit.cp._families.parafac2._polar import Tall, polar
 from jaxfit.cp._problem._inverse import small_inverse
-from jaxfit.cp._tolerances import ORTHONORMAL
+from jaxfit.cp._tolerances import KINK, PROJECTED
 
 Entries: TypeAlias = Float[Array, "slices rows columns"]
 Inner: TypeAlias = Float[Array, "slices inner columns"]
 Square: TypeAlias = Float[Array, "slices inner inner"]
 Each: TypeAlias = Float[Array, " slices"]
+# A matrix for each row. The small axes lead, so that the arithmetic vectorises over the rows.
+RowMatrices: TypeAlias = Float[Array, "inner inner slices rows"]
 
 _MOST_STEPS = 30
-_FIRST_MULTIPLIER = 0.1  # Times M Mᵀ, which is inside the region however few entries a row has.
+# Multiples of M Mᵀ: a ridge for the first guess, and the damping after a step that went uphill.
+_FIRST_RIDGE, _LEAST_DAMPING = 1e-3, 1e-2
+_ROUNDING = 1e-13  # Of a slice's sum of squares.
 
 
-class _Dual(NamedTuple):
-    """At one `multiplier`: the dual's `value`, ‖PᵀP − I‖ as the `gap`, and Newton's `step`."""
+class _Rows(NamedTuple):
+    """The `grams` Gᵢ and the `rhs` hᵢ of every row, and M Mᵀ, which is Gᵢ for a `whole` row."""
 
-    multiplier: Square
-    value: Each
-    gap: Each
-    step: Square
+    grams: RowMatrices
+    rhs: Tall
+    whole: Square
+
+    @property
+    def squares(self) -> Each:
+        return jnp.trace(self.whole, axis1=1, axis2=2)
+
+    def misfit(self, p: Tall) -> Each:
+        """Less a constant."""
+        return jnp.sum(p * (_times(self.grams, p) - 2 * self.rhs), axis=(1, 2))
+
+    def nearest(self, p: Tall) -> Tall:
+        """The orthonormal matrix that changes P M least. It is zero where M has no rank."""
+        return polar(p @ self.whole)
+
+    def inverses(self, shift: Square, checked: bool = False) -> RowMatrices:
+        shifted = self.grams + jnp.moveaxis(shift, 0, -1)[..., None]
+        flat = shifted.reshape(*shifted.shape[:2], -1)
+        return small_inverse(flat, checked).reshape(shifted.shape)
+
+
+class _Step(NamedTuple):
+    """Newton's `change` in P, the `fall` that it predicts, and what was added to each Gᵢ."""
+
+    change: Tall
+    fall: Each
+    shift: Square
+
+
+class _Descent(NamedTuple):
+    p: Tall
+    misfit: Each
+    damping: Each
+    finished: Bool[Array, " slices"]
+    steps: Array
 
 
 def filled(x: Entries, observed: Entries, m: Inner) -> tuple[Entries, Bool[Array, " slices"]]:
@@ -41,58 +77,77 @@ def filled(x: Entries, observed: Entries, m: Inner) -> tuple[Entries, Bool[Array
 
     The best P is the polar factor for these complete slices. Its first derivative is exact.
     """
-    whole = m @ m.mT
-    # Rows of zeros in M, as in padding, get a column of zeros in P.
-    idle = (jnp.diagonal(whole, axis1=1, axis2=2) == 0)[:, None] * np.eye(m.shape[1])[None]
     grams = jnp.einsum("knj,kabj->abkn", observed, m[:, :, None] * m[:, None])
-    rhs = jnp.einsum("knj,kaj->akn", x, m)
-    summit = _climb(*lax.stop_gradient((grams, rhs, idle, _FIRST_MULTIPLIER * whole)))
-    solved = summit.gap < ORTHONORMAL
+    rows = _Rows(grams, x @ m.mT, m @ m.mT)
+    p = _descend(lax.stop_gradient(rows))
+
     # One more step, which autodiff sees. At a root, Newton's step has the root's own derivative.
-    step = _dual(grams, rhs, idle, summit.multiplier).step
-    multiplier = summit.multiplier + jnp.where(solved[:, None, None], step, 0)
-    p = _rows(grams, rhs, multiplier + idle)[0]
-    usable = jnp.isfinite(summit.gap)[:, None, None] & (observed == 0)
-    return jnp.where(usable, p @ m, x), solved
+    last = _newton_step(rows, p, jnp.zeros(len(p)))
+    solved = last.fall <= PROJECTED**2 * rows.squares
+    p = p + jnp.where(solved[:, None, None], last.change, 0)
+    inverses = rows.inverses(last.shift - KINK * rows.whole, checked=True)
+    is_global = jnp.isfinite(inverses).all(axis=(0, 1, 3))
+    return jnp.where(observed == 0, p @ m, x), solved & is_global
 
 
-def _climb(grams: Array, rhs: Array, idle: Square, multiplier: Square) -> _Dual:
-    def unfinished(carry: tuple[_Dual, Each, Array]) -> Array:
-        return jnp.any(carry[0].gap >= ORTHONORMAL) & (carry[2] < _MOST_STEPS)
-
-    def advance(carry: tuple[_Dual, Each, Array]) -> tuple[_Dual, Each, Array]:
-        last, length, count = carry
-        new = _dual(grams, rhs, idle, last.multiplier + length[:, None, None] * last.step)
-        # Near the summit the value's gain is lost in rounding, and the gap's is not.
-        better = (new.value > last.value) | (new.gap < last.gap / 2) | (count == 0)
-        kept = (
-            jnp.where(better.reshape(-1, *[1] * (a.ndim - 1)), a, b)
-            for a, b in zip(new, last, strict=True)
+def _descend(rows: _Rows) -> Tall:
+    def advance(now: _Descent) -> _Descent:
+        step = _newton_step(rows, now.p, now.damping)
+        trial = rows.nearest(now.p + jnp.where(jnp.isfinite(step.change), step.change, 0))
+        misfit = rows.misfit(trial)
+        better = jnp.isfinite(step.fall) & (misfit <= now.misfit + _ROUNDING * rows.squares)
+        return _Descent(
+            p=jnp.where(better[:, None, None], trial, now.p),
+            misfit=jnp.where(better, misfit, now.misfit),
+            damping=jnp.where(
+                better, now.damping / 10, jnp.maximum(5 * now.damping, _LEAST_DAMPING)
+            ),
+            # The step that was just taken squares what was left.
+            finished=now.finished | (step.fall <= (10 * PROJECTED) ** 2 * rows.squares),
+            steps=now.steps + 1,
         )
-        return _Dual(*kept), jnp.where(better, 1, length / 3), count + 1
 
-    ones = jnp.ones(len(idle))
-    first = _Dual(multiplier, ones, ones, jnp.zeros_like(multiplier))
-    return lax.while_loop(unfinished, advance, (first, ones, jnp.asarray(0)))[0]
+    def unfinished(now: _Descent) -> Array:
+        return ~now.finished.all() & (now.steps < _MOST_STEPS)
+
+    # M may lack rank, in its padding or where a term is absent.
+    jitter = jnp.where(rows.squares > 0, _ROUNDING * rows.squares, 1)
+    ridge = _FIRST_RIDGE * rows.whole + jitter[:, None, None] * _identity(rows.rhs)
+    p = rows.nearest(_times(rows.inverses(ridge), rows.rhs))
+    zeros = jnp.zeros(len(p))
+    first = _Descent(p, rows.misfit(p), zeros, zeros != 0, jnp.asarray(0))
+    return lax.while_loop(unfinished, advance, first).p
 
 
-def _dual(grams: Array, rhs: Array, idle: Square, multiplier: Square) -> _Dual:
-    """All is NaN outside the region."""
-    slices, inner, _ = idle.shape
-    p, inverses = _rows(grams, rhs, multiplier + idle)
-    slope = p.mT @ p + idle - np.eye(inner)[None]
-    value = -jnp.einsum("kna,akn->k", p, rhs) - jnp.trace(multiplier, axis1=1, axis2=2)
+def _newton_step(rows: _Rows, p: Tall, damping: Each) -> _Step:
+    slices, _, inner = p.shape
+    idle = _identity(p) - p.mT @ p  # The directions in which M has no rank, and P stays zero.
+    pull = rows.rhs - _times(rows.grams, p)
+    multiplier = _symmetric(p.mT @ pull)
+    slope = pull - p @ multiplier
+
+    # Each row's own step, as if P need not stay orthonormal.
+    shift = multiplier + idle + damping[:, None, None] * rows.whole
+    inverses = rows.inverses(shift)
+    free = _times(inverses, slope)
+
+    # The change in the multiplier that takes out what would break PᵀP = I.
     half = jnp.einsum("ackn,knbd->kabcd", inverses, p[..., None] * p[:, :, None])
-    curvature = half + half.transpose(0, 2, 1, 4, 3) + jnp.einsum("kac,kbd->kabcd", idle, idle)
-    step = jnp.linalg.solve(curvature.reshape(slices, inner**2, -1), slope.reshape(slices, -1, 1))
-    step = step.reshape(slope.shape)
-    return _Dual(multiplier, value, jnp.linalg.norm(slope, axis=(1, 2)), (step + step.mT) / 2)
+    response = half + jnp.einsum("kabcd->kbadc", half) + jnp.einsum("kac,kbd->kabcd", idle, idle)
+    strain = 2 * _symmetric(p.mT @ free)
+    moved = jnp.linalg.solve(response.reshape(slices, inner**2, -1), strain.reshape(slices, -1, 1))
+    change = free - _times(inverses, p @ _symmetric(moved.reshape(strain.shape)))
+    return _Step(change, jnp.abs(jnp.sum(slope * change, axis=(1, 2))), shift)
 
 
-def _rows(
-    grams: Array, rhs: Array, multiplier: Square
-) -> tuple[Tall, Float[Array, "inner inner slices rows"]]:
-    shifted = grams + jnp.moveaxis(multiplier, 0, -1)[..., None]
-    flat = shifted.reshape(*grams.shape[:2], -1)
-    inverses = small_inverse(flat, checked=True).reshape(grams.shape)
-    return jnp.moveaxis(jnp.sum(inverses * rhs[None], axis=1), 0, -1), inverses
+def _times(matrices: RowMatrices, p: Tall) -> Tall:
+    """Each row of `p`, multiplied by its own matrix."""
+    return jnp.moveaxis(jnp.sum(matrices * jnp.moveaxis(p, -1, 0)[None], axis=1), 0, -1)
+
+
+def _symmetric(matrices: Square) -> Square:
+    return (matrices + matrices.mT) / 2
+
+
+def _identity(like: Tall) -> Square:
+    return np.eye(like.shape[-1])[None]

@@ -7,13 +7,14 @@ rows of Uᵀ X and Vᵀ dM. And it can tilt towards the part Z of X that lies ou
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxfit.cp._arrays import Array, Blocks, Scalar, Stacked
 from jaxfit.cp._families.dense._complete import Complete
+from jaxfit.cp._families.parafac2._absent import absent_terms, is_smooth, spare_pull
 from jaxfit.cp._families.parafac2._gain import LessGain, complete_gain, gain_with_gaps, twists
 from jaxfit.cp._families.parafac2._gaps import Each, Entries, Inner
 from jaxfit.cp._families.parafac2._gauge import COLUMNS, ROWS, SLICES
@@ -42,14 +43,18 @@ class Survey(NamedTuple):
         filled: The slices with the model's values in their gaps, if they have any.
         singular: That of each Xₖ Mₖᵀ.
         along: Each slice, multiplied by the transpose of its `singular.u`.
-        smooth: Whether the slice's part of the objective is smooth near the model.
+        proved: Whether its Pₖ is shown to be the best, which gaps can leave open.
+        clear_rank: How many of the singular values are clear of zero.
+        most_rank: How many could be. Below that lies a kink.
     """
 
     filled: Entries | None
     singular: Singular
     along: Inner
     misfits: Each
-    smooth: Bool[Array, " slices"]
+    proved: Bool[Array, " slices"]
+    clear_rank: Int[Array, " slices"]
+    most_rank: Int[Array, " slices"]
 
 
 class _Gain(NamedTuple):
@@ -79,8 +84,29 @@ def expand_ragged(slices: "Ragged", problem: Problem, model: Model) -> Expansion
         hessian = _Projected(
             held, _Gain(*(2 * (a + b) for a, b in zip(turning, tilting, strict=True)))
         )
-    hessian.interacting, hessian.smooth = (ROWS, COLUMNS), bool(survey.smooth.all())
-    return Expansion(crop(gradient, model), hessian)
+    gradient, smooth = _one_sided(problem, model, gradient, survey)
+    hessian.interacting, hessian.smooth = (ROWS, COLUMNS), bool(smooth.all())
+    return Expansion(gradient, hessian)
+
+
+def smooth_slices(problem: Problem, model: Model) -> Bool[np.ndarray, " slices"]:
+    """Whether each slice's part of the objective is smooth enough for a proof."""
+    gradient, _, survey = _by_projection(problem.observations, problem.loss, problem.ridge, model)
+    return _one_sided(problem, model, gradient, survey)[1]
+
+
+def _one_sided(
+    problem: Problem, model: Model, gradient: Model, survey: Survey
+) -> tuple[Model, Bool[np.ndarray, " slices"]]:
+    """The gradient with each absent term's slope taken from above, and which slices are smooth."""
+    slopes, *others = crop(gradient, model).factors
+    absent = absent_terms(problem, model)
+    if absent.any():
+        count, _, columns = model.shape
+        slices: Any = problem.observations
+        x = np.asarray(slices.x if survey.filled is None else survey.filled)[:count, :, :columns]
+        slopes = slopes - absent * spare_pull(x, survey, model)
+    return Model([slopes, *others]), is_smooth(survey, absent, slopes)
 
 
 def surveyed(problem: Problem, model: Model) -> Survey:

@@ -122,7 +122,7 @@ class Ragged(Observations):
         return jnp.sum(residual**2, axis=(1, 2)) + jnp.sum(unmatched**2, axis=(1, 2))
 
     def survey(self, m: Inner) -> Survey:
-        x, proved = self.x, True
+        x, proved = self.x, jnp.ones(len(m), bool)
         if self.observed is not None:
             x, proved = filled(x, self.observed, m)
             proved |= jnp.all(self.observed == 1, axis=(1, 2))
@@ -130,9 +130,10 @@ class Ragged(Observations):
         along = u.mT @ x
         # A change of Mₖ by its own norm changes each singular value by this much at most.
         reach = jnp.linalg.norm(along, axis=2) * jnp.linalg.norm(m, axis=(1, 2))[:, None]
-        smooth = proved & (jnp.sum(values > KINK * reach, axis=1) >= self.ranks)
+        clear = jnp.sum(values > KINK * reach, axis=1)
         misfits = self.misfits(m, u @ v.mT)
-        return Survey(None if self.observed is None else x, parts, along, misfits, smooth)
+        completed = None if self.observed is None else x
+        return Survey(completed, parts, along, misfits, proved, clear, self.ranks)
 
 
 @jax.custom_jvp

@@ -11,7 +11,7 @@ from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
 from jaxfit.cp._families.parafac2._data import RaggedData
 from jaxfit.cp._families.parafac2._gauge import SLICES, alignment, standard_form
-from jaxfit.cp._families.parafac2._hessian import surveyed
+from jaxfit.cp._families.parafac2._hessian import smooth_slices
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._model import Model
@@ -115,12 +115,13 @@ def _mixed_signs(scores: np.ndarray, data: RaggedData) -> Iterator[str]:
 
 
 def _kink(data: RaggedData, problem: Problem, model: Model) -> str | None:
-    rough = np.flatnonzero(~surveyed(problem, model).smooth).tolist()
+    rough = np.flatnonzero(~smooth_slices(problem, model)).tolist()
     if not rough:
         return None
     cause = "a term is absent" + (", or the gaps leave the rows' profiles open" * data.has_gaps)
     return (
         f"The objective is not shown to be smooth here, so no minimum can be proved: in "
         f"{listed('slice', [data.modes[SLICES].label(k) for k in rough])}, {cause}. Lower the "
-        "rank, leave such slices out, or loosen a ridge or a constraint that holds a score at zero."
+        "rank, leave such slices out, or loosen a ridge. If the scores are amounts, make them "
+        "non-negative, so that a term may be absent."
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._plan import Plan
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._search import Search, agree, best_of, search
 from jaxfit.cp._search._starts import batched, pick
@@ -32,7 +34,8 @@ def draw_ragged_starts(data: RaggedData, options: Options, batch: int = 0) -> Mo
     rng = np.random.default_rng([options.seed, batch] if batch else options.seed)
     count, rank = options.starts, options.rank
     mixes = rng.standard_normal((count, data.leading.shape[1], rank))
-    mixes[0] = np.eye(*mixes.shape[1:]) + 0.01 * mixes[0]
+    if batch == 0:
+        mixes[0] = np.eye(*mixes.shape[1:]) + 0.01 * mixes[0]
     loadings = data.leading @ mixes
     if COLUMNS in options.nonnegative:
         loadings = np.abs(loadings)
@@ -42,13 +45,13 @@ def draw_ragged_starts(data: RaggedData, options: Options, batch: int = 0) -> Mo
     return Model([scores, np.tile(np.eye(rank), (count, 1, 1)), loadings])
 
 
-def give_signs(starts: Model, data: RaggedData, options: Options) -> None:
+def with_signs(starts: Model, data: RaggedData, options: Options) -> Model:
     """Give every third start the signs of scores that its loadings show, and the last one too.
 
     The last one's loadings are fitted first, with F held at the identity, where no sign matters.
     """
     if SLICES in options.nonnegative or options.rank == 1 or options.starts < 3:
-        return
+        return starts
     scores, _, loadings = starts.factors
     held = FeasibleSet.of(Constraints(nonnegative=options.nonnegative, fixed=(ROWS,)), data.views)
     problem = replace(data.screening_problem(options), constraints=held)
@@ -56,6 +59,7 @@ def give_signs(starts: Model, data: RaggedData, options: Options) -> None:
     scores[-1], loadings[-1] = np.abs(fitted[SLICES]), fitted[COLUMNS]
     signed = sorted({*range(2, len(scores), 3), len(scores) - 1})
     scores[signed] *= signs_seen(data, loadings[signed])
+    return starts
 
 
 def signs_seen(data: RaggedData, loadings: np.ndarray) -> np.ndarray:
@@ -65,19 +69,20 @@ def signs_seen(data: RaggedData, loadings: np.ndarray) -> np.ndarray:
     return np.where(np.sum(profiles * profiles[..., :1], axis=2) < 0, -1, 1)
 
 
-def search_slices(data: RaggedData, options: Options, starts: Model, progress: Progress) -> Search:
+def search_slices(data: RaggedData, options: Options, plan: Plan, progress: Progress) -> Search:
     """Search, and again for as long as some slice fits better with a score of the other sign.
 
     The objective has a ridge wherever a score is zero, which no descent crosses. Each slice has
     such minima of its own, so with many slices no start gets all of them right.
     """
     problem = data.problem(options)
+    more = (with_signs(starts, data, options) for starts in chain([plan.first], plan.more))
+    first = next(more)
     if data.has_gaps:
-        found = _from_imputed(
-            problem, search(data.screening_problem(options), starts, progress, settle=False)
-        )
+        imputed = data.screening_problem(options)
+        found = _from_imputed(problem, search(imputed, first, progress, settle=False, more=more))
     else:
-        found = search(problem, starts, progress)
+        found = search(problem, first, progress, more=more)
     for _ in range(0 if SLICES in options.nonnegative or options.rank == 1 else _MOST_RESTARTS):
         best = found.best
         if best.is_exact or problem.is_late:

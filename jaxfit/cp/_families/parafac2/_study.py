@@ -32,7 +32,7 @@ from jaxfit.cp._families.parafac2._gauge import COLUMNS, ROWS, SLICES
 from jaxfit.cp._families.parafac2._held_out import held_out_entries
 from jaxfit.cp._families.parafac2._result import Parafac2Result, as_parafac2, realigned
 from jaxfit.cp._families.parafac2._scores import new_slices, slice_scores
-from jaxfit.cp._families.parafac2._search import draw_ragged_starts, give_signs, search_slices
+from jaxfit.cp._families.parafac2._search import draw_ragged_starts, search_slices
 from jaxfit.cp._present._cautions import Support, peak_ratios
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms, as_terms
@@ -129,8 +129,7 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
 
     def search(self, data: RaggedData, options: Options, plan: Plan, progress: Progress) -> Search:
         compile_kernels(data.screening_problem(options), plan.first)
-        give_signs(plan.first, data, options)
-        return search_slices(data, options, plan.first, progress)
+        return search_slices(data, options, plan, progress)
 
     def presented(self, result: Result, data: RaggedData, best: Finding) -> Parafac2Result:
         return as_parafac2(result, data, data.problem(result.options), best)
