@@ -30,8 +30,10 @@ def _predictions(lines: tuple[Line, ...], names: Sequence[str], place: FigureBas
         known = as_array(line.known)
         axes.plot(*[[known.min(), known.max()]] * 2, color=GREY, lw=0.8)
         axes.plot(known, as_array(line.held_out), "o", color=colour(0))
-        about = f"{wrapped(names[line.term], 26, 1)}\nRMSECV {cell(line.error, '.3g')}"
-        axes.set_title(f"{wrapped(line.analyte, 26, 1)}\n{about}", **LITERAL)
+        title = f"{wrapped(line.analyte, 22, 1)}\n({wrapped(names[line.term], 20, 1)})"
+        axes.set_title(title, **LITERAL)
+        error = f"RMSECV {cell(line.error, '.3g')}"
+        axes.text(1, 0.03, error, transform=axes.transAxes, ha="right", in_layout=False)
         axes.set(xlabel="known", ylabel="predicted")
     for axes in row[len(lines) :]:
         axes.set_axis_off()

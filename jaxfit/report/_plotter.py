@@ -1,6 +1,5 @@
 """What every figure of one model has in common: its terms' names, and how each mode is drawn."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from jaxtyping import Float
 from jaxfit._errors import InputError
 from jaxfit._labelled._roles import called_samples
 from jaxfit._labelled._slices import own_rows
-from jaxfit._labelled._tensor import Mode, mode_index
+from jaxfit._labelled._tensor import Mode, mode_index, without_unit
 from jaxfit.cp import Parafac2Result, Result
 from jaxfit.cp._exports import family_of, known_cautions
 from jaxfit.data import Preprocessed
@@ -26,8 +25,7 @@ from jaxfit.report._modes._lines import Profiles
 TermNames = Sequence[str] | Mapping[int, str] | None
 
 _UNSCALED, _SCALED = "scaling undone", "as scaled"
-_UNSUPPORTED = "Rings: scores that rest on next to no data."
-_UNIT = re.compile(r"(?<=\S) [(\[][^()\[\]]*[)\]]$")
+_UNSUPPORTED = "Crosses: scores that rest on next to no data."
 
 
 class Plotter:
@@ -128,7 +126,7 @@ class Plotter:
     def title(self, n: int) -> str:
         """The mode's name, less a unit that its axis shows."""
         mode = self.modes[n]
-        return _UNIT.sub("", mode.name) if mode.is_numeric else mode.name
+        return without_unit(mode.name) if mode.is_numeric else mode.name
 
     def _stretch(self, n: int, vectors: np.ndarray) -> np.ndarray:
         """The factor for each entry that undoes the scaling, and keeps each vector's length."""

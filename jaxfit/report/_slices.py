@@ -18,7 +18,7 @@ def slice_panel(plotter: Plotter, diagnosis: Diagnosis) -> Panel:
             continue
         series = [Series(measures[row][n], flagged=_flagged(diagnosis, n, row)) for row in rows]
         columns.append(Column(plotter.title(n), drawing, series))
-    key = "Rings: slices that stand out." if diagnosis.outliers else ""
+    key = "Crosses: slices that stand out." if diagnosis.outliers else ""
     return grid_panel(rows, columns, key=key, one_quantity=False)
 
 

@@ -78,7 +78,7 @@ def test_cautions_and_unsupported_scores_are_marked():
     assert first.get_ylabel().split() == ["term", "0", "(extrapolated,", "one", "sample)"]
     assert (first.lines[0].get_linestyle(), second.lines[0].get_linestyle()) == ("--", "-")
     assert list(scores.lines[0].get_ydata()) == list(result.factors[1][[1, 3], 1])
-    assert "Rings: scores that rest on next to no data." in names(texts(figure))
+    assert "Crosses: scores that rest on next to no data." in names(texts(figure))
 
 
 def test_a_mode_called_samples_takes_the_place_of_the_first():
@@ -99,6 +99,11 @@ def test_the_order_of_rows_leaves_no_trace_in_the_groups():
     np.testing.assert_array_equal(*clouds)
     assert list(clouds[0][0][:, 1]) == list(scores[1::2])
     assert abs(np.corrcoef(clouds[0][0].T)[0, 1]) < 0.2
+
+
+def test_groups_keep_the_order_in_which_the_samples_are_arranged():
+    axes, _ = drawn(Mode("status", ("well",) * 3 + ("ill",) * 3), at=0)
+    assert names(axes.get_xticklabels()) == ["well", "ill"]
 
 
 def test_loadings_are_drawn_by_each_kind_of_metadata():

@@ -90,7 +90,7 @@ def test_an_outlier_is_marked_at_any_scale():
     error = np.linalg.norm(x - result.reconstruct()) / np.linalg.norm(x)
     result = dataclasses.replace(result, error=error, weights=1e200 * result.weights)
     figure = Report(result, diagnosis=cp.diagnose(1e200 * x, result)).figures()["slices"]
-    assert "Rings: slices that stand out." in [text.get_text() for text in texts(figure)]
+    assert "Crosses: slices that stand out." in [text.get_text() for text in texts(figure)]
     assert list(figure.axes[0].lines[0].get_xdata()) == [5]
 
 

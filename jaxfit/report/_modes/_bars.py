@@ -14,8 +14,8 @@ from jaxfit.report._modes._drawing import (
     Room,
     Series,
     bar_style,
+    crosses,
     marks,
-    rings,
     value_axis,
 )
 from jaxfit.report._style import GREY, LITERAL, ink
@@ -70,7 +70,7 @@ class Leading(Drawing):
             axes.hlines(at, *series.band[:, levels], color=ink(), lw=0.8)
         for other in series.others:
             axes.plot(other[levels], at, ".", ms=2, color=ink(), alpha=0.35)
-        rings(axes, values, at, np.flatnonzero(np.isin(levels, series.flagged)).tolist())
+        crosses(axes, values, at, np.flatnonzero(np.isin(levels, series.flagged)).tolist())
         axes.axvline(0, color=GREY, lw=0.6)
         axes.set_yticks(at, names, linespacing=1.05, **LITERAL)
         axes.set_ylim(heights.sum() + 0.2, -0.2)

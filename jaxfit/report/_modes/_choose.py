@@ -1,5 +1,6 @@
 """Which drawing suits a mode, from its role, its name, its labels and its metadata."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -46,7 +47,7 @@ def drawing_of_samples(mode: Mode, count: int, by: str | None) -> Drawing:
     """By the metadata `by`, or else the first that makes groups. Labels that repeat make some."""
     if by in mode.metadata:
         return drawing_by(mode, str(by), is_samples=True)
-    for values in (*mode.metadata.values(), mode.labels or ()):
+    for values in filter(None, (*mode.metadata.values(), mode.labels)):
         if 1 < len(distinct(values)) <= min(_MOST_GROUPS, count / 2):
             return _groups(values)
     if mode.is_numeric:
@@ -70,9 +71,12 @@ def drawing_by(mode: Mode, name: str, is_samples: bool) -> Drawing:
 
 
 def distinct(values: Sequence[Any]) -> list[Any]:
-    """Those that are known, sorted, so that the order of the rows does not matter."""
-    known = {value for value in values if value != "" and value == value}
-    return sorted(known, key=lambda value: _natural(value) if isinstance(value, str) else value)
+    """Those that are known. Text keeps the order of the data if they are arranged by it."""
+    known = [value for value in values if value != "" and value == value]  # NaN equals nothing.
+    runs = [value for value, _ in itertools.groupby(known)]
+    if not isinstance(values[0], str):
+        return sorted(set(known))
+    return runs if len(runs) == len(set(runs)) else sorted(set(runs), key=_natural)
 
 
 def _natural(text: str) -> list[Any]:

@@ -9,12 +9,12 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxfit.report._style import GREY, LITERAL, RED, colour, ink
+from jaxfit.report._style import GREY, LITERAL, colour, ink
 from jaxfit.report._text import LINE, line_count, widest, wrapped
 
 PLOT_WIDTH, PLOT_HEIGHT = 1.25, 0.85
 NUMBERS_WIDTH = 0.5  # of the numbers on a vertical axis
-_MOST_LARGE_RINGS = 10
+_MOST_LARGE_CROSSES = 10
 _NARROWEST = 0.85  # of a plot of a few named levels
 _ALONE, _AMONG_OTHERS = 2.4, 1.4  # the widths that lying names may take in a column
 _GAP = 0.08  # between names that stand side by side
@@ -25,7 +25,7 @@ class Series(NamedTuple):
 
     Attributes:
         band: The lower and the upper ends of the values' intervals.
-        flagged: The levels to put a ring around.
+        flagged: The levels to mark with a cross.
         others: Further estimates of the values, to draw faintly.
         scores: Where each slice has a line of its own, how much of it the slice holds.
     """
@@ -88,19 +88,18 @@ def position_axis(axes: Axes, name: str, whole: bool = False) -> None:
 
 
 def marks(axes: Axes, at: np.ndarray, series: Series) -> None:
-    """The whiskers, further estimates and rings of values that stand apart from one another."""
+    """The whiskers, further estimates and crosses of values that stand apart from one another."""
     if series.band is not None:
         axes.vlines(at, *series.band, color=ink(), lw=0.8 if len(at) < 100 else 0.3)
     for other in series.others:
         axes.plot(at, other, ".", ms=2, color=ink(), alpha=0.35)
-    rings(axes, at, series.values, series.flagged)
+    crosses(axes, at, series.values, series.flagged)
 
 
-def rings(axes: Axes, x: np.ndarray, y: np.ndarray, which: Sequence[int]) -> None:
+def crosses(axes: Axes, x: np.ndarray, y: np.ndarray, which: Sequence[int]) -> None:
     if which := list(which):
-        size = 7 if len(which) <= _MOST_LARGE_RINGS else 3
-        ring = {"ms": size, "mew": size / 6, "mfc": "none", "mec": RED}
-        axes.plot(x[which], y[which], "o", clip_on=False, **ring)
+        size = 6 if len(which) <= _MOST_LARGE_CROSSES else 3.5
+        axes.plot(x[which], y[which], "x", ms=size, mew=size / 6, color=ink(), clip_on=False)
 
 
 def bar_style(series: Series) -> dict[str, Any]:

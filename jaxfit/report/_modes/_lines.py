@@ -16,9 +16,9 @@ from jaxfit.report._modes._drawing import (
     NamedAxis,
     Room,
     Series,
+    crosses,
     marks,
     position_axis,
-    rings,
     value_axis,
 )
 from jaxfit.report._style import ink
@@ -38,7 +38,7 @@ class Line(Drawing):
 
     def draw(self, axes: Axes, series: Series) -> None:
         self.trace(axes, series, color=series.colour, ls="--" if series.suspect else "-")
-        rings(axes, self.at, series.values, series.flagged)
+        crosses(axes, self.at, series.values, series.flagged)
         value_axis(axes)
 
     def trace(self, axes: Axes, series: Series, color: object, **style: str) -> None:
