@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxfit._labelled._tensor import Mode
 from jaxfit.report._loadings import Intervals
 from jaxfit.report._modes._drawing import Series, value_axis
-from jaxfit.report._modes._lines import Line
+from jaxfit.report._modes._lines import Line, is_dilution
 from jaxfit.report._panels import Panel
 from jaxfit.report._plotter import Plotter
 from jaxfit.report._style import GREY, LITERAL, colour
@@ -109,6 +109,7 @@ def _fluorophores(
         left.set_title(wrapped(plotter.labels[r] + where, 38, 2), loc="left", **LITERAL)
         left.set_ylabel("loading")
         contours.append(_contours(right, modes, maps[r], _term_colours(maps)))
+        right.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
         right.set_ylabel(modes[1].name.replace(" ", "\n"))
     grid[-1, 0].set_xlabel("wavelength (nm)")
     grid[-1, 1].set_xlabel(modes[0].name)
@@ -164,8 +165,12 @@ def _colours(values: np.ndarray, signed: bool) -> dict[str, Any]:
     return {"cmap": palette, "vmin": -peak if signed else 0, "vmax": peak}
 
 
-def _in_order(modes: Sequence[Mode], values: np.ndarray) -> tuple[np.ndarray, ...]:
+def _laid_out(axes: Axes, modes: Sequence[Mode], values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The positions across and up, and the values, all in order. It sets the axes' scales."""
     across, up = (np.array(mode.labels, float) for mode in modes)
+    for at, set_scale in ((across, axes.set_xscale), (up, axes.set_yscale)):
+        if is_dilution(at):
+            set_scale("log")
     return np.sort(across), np.sort(up), values[np.ix_(np.argsort(across), np.argsort(up))].T
 
 
@@ -173,15 +178,14 @@ def _contours(axes: Axes, modes: Sequence[Mode], values: np.ndarray, colours: An
     """A term is smooth, and contours stay lines in a vector file."""
     low, high = colours["vmin"], colours["vmax"]
     levels = np.linspace(low, high, _CONTOURS * (2 if low else 1) + 1)
-    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-    grid = _in_order(modes, np.clip(values, low, high))
+    grid = _laid_out(axes, modes, np.clip(values, low, high))
     return axes.contourf(*grid, levels=levels, cmap=colours["cmap"])
 
 
 def _cells(axes: Axes, modes: Sequence[Mode], values: np.ndarray, title: str, colours: Any) -> Any:
     """Measurements are shown as they are, with their gaps."""
     axes.set_title(title)
-    return axes.pcolormesh(*_in_order(modes, values), rasterized=True, **colours)
+    return axes.pcolormesh(*_laid_out(axes, modes, values), rasterized=True, **colours)
 
 
 def _colour_bar(place: FigureBase, contours: Any, grid: np.ndarray) -> None:

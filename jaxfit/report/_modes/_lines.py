@@ -28,6 +28,11 @@ _MOST_PROFILES, _FAINTEST = 100, 0.06
 _MOST_MARKED = 15  # points on a line that each get a marker
 
 
+def is_dilution(at: np.ndarray) -> bool:
+    """Whether these positions would crowd against zero on a linear axis."""
+    return bool(at.min() > 0 and at.max() > 100 * at.min() and np.median(at) < at.max() / 10)
+
+
 @dataclass(frozen=True, eq=False)
 class Line(Drawing):
     """A line through the levels, which lie `at` these numbers or dates on the axis `name`."""
@@ -53,11 +58,9 @@ class Line(Drawing):
             axes.plot(at, other[order], ls="-", lw=0.5, zorder=1, color=ink(), alpha=0.35)
 
     def label(self, axes: Axes, quantity: str) -> None:
-        at = self.at
-        # A series of dilutions would crowd against zero on a linear axis.
-        if at.min() > 0 and at.max() > 100 * at.min() and np.median(at) < at.max() / 10:
+        if is_dilution(self.at):
             axes.set_xscale("log")
-        position_axis(axes, self.name, whole=not (at % 1).any())
+        position_axis(axes, self.name, whole=not (self.at % 1).any())
 
 
 class Dates(Line):

@@ -16,7 +16,7 @@ from jaxfit.report._modes._drawing import (
     position_axis,
     value_axis,
 )
-from jaxfit.report._style import colour, ink
+from jaxfit.report._style import GREY, colour, ink
 
 _HALF_WIDTH = 0.3  # of a group's cloud, where groups lie 1 apart
 _CLOUD_WIDTH = 0.25  # inches
@@ -69,6 +69,8 @@ class Groups(Drawing):
             if np.sum(~np.isnan(values)) > 1:
                 median = np.nanmedian(values)
                 axes.hlines(median, middle - 0.4, middle + 0.4, color=ink(), lw=1.2, zorder=3)
+        if not has_clouds:  # These lead the eye from each point down to its name.
+            axes.grid(axis="x", color=GREY, alpha=0.2, lw=0.5)
         marks(axes, at, series)
         value_axis(axes)
 
