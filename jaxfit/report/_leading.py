@@ -32,7 +32,7 @@ def leaders(plotter: Plotter, intervals: Intervals) -> Iterator[Leader]:
         for term, series in zip(plotter.captions, column.series, strict=True):
             for level in drawing.levels(series).tolist():
                 low, high = (math.nan,) * 2 if series.band is None else series.band[:, level]
-                numbers = map(float, (series.values[level], low, high))
+                numbers = float(series.values[level]), float(low), float(high)
                 yield Leader(column.title, term, level, *numbers, drawing.names[level])
 
 

@@ -145,7 +145,8 @@ def _sample(modes: Sequence[Mode], x: np.ndarray, model: np.ndarray, place: Figu
     left, middle, right = grid[0]
     # The model where nothing was measured does not set the scale, or a spike would hide the rest.
     seen = np.array([x, model])[:, ~np.isnan(x)]
-    colours = _colours(seen, signed=np.mean(np.minimum(seen, 0)) < -_NOISE * np.mean(np.abs(seen)))
+    is_signed = bool(np.mean(np.minimum(seen, 0)) < -_NOISE * np.mean(np.abs(seen)))
+    colours = _colours(seen, is_signed)
     data = _cells(left, modes, x, "data", colours)
     _cells(middle, modes, model, "model", colours)
     residual = _cells(right, modes, x - model, "residual", _colours(x - model, signed=True))

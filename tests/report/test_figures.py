@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_hex
@@ -281,6 +281,27 @@ def test_a_high_rank_and_endless_labels_still_fit_in_the_figure():
     assert {text[-2:] for text in found if text.startswith("W")} == {"W1", "W2"}
     box, page = figure.get_tightbbox(), figure.bbox_inches.padded(0.01)
     assert page.contains(*box.min) and page.contains(*box.max)
+
+
+@st.composite
+def any_mode(draw):
+    count = draw(st.sampled_from([1, 2, 9, 25]))
+    text, numbers = st.text("aW $[]/_\n", max_size=70), st.integers(-5, 900).map(float)
+    columns = [st.tuples(*[each] * count) for each in (text, numbers, numbers | st.just(np.nan))]
+    name = draw(st.sampled_from(["sample", "m/z", "time", "emission", "excitation", ""]))
+    metadata = draw(st.dictionaries(st.just("about"), st.one_of(columns)))
+    return Mode(name, draw(st.one_of(columns[:2])), metadata)
+
+
+@settings(max_examples=6, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.tuples(any_mode(), any_mode(), any_mode()), st.booleans())
+def test_any_labels_are_drawn_within_the_figure(modes, is_dead):
+    result = made(modes, rank=1, limit=None)[1]
+    result = dataclasses.replace(result, weights=result.weights * (not is_dead))
+    for figure in Report(result).figures().values():
+        figure.draw_without_rendering()
+        box, page = figure.get_tightbbox(), figure.bbox_inches.padded(0.05)
+        assert page.contains(*box.min) and page.contains(*box.max)
 
 
 @given(st.text(max_size=200), st.integers(4, 40), st.integers(1, 3))

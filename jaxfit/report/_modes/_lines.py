@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -46,7 +47,7 @@ class Line(Drawing):
         crosses(axes, self.at, series.values, series.flagged)
         value_axis(axes)
 
-    def trace(self, axes: Axes, series: Series, color: object, **style: str) -> None:
+    def trace(self, axes: Axes, series: Series, color: Any, **style: Any) -> None:
         """The line alone, with its band and its further estimates."""
         order = np.argsort(self.at, kind="stable")
         at = self.at[order]
