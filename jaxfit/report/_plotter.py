@@ -1,7 +1,6 @@
 """What every figure of one model has in common: its terms' names, and how each mode is drawn."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import cast
@@ -10,13 +9,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._roles import called_samples
+from jaxfit._labelled._roles import called_samples, fluorescence_modes
 from jaxfit._labelled._slices import own_rows
 from jaxfit._labelled._tensor import Mode, mode_index, without_unit
 from jaxfit.cp import Parafac2Result, Result
 from jaxfit.cp._exports import family_of, known_cautions
 from jaxfit.data import Preprocessed
-from jaxfit.data._fluorescence._wavelengths import names_wavelengths, wavelength_modes
 from jaxfit.report._grid import Column
 from jaxfit.report._modes._choose import drawing_of, drawing_of_samples
 from jaxfit.report._modes._drawing import Drawing, Series
@@ -176,10 +174,7 @@ def checked_names(given: TermNames, rank: int) -> list[str]:
 def _wavelengths(result: Result, preprocessing: Preprocessed | None) -> tuple[int, int] | None:
     if preprocessing and preprocessing.wavelengths:
         return preprocessing.wavelengths
-    if names_wavelengths(result.modes):
-        with suppress(InputError):  # Their labels are not in nm.
-            return wavelength_modes(result.modes, None, None)
-    return None
+    return fluorescence_modes(result.modes)
 
 
 def _sample_modes(result: Result, samples: int | str | None) -> set[int]:
