@@ -12,7 +12,7 @@ import numpy as np
 from checks.compare import Comparison
 from jaxfit import cp
 
-STUDIES, _SAMPLES, _REFITS = 20, 24, 100
+STUDIES, _REFITS = 40, 100
 _NOISE = 0.02
 # The intervals of one study tend to miss together. So the share that cover is about as uncertain
 # as that of five independent intervals a study, and the tolerance is this many standard errors.
@@ -28,12 +28,15 @@ class Case(NamedTuple):
     truth: list[np.ndarray]
     options: dict[str, Any] = {}
     missing: float = 0.0
+    samples: int = 24
+    heavy_tails: bool = False
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        scores = rng.standard_normal((_SAMPLES, 2))
+        shape = (self.samples, 2)
+        scores = rng.standard_t(3, shape) if self.heavy_tails else rng.standard_normal(shape)
         x = np.tensordot(abs(scores) if self.options else scores, self.patterns, 1)
         noise = rng.standard_normal(x.shape) + rng.standard_normal((*x.shape[:2], 1))
-        x += noise * rng.uniform(0.5, 1.5, (_SAMPLES, 1, 1)) * self.options.get("noise", _NOISE)
+        x += noise * rng.uniform(0.5, 1.5, (self.samples, 1, 1)) * self.options.get("noise", _NOISE)
         return np.where(rng.random(x.shape) < self.missing, np.nan, x)
 
 
@@ -50,6 +53,7 @@ def cases() -> list[Case]:
     assert limit is not None
     return [
         Case("plain", "bootstrap", plain, signed),
+        Case("20 heavy-tailed samples", "bootstrap", plain, signed, samples=20, heavy_tails=True),
         Case("non-negative, masked, weighted", "jackknife", held, positive, options, 0.1),
         Case("a limit's block", "jackknife", turning, list(vars(limit)["blocks"][0].bases[1:])),
     ]

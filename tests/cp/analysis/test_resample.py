@@ -136,6 +136,11 @@ def test_an_entry_that_fewer_than_two_refits_give_has_no_interval():
     assert np.isnan(spread("bootstrap", 9, np.ones(2), refits[:0]).errors).all()
 
 
+def test_the_ends_of_a_bootstrap_interval_are_the_kth_of_n_refits_at_k_over_n_plus_one():
+    found = spread("bootstrap", 10**9, np.ones(1), np.arange(1.0, 200)[:, None])
+    assert (found.low[0], found.high[0]) == pytest.approx((5, 195))
+
+
 def test_the_intervals_cover_and_narrower_ones_are_caught(monkeypatch):
     case = checks.cases()[0]._replace(method="jackknife")
     monkeypatch.setattr(_resample, "_RANDOM_STARTS", 1)
