@@ -13,6 +13,7 @@ from jaxfit.cp._families.parafac2._few_columns import few_columns, has_few_colum
 from jaxfit.cp._families.parafac2._gaps import Each, Entries, Inner, filled
 from jaxfit.cp._families.parafac2._gauge import SLICES, rotations, standard_form
 from jaxfit.cp._families.parafac2._hessian import Survey, expand_ragged
+from jaxfit.cp._families.parafac2._jacobi import quick_polar
 from jaxfit.cp._families.parafac2._polar import Tall, polar, singular
 from jaxfit.cp._problem._compress import Compressed
 from jaxfit.cp._problem._contract import Rows, Tree
@@ -92,7 +93,9 @@ class Ragged(Observations):
         projected, tree = memo
 
         def project() -> Inner:
-            x, p = self.aligned(self.inner(Model(row.T for row in rows)))
+            m = self.inner(Model(row.T for row in rows))
+            x = self.completed(m)
+            p = quick_polar(x @ m.mT)
             return p.mT @ x * self.live[None, :, None]
 
         if not on_host(mode):
@@ -109,10 +112,13 @@ class Ragged(Observations):
     def inner(self, model: Model) -> Inner:
         return model.reconstruct() * self.live[None, :, None]
 
-    def aligned(self, m: Inner) -> tuple[Entries, Tall]:
-        """The slices with their gaps filled, and the best Pₖ."""
-        x = self.x if self.observed is None else filled(self.x, self.observed, m)[0]
-        return x, polar(x @ m.mT)
+    def completed(self, m: Inner) -> Entries:
+        """The slices with their gaps filled."""
+        return self.x if self.observed is None else filled(self.x, self.observed, m)[0]
+
+    def projections(self, m: Inner) -> Tall:
+        """The best Pₖ."""
+        return polar(self.completed(m) @ m.mT)
 
     def misfits(self, m: Inner, p: Tall) -> Each:
         """‖Xₖ‖² − 2 ‖Xₖ Mₖᵀ‖∗ + ‖Mₖ‖² at the best Pₖ, as squares that keep a good fit's digits."""
@@ -138,7 +144,7 @@ class Ragged(Observations):
 
 @jax.custom_jvp
 def _least_misfits(slices: Ragged, m: Inner) -> Each:
-    return slices.misfits(m, slices.aligned(m)[1])
+    return slices.misfits(m, slices.projections(m))
 
 
 @_least_misfits.defjvp
@@ -148,5 +154,5 @@ def _envelope(primals: tuple[Ragged, Inner], tangents: tuple[Ragged, Inner]) -> 
     It does in the second, and `stop_gradient` would lose it there.
     """
     slices, m = primals
-    p = slices.aligned(m)[1]
+    p = slices.projections(m)
     return jax.jvp(lambda m: slices.misfits(m, p), (m,), (tangents[1],))

@@ -22,8 +22,13 @@ class Singular(NamedTuple):
 
 def singular(matrices: Tall) -> Singular:
     u, values, vt = jnp.linalg.svd(matrices, full_matrices=False)
-    kept = values > ROUNDINGS * jnp.finfo(values.dtype).eps * values.max(axis=1, keepdims=True)
+    kept = resolved(values)
     return Singular(u * kept[:, None], values * kept, vt.mT)
+
+
+def resolved(values: Float[Array, "slices inner"]) -> Array:
+    """Which singular values are not lost in rounding."""
+    return values > ROUNDINGS * jnp.finfo(values.dtype).eps * values.max(axis=1, keepdims=True)
 
 
 def reciprocal(values: Array) -> Array:
