@@ -26,7 +26,10 @@ class Case(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """`error` is the limit's distance where there is no optimum."""
+    """`error` is the limit's distance where there is no optimum.
+
+    `cautions` are those that any term has, or None in a log that is older than they are.
+    """
 
     verdict: str
     scope: str
@@ -34,6 +37,7 @@ class Outcome(NamedTuple):
     error: float
     reason: str
     seconds: float
+    cautions: Sequence[str] | None = None
 
 
 @lru_cache(maxsize=2)
@@ -52,7 +56,9 @@ def fit(case: Case) -> Outcome:
     if result.limit is not None:
         kind, error = result.limit.kind, result.limit.distance
     seconds = time.perf_counter() - began
-    return Outcome(result.verdict.value, result.scope, kind, error, result.reason, seconds)
+    cautions = sorted({name for own in result.cautions or () for name in own})
+    verdict = result.verdict.value
+    return Outcome(verdict, result.scope, kind, error, result.reason, seconds, cautions)
 
 
 def fit_all(cases: Sequence[Case], jobs: int) -> Iterator[tuple[Case, Outcome]]:

@@ -8,6 +8,7 @@ from experiments import markdown
 from experiments.census._fits import SEEDS, Case, Outcome
 
 _HEADER = ("Fits of", "Count", "No optimum", "Undecided", "Global", "Seeds disagree", "On verdict")
+_HEADER += ("Optima with a caution",)
 _SAME_ERROR = 1e-6
 
 
@@ -27,6 +28,7 @@ def table(outcomes: Mapping[Case, Outcome]) -> str:
 
 def _row(name: str, cases: list[Case], outcomes: Mapping[Case, Outcome]) -> list[str]:
     fits = [outcomes[case] for case in cases]
+    optima = [fit for fit in fits if fit.verdict == "optimum" and fit.cautions is not None]
     first, second = SEEDS
     pairs = [(outcomes[c], outcomes[c._replace(seed=second)]) for c in cases if c.seed == first]
     return [
@@ -37,6 +39,7 @@ def _row(name: str, cases: list[Case], outcomes: Mapping[Case, Outcome]) -> list
         _share(fit.scope == "global" for fit in fits),
         _share(not _agree(*pair) for pair in pairs),
         _share(one.verdict != other.verdict for one, other in pairs),
+        _share(bool(fit.cautions) for fit in optima),
     ]
 
 
@@ -47,4 +50,4 @@ def _agree(one: Outcome, other: Outcome) -> bool:
 
 def _share(flags: Iterable[bool]) -> str:
     counted = list(flags)
-    return f"{sum(counted) / len(counted):.1%}"
+    return f"{sum(counted) / len(counted):.1%}" if counted else "-"

@@ -24,7 +24,8 @@ def test_a_quick_census_counts_the_verdicts_and_resumes(tmp_path, capsys, monkey
     assert fitted == [2] * 4
     table = rows(capsys.readouterr().out)
     assert table["rank 1"][:4] == ["4", "0.0%", "0.0%", "100.0%"]
-    assert table["limit.npy"] == table["**all**"] == ["8", "50.0%", "0.0%", "50.0%", "0.0%", "0.0%"]
+    assert table["limit.npy"] == table["**all**"]
+    assert table["**all**"] == ["8", "50.0%", "0.0%", "50.0%", "0.0%", "0.0%", "0.0%"]
 
 
 def test_seeds_disagree_on_the_error_or_on_the_verdict():
@@ -34,7 +35,17 @@ def test_seeds_disagree_on_the_error_or_on_the_verdict():
         Case("x", n >= 4, 1 + n // 2 % 2, n % 2): Outcome(verdict, "local", None, error, "", 0)
         for n, (verdict, error) in enumerate(found)
     }
-    assert rows(_tally.table(outcomes))["x"] == ["8", "37.5%", "12.5%", "0.0%", "50.0%", "25.0%"]
+    shares = ["37.5%", "12.5%", "0.0%", "50.0%", "25.0%", "-"]
+    assert rows(_tally.table(outcomes))["x"] == ["8", *shares]
+
+
+def test_the_share_with_a_caution_is_of_the_optima():
+    found = [("optimum", ["cancels"]), ("optimum", []), *[("no_optimum", ["diverges"])] * 2]
+    outcomes = {
+        Case("x", n >= 2, 2, n % 2): Outcome(verdict, "local", None, 0.5, "", 0, cautions)
+        for n, (verdict, cautions) in enumerate(found)
+    }
+    assert rows(_tally.table(outcomes))["x"][-1] == "50.0%"
 
 
 @pytest.mark.parametrize("flag", ["--data", "--out"])
