@@ -1,6 +1,7 @@
 """Where a command's answer goes: words or JSON on standard output, and a folder of results."""
 
 import argparse
+import contextlib
 import csv
 import dataclasses
 import json
@@ -184,12 +185,17 @@ def write_report(
     """Write the folder for --out, with `parts` beside those that every report has."""
     from jaxfit import cp, report
     from jaxfit._labelled._sparse import is_sparse
+    from jaxfit.cp._exports import has_enough
 
     x = prepared.tensor
     if result.sizes.any() and not (is_sparse(x) and result.verdict == "optimum"):
         # Those are ten more fits, which on sparse data take long and add nothing to an optimum.
         curve = extras.run("the size curve", partial(cp.size_curve, x, result), asked=False)
         parts["curve"] = curve if curve and len(curve.sizes) > 1 else None
+    if has_enough(len(result.factors[samples_mode(args, prepared)]), result):
+        limits = partial(cp.score_limits, x, result, samples=args.samples)
+        with contextlib.suppress(InputError):  # Too few can be scored, and none were asked for.
+            parts["limits"] = extras.run("the limits for new samples", limits, asked=False)
     parts["diagnosis"] = cp.diagnose(x, result)
     parts |= {"samples": args.samples or 0, "color_by": args.color_by}
     parts["term_names"] = args.term_names

@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
     samples = result.options.samples if args.samples is None else args.samples
     n = mode_index("--samples", samples or 0, result.modes)
     preprocessing = preprocessing.using(**_fluorescence.sources(args))
-    scores = cp.score(new, result, samples=n, preprocessing=preprocessing)
+    limits = saved.limits if saved.limits and saved.limits.mode == result.modes[n].name else None
+    scores = cp.score(new, result, samples=n, preprocessing=preprocessing, limits=limits)
     notices = preprocessing.apply(new, samples=n).notices
     _output.say(args, scores, *(f"Note: {notice}" for notice in notices))
     fields, written = vars(scores) | {"notices": notices}, scores

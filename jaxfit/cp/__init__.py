@@ -13,6 +13,7 @@ from jaxfit.cp._analysis._resampling._resample import resample
 from jaxfit.cp._analysis._resampling._resampling import Resampling
 from jaxfit.cp._analysis._residuals import residuals
 from jaxfit.cp._analysis._score import Scores, score
+from jaxfit.cp._analysis._score_limits import ScoreLimits, score_limits
 from jaxfit.cp._analysis._size_curve import SizeCurve, size_curve
 from jaxfit.cp._analysis._uncertainty import StandardErrors, standard_errors
 from jaxfit.cp._coupled import coupled
@@ -54,6 +55,7 @@ __all__ = [
     "Remedies",
     "Resampling",
     "Result",
+    "ScoreLimits",
     "Scores",
     "Settled",
     "Similarity",
@@ -84,6 +86,7 @@ __all__ = [
     "resample",
     "residuals",
     "score",
+    "score_limits",
     "size_curve",
     "solve",
     "standard_errors",

@@ -1,7 +1,7 @@
 """`coupled`: from tensors and matrices that share their samples to one model and a verdict."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from jaxfit._precision import require_float64
 from jaxfit.cp._families.coupled._result import CoupledResult
@@ -15,7 +15,7 @@ def coupled(
     *,
     starts: int | None = None,
     seed: int = 0,
-    ridge: float = 0.0,
+    ridge: float | Literal["auto"] = 0.0,
     bound: float | None = None,
     nonnegative: bool | Iterable[int | str] = False,
     orthogonal: int | str | None = None,
@@ -39,6 +39,7 @@ def coupled(
         starts: How many starts to try. By default, batches of 32 until three agree.
         seed: The same seed gives the same result.
         ridge: μ in the objective + μ Σ‖factor‖², with the weighted views scaled to a norm of 1.
+            Or "auto", to choose it on held-out data.
         bound: The largest norm that a term may have, as a multiple of the weighted views' norm.
         nonnegative: True for every mode, or a list of modes. An index counts the samples, then any
             other shared modes, and then each view's own, as `result.modes` does.

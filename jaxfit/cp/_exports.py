@@ -10,6 +10,7 @@ from jaxfit.cp._analysis._resampling._draws import Spread
 from jaxfit.cp._analysis._resampling._resample import check_resampling
 from jaxfit.cp._analysis._resampling._resampling import BlockSpread
 from jaxfit.cp._analysis._score import check_preprocessing
+from jaxfit.cp._analysis._score_limits import has_enough
 from jaxfit.cp._analysis._tabular import as_array, cell, metadata_cell, plain_metadata, term_names
 from jaxfit.cp._divergence._finding import Block, Growth
 from jaxfit.cp._families._table import family_for, family_of
@@ -47,6 +48,7 @@ __all__ = [
     "family_for",
     "family_of",
     "fit_model",
+    "has_enough",
     "is_additive",
     "known_cautions",
     "limit_parts",

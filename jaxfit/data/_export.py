@@ -76,8 +76,12 @@ def entries_csv(modes: Sequence[Mode], indices: np.ndarray) -> bytes:
 
 
 def scores_csv(scores: "Scores") -> bytes:
-    header = [scores.mode, *_term_names(len(scores.rows[0])), "error", *scores.metadata]
-    samples = zip(scores.labels, scores.rows, scores.errors, *scores.metadata.values(), strict=True)
+    # The columns of earlier releases keep their places.
+    added = {"residual": scores.residuals, "distance": scores.distances, **scores._words}
+    added = {name: column for name, column in added.items() if column}
+    header = [scores.mode, *_term_names(len(scores.rows[0])), "error", *scores.metadata, *added]
+    columns = scores.errors, *scores.metadata.values(), *added.values()
+    samples = zip(scores.labels, scores.rows, *columns, strict=True)
     return _csv([header, *([label, *row, *rest] for label, row, *rest in samples)])
 
 

@@ -116,6 +116,12 @@ def calibration() -> Record:
     return Record(Calibration, {**plain("mode", "weights", "notes"), "lines": lines})
 
 
+def limits() -> Record:
+    from jaxfit.cp import ScoreLimits
+
+    return Record(ScoreLimits, plain("mode", "residual", "distance", "level", "samples", "weights"))
+
+
 def resampling() -> Record:
     from jaxfit.cp import Resampling, Verdict
     from jaxfit.cp._exports import BlockSpread, Spread

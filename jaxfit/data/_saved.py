@@ -20,7 +20,7 @@ from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
-    from jaxfit.cp import Calibration, Resampling, Result
+    from jaxfit.cp import Calibration, Resampling, Result, ScoreLimits
 
 RESULT_FILE = "result.npz"  # its name in a folder of results
 _FORMAT, _VERSION = "jaxfit-result", 3
@@ -34,11 +34,12 @@ class _Pair(NamedTuple):
 class Saved(_Pair):
     """A result, and the preprocessing of its data. The data are not kept: `tensor` is all NaN.
 
-    It unpacks as those two. `calibration` and `resampling` are those saved with them, if any.
+    It unpacks as those two. `calibration`, `resampling` and `limits` are any that were saved too.
     """
 
     calibration: "Calibration | None" = None
     resampling: "Resampling | None" = None
+    limits: "ScoreLimits | None" = None
 
 
 def save(
@@ -48,6 +49,7 @@ def save(
     *,
     calibration: "Calibration | None" = None,
     resampling: "Resampling | None" = None,
+    limits: "ScoreLimits | None" = None,
     overwrite: bool = False,
 ) -> Path:
     """Write `result` to one file, which appears whole or not at all.
@@ -57,7 +59,8 @@ def save(
     from jaxfit.cp._exports import check_result
 
     check_result(result)
-    return write_file(path, saved_bytes(result, preprocessing, calibration, resampling), overwrite)
+    content = saved_bytes(result, preprocessing, calibration, resampling, limits)
+    return write_file(path, content, overwrite)
 
 
 def load(path: PathLike) -> Saved:
@@ -82,6 +85,7 @@ def load(path: PathLike) -> Saved:
         saved = Saved(result, steps)
         saved.calibration = _format.calibration().read(header.get("calibration"), arrays)
         saved.resampling = _format.resampling().read(header.get("resampling"), arrays)
+        saved.limits = _format.limits().read(header.get("limits"), arrays)
         if saved.resampling is not None:
             saved.resampling._check_model(result)
         return saved
@@ -92,6 +96,7 @@ def saved_bytes(
     preprocessing: Preprocessed | None,
     calibration: "Calibration | None" = None,
     resampling: "Resampling | None" = None,
+    limits: "ScoreLimits | None" = None,
 ) -> bytes:
     """The content of the file that `save` writes."""
     steps = _no_steps(result) if preprocessing is None else preprocessing
@@ -100,7 +105,7 @@ def saved_bytes(
             f"The preprocessing is of data with shape {steps.tensor.shape}, and the result has "
             f"shape {result.shape}. Give the preprocessing of the data that were fitted."
         )
-    for part in (calibration, resampling):
+    for part in (calibration, resampling, limits):
         if part is not None:
             part._check_model(result)
     name, model = next((n, m) for n, m in _format.models().items() if isinstance(result, m.of))
@@ -115,6 +120,7 @@ def saved_bytes(
         "preprocessing": _format.PREPROCESSING.write(steps, arrays),
         "calibration": _format.calibration().write(calibration, arrays),
         "resampling": _format.resampling().write(resampling, arrays),
+        "limits": _format.limits().write(limits, arrays),
     }
     file = io.BytesIO()
     np.savez_compressed(file, header=np.array(json.dumps(header).encode()), **arrays)

@@ -23,6 +23,7 @@ from jaxfit.cp import (
     Remedies,
     Resampling,
     Result,
+    ScoreLimits,
     SizeCurve,
     StandardErrors,
 )
@@ -101,6 +102,7 @@ class Report:
         ranks: From `cp.choose_rank`.
         errors: From `cp.standard_errors`.
         resampling: From `cp.resample`. It gives the figures their bands, and is saved too.
+        limits: From `cp.score_limits`. They are saved with the result, for `jaxfit score`.
         amounts: From `cp.amounts`.
         calibration: From `cp.calibrate`. It is saved with the result, and turns `amounts` into
             concentrations.
@@ -121,6 +123,7 @@ class Report:
     ranks: RankChoice | None = None
     errors: StandardErrors | None = None
     resampling: Resampling | None = None
+    limits: ScoreLimits | None = None
     amounts: Amounts | None = None
     calibration: Calibration | None = None
     preprocessing: Preprocessed | None = None
@@ -168,7 +171,7 @@ class Report:
         drawn = {name: settled(figure) for name, figure in self.figures().items()}
         files = {
             RESULT_FILE: saved_bytes(
-                self.result, self.preprocessing, self.calibration, self.resampling
+                self.result, self.preprocessing, self.calibration, self.resampling, self.limits
             ),
             **{f"{name}.csv": content for name, content in self._tables().items()},
             **{

@@ -1,10 +1,14 @@
 """Which terms can be read."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from jaxfit import cp, data
+from jaxfit._labelled._roles import ZEROS_SET
 from jaxfit.cp._present._cautions import cancelling_groups
+from jaxfit.data._fluorescence._openfluor import openfluor_text
 
 SHAPE = (12, 8, 7)
 
@@ -111,3 +115,73 @@ def test_cautions_are_saved(tmp_path):
     loaded, _ = data.load(data.save(tmp_path / "fit.npz", result))
     assert (loaded.cautions, loaded.grounds) == (result.cautions, result.grounds)
     assert loaded.readable == (False, False, True)
+
+
+def test_the_answer_comes_first_then_the_terms_and_then_one_step():
+    result = fit_near(tensor(mirrored()), mirrored())
+    headline, terms, step, evidence = str(result).split("\n\n")
+    assert headline == "Verdict: optimum. 1 of the 3 terms can be read."
+    assert "cancels with term 1" in terms.splitlines()[2]
+    assert step.startswith("Next: Do not interpret terms 0 and 1 one by one.")
+    assert "The gradient vanishes" in evidence
+    html = result._repr_html_()
+    assert html.index("Verdict") < html.index("<table>") < html.index("Next") < html.index("grad")
+
+
+def test_a_finite_pairs_block_is_its_sum_in_orthonormal_vectors():
+    result = fit_near(tensor(mirrored()), mirrored())
+    (block,) = result.blocks
+    pair = np.einsum("r,ir,jr,kr->ijk", result.weights[:2], *(f[:, :2] for f in result.factors))
+    assert np.einsum("abc,ia,jb,kc->ijk", block.core, *block.bases) == pytest.approx(pair)
+    for basis, factor in zip(block.bases, result.factors, strict=True):
+        assert basis.T @ basis == pytest.approx(np.eye(2))
+        assert np.abs(basis[:, 0] @ factor[:, :2]).min() > 0.98
+
+
+def test_amounts_and_calibrations_carry_the_cautions_of_the_terms_that_they_use():
+    x, factors = masked()
+    amounts = cp.amounts(fit_near(x, factors))
+    (note,) = (note for note in amounts.notes if "cannot be read" in note)
+    assert note.startswith("Term 0 cannot be read: extrapolated")
+    for term, is_noted in ((0, True), (1, False)):
+        calibration = cp.calibrate(amounts, {"a": amounts.values[:, term]})
+        assert (note in calibration.notes) == is_noted
+        assert (note in calibration.predict(amounts).notes) == is_noted
+
+
+def test_a_mask_that_all_samples_share_marks_no_single_amount():
+    factors = planted()
+    x = tensor(factors)
+    x[:, np.abs(factors[1][:, 0]).argmax(), np.abs(factors[2][:, 0]).argmax()] = np.nan
+    prepared = data.preprocess(x)
+    assert "extrapolated" not in str(cp.amounts(fit_near(x, factors), prepared))
+
+
+def fluorescence():
+    """One term emits at 300 nm when excited at 380. The modes' names say nothing."""
+    em, ex = np.linspace(300, 510, 8), np.linspace(260, 380, 7)
+    factors = [
+        np.abs(planted()[0][:, :2]),
+        *(
+            np.exp(-(((axis[:, None] - peaks) / 40) ** 2))
+            for axis, peaks in ((em, [300, 450]), (ex, [380, 300]))
+        ),
+    ]
+    modes = data.Mode("a"), data.Mode("b", tuple(em)), data.Mode("c", tuple(ex))
+    prepared = data.preprocess(data.Tensor(tensor(factors), modes), rayleigh=1, emission=1)
+    return prepared, fit_near(prepared.tensor, factors)
+
+
+def test_a_term_that_emits_below_its_excitation_is_noted_and_so_is_its_file():
+    prepared, result = fluorescence()
+    (notice,) = (notice for notice in result.notices if "emits below" in notice)
+    assert "300 nm when excited at 380 nm" in notice
+    assert result.readable == (True, True)
+    assert notice in openfluor_text(result, prepared).decode()
+
+
+def test_zeros_are_not_advised_once_they_are_set():
+    _, result = fluorescence()
+    result = replace(result, cautions=(("extrapolated",), ()))
+    assert "--zero-below" in str(result)
+    assert "--zero-below" not in str(replace(result, notices=(f"{ZEROS_SET}.",)))

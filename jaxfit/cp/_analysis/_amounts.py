@@ -99,7 +99,7 @@ def amounts(
         # Scores are proportional to their sample, so one that is never scaled needs no undoing.
         preprocessing = preprocessing and _without_scaling(preprocessing, n)
         cautions = list(caution_notes(result))
-        study, (result, _) = scored(new, result, n, preprocessing)
+        study, (result, *_) = scored(new, result, n, preprocessing)
         unmeasured, notes = np.zeros(result.shape[n], bool), [*score_notes(result, n), *cautions]
     divisors = _divisors(preprocessing, result)
     values = np.where(unmeasured[:, None], np.nan, family.amounts(result, n, divisors))

@@ -1,7 +1,8 @@
 """Scores for new samples, with the other modes' loadings held as fitted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result, require_loss
 from jaxfit.cp._analysis._samples import samples_of
+from jaxfit.cp._analysis._score_limits import ScoreLimits, distances, has_enough
 from jaxfit.cp._analysis._tabular import (
     Metadata,
     Numbers,
@@ -24,6 +26,7 @@ from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._study import Scored, Study
 from jaxfit.cp._families._table import family_for
 from jaxfit.cp._present._caution_words import caution_notes
+from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
@@ -35,7 +38,14 @@ _SCALED = (
 
 @dataclass(frozen=True)
 class Scores(Tabular):
-    """For each new slice of `mode`, its label, its row of scores and its relative error."""
+    """For each new slice of `mode`, its label, its row of scores and its relative error.
+
+    Attributes:
+        residuals: Each one's sum of squared residuals (Q), or its deviance.
+        distances: Its scores' Hotelling T² from the fitted samples', if those are enough for one.
+        limits: Those that were given, or None.
+        beyond: With limits, which each sample passes: "residual", "distance", both or neither.
+    """
 
     mode: str
     labels: tuple[str, ...]
@@ -43,6 +53,10 @@ class Scores(Tabular):
     errors: Numbers
     notes: tuple[str, ...]
     metadata: Metadata = field(default_factory=dict, hash=False)
+    residuals: Numbers = ()
+    distances: Numbers = ()
+    limits: ScoreLimits | None = None
+    beyond: tuple[tuple[str, ...], ...] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"metadata": {}} | state)  # The first release pickled none.
@@ -54,8 +68,16 @@ class Scores(Tabular):
 
     @property
     def table(self) -> Table:
-        rows = [(*row, error) for row, error in zip(self.rows, self.errors, strict=True)]
-        return sample_table(self, (*term_names(len(self.rows[0])), "error"), rows)
+        figures = {"error": self.errors, "residual": self.residuals, "distance": self.distances}
+        figures = {name: column for name, column in figures.items() if column}
+        rows = [(*row, *rest) for row, *rest in zip(self.rows, *figures.values(), strict=True)]
+        columns = (*term_names(len(self.rows[0])), *figures)
+        return sample_table(replace(self, metadata=self._words | {**self.metadata}), columns, rows)
+
+    @property
+    def _words(self) -> dict[str, tuple[str, ...]]:
+        """The column that marks samples, if there are limits."""
+        return {"beyond limit": tuple(map(" and ".join, self.beyond))} if self.beyond else {}
 
 
 def score(
@@ -65,6 +87,7 @@ def score(
     *,
     samples: int | str | None = None,
     preprocessing: Any = None,
+    limits: ScoreLimits | None = None,
 ) -> Scores:
     """New rows for `result.factors[samples]`, on its scale, that best fit the slices of `new`.
 
@@ -78,21 +101,73 @@ def score(
         samples: The mode of the samples, by default that of the fit.
         preprocessing: That of the fitted data, to apply to `new`. Without it, `new` must already
             be preprocessed as they were.
+        limits: From `score_limits`, to mark the samples that are unlike the fitted ones.
     """
     check_result(result)
     check_preprocessing(preprocessing, result)
     n = samples_of(result, samples, mode)
-    study, (rescored, errors) = scored(new, result, n, preprocessing)
+    _check_limits(limits, result, n)
+    study, (rescored, errors, residuals) = scored(new, result, n, preprocessing)
     scores = rescored.factors[n]
+    labels = tuple(map(rescored.modes[n].label, range(len(scores))))
+    away = distances(scores, result, n)
+    beyond = () if limits is None else tuple(map(partial(_beyond, limits), residuals, away))
     is_scaled = study.is_scaled(n) if preprocessing is None else n in preprocessing.scale
     return Scores(
         mode=result.modes[n].name,
-        labels=tuple(map(rescored.modes[n].label, range(len(scores)))),
+        labels=labels,
         rows=tuple(map(plain, scores)),
         errors=plain(errors),
-        notes=(*[_SCALED] * is_scaled, *score_notes(rescored, n), *caution_notes(result)),
+        notes=(
+            *_about_limits(limits, labels, beyond, result, n),
+            *[_SCALED] * is_scaled,
+            *score_notes(rescored, n),
+            *caution_notes(result),
+        ),
+        residuals=plain(residuals),
+        distances=plain(away),
+        limits=limits,
+        beyond=beyond,
         metadata=plain_metadata(rescored.modes[n]),
     )
+
+
+def _check_limits(limits: Any, result: Result, n: int) -> None:
+    if limits is None:
+        return
+    if not isinstance(limits, ScoreLimits):
+        raise InputError(f"limits must be from cp.score_limits, not a {type(limits).__name__}.")
+    limits._check_model(result)
+    if limits.mode != result.modes[n].name:
+        raise InputError(
+            f"The limits are for {limits.mode}, and these samples are of {result.modes[n].name}. "
+            "Give cp.score_limits the same samples."
+        )
+
+
+def _beyond(limits: ScoreLimits, residual: float, distance: float) -> tuple[str, ...]:
+    passes = {"residual": residual > limits.residual, "distance": distance > limits.distance}
+    return tuple(name for name, is_beyond in passes.items() if is_beyond)
+
+
+def _about_limits(
+    limits: ScoreLimits | None,
+    labels: Sequence[str],
+    beyond: Sequence[tuple[str, ...]],
+    result: Result,
+    n: int,
+) -> Iterator[str]:
+    if limits is not None:
+        marked = [label for label, own in zip(labels, beyond, strict=True) if own]
+        which = f": {listed('sample', marked)}" if marked else ""
+        yield f"Beyond a limit are {len(marked)} of {len(labels)}{which}. {limits}"
+    total = "sum of squared residuals" if result.options.loss_kind.least_squares else "deviance"
+    meaning = (
+        f"Residual is the {total} (Q), which shows what the model lacks. Distance is Hotelling's "
+        "T² from the fitted scores, which shows an unusual mixture of its terms."
+    )
+    could_have = limits is None and has_enough(len(result.factors[n]), result)
+    yield meaning + " For limits, use cp.score_limits (jaxfit fit --out saves them)." * could_have
 
 
 @own_devices()

@@ -1,6 +1,7 @@
 """One sample's scores, with the other modes held: a small generalised linear model."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -12,6 +13,7 @@ from jaxtyping import Float
 from jaxfit._errors import InputError
 from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._divergence._separation._directions import separating_direction
+from jaxfit.cp._families._deviances import deviances
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import Deviance, as_deviance
 from jaxfit.cp._problem._losses._saturate import saturate
@@ -59,6 +61,24 @@ class Regression:
         if design.seen.any():
             found = self._squares(design) if self.loss.least_squares else self._deviance(design)
         return found or (np.full(rank, np.nan), math.nan)
+
+    def solve_all(self, designs: Iterable[Design]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each sample its coefficients, its relative error and its deviance."""
+        solved = []
+        for design in designs:
+            row, error = self.solve(design)
+            solved.append((row, error, self._misfit(design, row)))
+        rows, errors, misfits = map(np.array, zip(*solved, strict=True))
+        return rows, errors, misfits
+
+    def _misfit(self, design: Design, row: Row) -> float:
+        if np.isnan(row).any():
+            return math.nan
+        basis, x, weights = (part[design.seen] for part in design)
+        with np.errstate(over="ignore"):  # Squares of data in extreme units.
+            if self.loss.least_squares:
+                return float(weights @ (x - basis @ row) ** 2)
+            return float(weights @ deviances(self.loss, x, basis @ row))
 
     def _squares(self, design: Design) -> tuple[Row, float] | None:
         from scipy.optimize import nnls

@@ -76,10 +76,14 @@ class SliceMisfits(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """A `result` with new samples in place of the fitted ones, and their relative `errors`."""
+    """A `result` with new samples in place of the fitted ones, and their relative `errors`.
+
+    `residuals` are their sums of squared residuals, or their deviances, weighted as in the fit.
+    """
 
     result: Result
     errors: Float[np.ndarray, " samples"]
+    residuals: Float[np.ndarray, " samples"]
 
 
 class Moves(NamedTuple):

@@ -116,17 +116,15 @@ class TensorStudy(Study[Data, Result]):
         live = result.sizes > 0
         balanced = [np.asarray(factor)[:, live] for factor in balanced_model(result).factors]
         regression = Regression.of(result.options, n, data_norm(result), result.null_deviance)
-        solved = [regression.solve(design) for design in self.designs(balanced, n, result)]
-        coefficients = np.array([row for row, _ in solved])
+        coefficients, errors, residuals = regression.solve_all(self.designs(balanced, n, result))
 
         # The coefficient, in the data's units, that a score of 1 stands for.
         lengths = math.prod(column_lengths(f) for m, f in enumerate(result.factors) if m != n)
         units = (result.weights * lengths)[live] * column_lengths(balanced[n]) / result.sizes[live]
-        scores = np.zeros((len(solved), result.rank))
+        scores = np.zeros((len(errors), result.rank))
         scores[:, live] = coefficients / units
         factors = (*result.factors[:n], scores, *result.factors[n + 1 :])
-        errors = np.array([error for _, error in solved])
-        return Scored(replace(result, factors=factors, modes=self.modes), errors)
+        return Scored(replace(result, factors=factors, modes=self.modes), errors, residuals)
 
     @abc.abstractmethod
     def designs(self, factors: Sequence[np.ndarray], n: int, result: Result) -> Iterator[Design]:

@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from jaxtyping import Float
 
+from jaxfit.cp._arrays import nonzero
 from jaxfit.cp._divergence._finding import Block
-from jaxfit.cp._present._terms import as_terms
+from jaxfit.cp._present._terms import column_lengths
 from jaxfit.cp._problem._terms import full_tensor, peak_signs
 
 if TYPE_CHECKING:
@@ -19,17 +21,25 @@ def finite_blocks(result: "Result") -> tuple[Block, ...]:
     cautions, grounds = result.cautions or (), result.grounds or ()
     groups = sorted({own.group for own in grounds if own.group})
     finite = (group for group in groups if all("cancels" in cautions[r] for r in group))
-    return tuple(_block(result, group) for group in finite)
+    blocks = (_block(result, group, read) for group in finite for read in result._views.reads)
+    return tuple(block for block in blocks if block.core.any())
 
 
-def _block(result: "Result", terms: tuple[int, ...]) -> Block:
-    """For a pair, the leading vector is the mean of the two columns and the next is their gap."""
+def _block(result: "Result", terms: tuple[int, ...], read: tuple[int, ...]) -> Block:
+    """In the view that `read`s these modes."""
     own = list(terms)
-    weights, factors = as_terms((result.weights[own], [f[:, own] for f in result.factors]))
-    bases = []
-    for factor in factors:
-        vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
-        vectors = vectors[:, lengths > _NO_CONTRAST]
-        bases.append(vectors * peak_signs(vectors))
-    first, *others = (basis.T @ factor for basis, factor in zip(bases, factors, strict=True))
-    return Block(terms, tuple(bases), full_tensor([first * weights, *others]))
+    bases, coordinates = [], []
+    for n, factor in enumerate(result.factors):
+        basis = _basis(factor[:, own]) if n in read else np.zeros((len(factor), 1))
+        bases.append(basis)
+        coordinates.append(basis.T @ factor[:, own] if n in read else np.ones((1, len(own))))
+    first, *others = coordinates
+    return Block(terms, tuple(bases), full_tensor([first * result.weights[own], *others]))
+
+
+def _basis(columns: Float[np.ndarray, "levels terms"]) -> Float[np.ndarray, "levels vectors"]:
+    """For a pair, the mean of the two columns and then their gap."""
+    units = columns / nonzero(column_lengths(columns))
+    vectors, lengths, _ = np.linalg.svd(units, full_matrices=False)
+    vectors = vectors[:, : max(1, np.count_nonzero(lengths > _NO_CONTRAST))]
+    return vectors * peak_signs(vectors)

@@ -117,14 +117,14 @@ def test_core_consistency_agrees_with_a_dense_solution(result, shape, rank, miss
     assert fit.study.core_consistency(fit.data, model) == pytest.approx(expected, rel=1e-5)
 
 
-def weigh(*held_out, **second):
+def weigh(*held_out, halves_are_samples=False, **second):
     """The suggestion for ranks 1, 2 and so on, with changes to the row of rank 2."""
     rows = [replace(SOUND, rank=r, held_out=error) for r, error in enumerate(held_out, start=1)]
     rows[1] = replace(rows[1], **second)
     rng = np.random.default_rng(0)
     draws = {row.rank: rng.normal(size=200) ** 2 for row in rows}
     misses = {row.rank: row.held_out**2 * draws[row.rank] / draws[row.rank].sum() for row in rows}
-    return suggest(rows, misses)
+    return suggest(rows, misses, halves_are_samples=halves_are_samples)
 
 
 def test_a_higher_rank_must_predict_better_beyond_chance():
@@ -137,6 +137,31 @@ def test_a_faint_term_counts_only_if_it_is_most_of_what_was_left():
     assert rank == 2
     assert "gains only 0.004%" in reasons[2]
     assert weigh(0.5, 0.01, 0.005)[0] == 3
+
+
+def test_a_faint_term_counts_if_it_replicates_in_independent_samples():
+    assert weigh(0.5, 0.01, 0.008, halves_are_samples=True)[0] == 3
+
+
+def test_core_consistency_has_no_veto():
+    assert weigh(0.5, 0.1, core_consistency=-500.0)[0] == 2
+
+
+def test_with_no_sound_rank_an_optimum_is_shown_with_its_usable_terms():
+    limit = replace(SOUND, rank=4, verdict="no_optimum", cautions=(("diverges",), (), (), ()))
+    shaky = replace(SOUND, rank=5, cautions=((),) * 5, unreplicated=(1, 2, 4))
+    suggested, reasons = suggest([limit, shaky], {})
+    assert cp.RankChoice((limit, shaky), suggested, reasons, "", {}).best_supported == 5
+    assert "its terms 0 and 3 are readable and replicate. Try ranks 1, 2 and 3" in reasons[0]
+    assert "--ridge auto" in suggest([limit], {})[1][0]
+    assert "--ridge auto" not in suggest([limit], {}, chose_ridge=True)[1][0]
+
+
+def test_the_term_that_does_not_replicate_is_named(noisy):
+    (row,) = cp.choose_rank(noisy, [3], split=0, splits=4).rows
+    (spare,) = row.unreplicated
+    assert row.replication[spare] < 0.8
+    assert len(row.usable) == 2
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,8 @@ def sample_scores(x: Coupled, result: CoupledResult) -> Scored:
     )
     norm, weights = data_norm(result), np.ones(len(basis))
     regression = Regression.of(result.options, SAMPLES, norm, None)
-    solved = [regression.solve(Design(basis, sample, weights)) for sample in samples]
+    rows, errors, residuals = regression.solve_all(Design(basis, x, weights) for x in samples)
     scores = np.zeros((count, result.rank))
-    scores[:, live] = np.array([row for row, _ in solved]) / (
-        norm * column_lengths(balanced[SAMPLES])
-    )
+    scores[:, live] = rows / (norm * column_lengths(balanced[SAMPLES]))
     rescored = replace(result, factors=(scores, *result.factors[1:]), modes=x.modes)
-    return Scored(rescored, np.array([error for _, error in solved]))
+    return Scored(rescored, errors, residuals)

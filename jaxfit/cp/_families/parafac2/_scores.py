@@ -77,4 +77,6 @@ def slice_scores(slices: Slices, result: Parafac2Result) -> Scored:
     projections = data.projections(problem, Model([unit_scores, *held]))
     modes = (replace(slices.modes[SLICES], name=result.modes[SLICES].name), *result.modes[1:])
     factors = (scores, *result.factors[1:])
-    return Scored(replace(result, factors=factors, projections=projections, modes=modes), errors)
+    rescored = replace(result, factors=factors, projections=projections, modes=modes)
+    with np.errstate(over="ignore"):  # Squares of data in extreme units.
+        return Scored(rescored, errors, (errors * lengths) ** 2)
