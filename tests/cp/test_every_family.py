@@ -226,3 +226,12 @@ def test_sparse_core_consistency_is_the_dense_one():
     studies = [family_for("cp", x).of(x) for x in (case.x, case.full)]
     one, other = (study.core_consistency(study.load(result.options), result) for study in studies)
     assert one == pytest.approx(other) and one < 100
+
+
+@pytest.mark.parametrize("name", ["dense huber", "dense poisson", "sparse squares", "parafac2"])
+def test_the_data_of_every_family_can_choose_a_ridge(name):
+    case, plain = fitted(name)
+    result = fit_model(case.model, case.x, RANK, starts=2, **case.keywords | {"ridge": "auto"})
+    assert result.readable == (True,)
+    assert result.options.ridge > 0
+    assert plain.error < result.error < 1.5 * plain.error
