@@ -124,7 +124,7 @@ def cho_factor(matrix: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Flag]:
 
 def cho_solve(lower: Float[Array, "n n"], rhs: Float[Array, "n k"]) -> Float[Array, "n k"]:
     if on_host(lower):
-        return lapack.dpotrs(lower.T, rhs)[0]  # type: ignore
+        return lapack.dpotrs(lower.T, rhs)[0] if rhs.size else rhs  # type: ignore
     return jax.scipy.linalg.cho_solve((lower, True), rhs)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float
@@ -12,10 +13,12 @@ from jaxfit.cp._divergence._verdict import polish_until_cancelled
 from jaxfit.cp._families._study import Draw, HeldOut, Part, PartFit, Study
 from jaxfit.cp._present._terms import Terms, as_terms
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._screen import screen
-from jaxfit.cp._search._starts import pick
+from jaxfit.cp._search._starts import fits_at_once, pick, work
+from jaxfit.cp._solvers._threads import as_they_end
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,13 @@ class Parts:
             fit = fit_part(part.study, replace(options, seed=seed), Progress())
             return self._on_all_samples(fit.model, part, len(draw))
 
-        pairs = []
-        for split, (one, other) in enumerate(progress.track(self.halves, "splits")):
-            # Each half has its own starts, or loadings that the data leave open would agree.
-            seed = options.seed + 2 * split
-            pairs.append((half(one, seed), half(other, seed + 1)))
-        return pairs
+        # Each half has its own starts, or loadings that the data leave open would agree.
+        draws = enumerate(draw for pair in self.halves for draw in pair)
+        jobs = [partial(half, draw, options.seed + n) for n, draw in draws]
+        threads = fits_at_once(self.study.load(options).problem(options), options.rank)
+        counted = zip(progress.track(jobs, "halves"), as_they_end(jobs, threads), strict=True)
+        fits = [fit for _, fit in counted]
+        return list(zip(fits[::2], fits[1::2], strict=True))
 
     @property
     def common_modes(self) -> list[int]:
@@ -88,7 +92,9 @@ def fit_part(study: Study, options: Options, progress: Progress) -> PartFit:
     problem = data.problem(options)
     starts = study.starts(data, options)
     starts, values, _ = screen(data.screening_problem(options), starts, progress)
-    best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values)))).model
+    best = pick(starts, int(np.argmin(values)))
+    last_step = schedule.PART_STEP if work(problem, best) > schedule.COSTLY else 0
+    best = polish_until_cancelled(problem, best, last_step).model
     error = error_of(float(problem.unpenalised().value(best)))
     return PartFit(data.to_user(best), data, error)
 

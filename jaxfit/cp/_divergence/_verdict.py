@@ -53,9 +53,11 @@ FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = (
 )
 
 
-def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
-    """Newton on the factors, until it proves a minimum or terms have all but cancelled."""
+def polish_until_cancelled(problem: Problem, model: Model, last_step: float = 0) -> Finding:
+    """Newton on the factors, until it proves a minimum or terms have all but cancelled.
 
+    A caller that needs no proof can end it sooner, with a step shorter than `last_step`.
+    """
     opposed = 0
 
     def cancelled(_: Factors, _before: State, after: State) -> np.bool_:
@@ -66,7 +68,12 @@ def polish_until_cancelled(problem: Problem, model: Model) -> Finding:
         is_crawling = opposed > _CRAWL
         return np.bool_(opposed and (is_crawling or problem.views.independence(seen) < _CANCELLED))
 
-    stop = None if must_have_optimum(problem, model) else cancelled
+    may_diverge = not must_have_optimum(problem, model)
+
+    def stop(landscape: Factors, before: State, after: State) -> np.bool_:
+        is_near = after.memory.length < last_step
+        return is_near or (may_diverge and cancelled(landscape, before, after))  # type: ignore
+
     return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
 
 

@@ -11,7 +11,7 @@ from jaxfit.cp._present._caution_words import readings, unsupported_notes
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._next_step import next_step
 from jaxfit.cp._search._bounded import RETURNED_SIZE
-from jaxfit.cp._search._search import ENOUGH_AGREEING
+from jaxfit.cp._search._schedule import ENOUGH_AGREEING
 from jaxfit.cp._tolerances import EXACT
 
 if TYPE_CHECKING:

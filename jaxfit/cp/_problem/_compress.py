@@ -28,15 +28,22 @@ class Compressed(NamedTuple):
 
 
 class Subspace(NamedTuple):
-    """A small `problem` whose sweeps give the whole one's values, and each mode's basis."""
+    """A small `problem` whose sweeps give about the whole one's values.
+
+    Its models are in each mode's basis, or with no `bases`, are those of the whole problem.
+    """
 
     problem: Problem
-    bases: list[Factor]
+    bases: list[Factor] | None
 
     def narrowed(self, models: Model) -> Model:
+        if self.bases is None:
+            return models
         return Model(b.T @ factor for b, factor in zip(self.bases, models.factors, strict=True))
 
     def widened(self, models: Model) -> Model:
+        if self.bases is None:
+            return models
         return Model(b @ factor for b, factor in zip(self.bases, models.factors, strict=True))
 
 

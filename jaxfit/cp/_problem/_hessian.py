@@ -53,6 +53,10 @@ class Hessian(abc.ABC):
         """Without the slopes and the ridge, where those are held apart."""
         return self
 
+    def factored_coupling(self, n: int, m: int) -> tuple[np.ndarray, ...] | None:
+        """The `coupling` in NumPy, as the parts of a `FactoredBorder`, if it has that form."""
+        return None
+
 
 class Expansion(NamedTuple):
     """The `gradient`, which is `jax.grad` of the objective, and the `hessian`."""
@@ -92,6 +96,12 @@ class Contracted(Hessian):
         terms = np.arange(self.rank)
         return add_at(coupling, np.s_[:, terms, terms], between(self.slopes, n, m).swapaxes(0, 1))
 
+    def factored_coupling(self, n: int, m: int) -> tuple[np.ndarray, ...] | None:
+        if self.xp is not np or not self._is_constant_along(n, m):
+            return None
+        curvature = self._curvature(n, m)[0] * self.factors[m].T[:, None, :]
+        return self.factors[n], curvature, between(self.slopes, n, m).swapaxes(0, 1)
+
     def gauss_newton(self) -> "Contracted":
         """Without the slopes and the ridge: the Hessian for data that the model fits exactly."""
         part = copy.copy(self)
@@ -109,6 +119,10 @@ class Contracted(Hessian):
     @abc.abstractmethod
     def _curvature(self, n: int, m: int) -> Float[Array, "#levels_n rank rank #levels_m"]:
         """The loss's curvature, contracted with terms r and s of all the modes but two."""
+
+    def _is_constant_along(self, n: int, m: int) -> bool:
+        """Whether `_curvature` is the same for all the levels of mode n."""
+        return False
 
     def _others(self, n: int) -> list[int]:
         return [m for m in range(len(self.shape)) if m != n]
@@ -142,6 +156,9 @@ class Entrywise(Contracted):
     def _curvature(self, n: int, m: int) -> Float[Array, "#levels_n rank rank #levels_m"]:
         packed = between(self.curvatures, n, m).swapaxes(0, 1)
         return self.xp.take(packed, symmetric(np.arange(packed.shape[1]), self.rank), axis=1)
+
+    def _is_constant_along(self, n: int, m: int) -> bool:
+        return between(self.curvatures, n, m).shape[1] == 1
 
     @cached_property
     def _unpacked(self) -> Pairs:

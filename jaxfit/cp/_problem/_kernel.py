@@ -30,10 +30,15 @@ def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
     In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
-    except where `Costs.scatters` holds.
+    except where `Costs.scatters` holds. Its library of kernels is kept to matrix products, since
+    it takes ten times too long over a sum of a few thousand numbers.
     """
-    quick = {"xla_cpu_use_fusion_emitters": False} if jax.__version__.startswith("0.10.") else None
-    return takes_losses(jax.jit(function, compiler_options=quick, **options))
+    quick = {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    }
+    known = jax.__version__.startswith("0.10.")
+    return takes_losses(jax.jit(function, compiler_options=quick if known else None, **options))
 
 
 class Kernel(Generic[T]):

@@ -44,6 +44,8 @@ class Costs(NamedTuple):
         largest_core: The most entries that a compressed tensor can have, and still save time.
         threads: A sweep leaves cores idle, and makes no batched call to `jnp.linalg`.
         batches: Several starts at once are swept faster than one after another.
+        specialises: A sweep is compiled for each mode's own length and constraint, and so cannot
+            serve other constraints.
     """
 
     scatters: bool = False
@@ -52,6 +54,7 @@ class Costs(NamedTuple):
     largest_core: float = 0
     threads: bool = False
     batches: bool = True
+    specialises: bool = False
 
 
 class Observations(eqx.Module):
@@ -143,11 +146,10 @@ class Observations(eqx.Module):
 
     # Smaller problems that stand in for this one
 
-    @abc.abstractmethod
     def can_precondition(self, problem: "Problem", rank: int) -> bool:
         """Whether `compressed` gives a Hessian that is worth preconditioning with."""
+        return False
 
-    @abc.abstractmethod
     def compressed(
         self, problem: "Problem", factors: Sequence[Factor], model: Model | None = None
     ) -> "Compressed":
@@ -155,6 +157,7 @@ class Observations(eqx.Module):
 
         `model` is the one that the `factors` stand for, if they are the chart's coefficients.
         """
+        raise NotImplementedError
 
     def screening_subspace(self, problem: "Problem", rank: int) -> "Subspace | None":
         """A small problem on which starts can be told apart, if there is one that saves time."""

@@ -22,16 +22,11 @@ from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled
 from jaxfit.cp._problem._compress import Compressed, can_compress, without_missing
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._solvers._newton._expand import expand
 
-_FIRST_STEPS = 5  # Enough where there is no swamp, and then nothing more is compiled.
-_MOST_ROUNDS, _STEPS = 40, 8
-# A round's gain as a share of the objective, below which terms are followed to their limit, and
-# below which the whole tensor takes over.
-_SLOW, _SETTLED = 3e-5, 1e-8
-_ROUNDS_AHEAD = 10
-_TIE = 10 * _SETTLED
+_TIE = 10 * schedule.SUBSPACE_SETTLED
 
 
 def finish(
@@ -41,7 +36,7 @@ def finish(
 ) -> Finding:
     """What `ending` finds from this model, by the quickest way."""
     if can_compress(problem, model.rank, per_term=3):  # As `_subspace` does.
-        first = polish(problem, model, _FIRST_STEPS)
+        first = polish(problem, model, schedule.STEPS_BEFORE_SUBSPACE)
         if first.status != Status.OUT_OF_STEPS:
             return first
         finding, curves = _narrowed(problem, first)
@@ -58,10 +53,10 @@ def finish(
 def _narrowed(problem: Problem, finding: Finding) -> tuple[Finding, list[Curve]]:
     """A better finite model, and the curves of the limit that it seems to tend to, if any."""
     earlier, slow = finding.model, False
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(schedule.SUBSPACE_ROUNDS):
         model = finding.model
         small = _subspace(problem, model.factors, expand(problem, model).gradient.factors, earlier)
-        found = polish(small.problem, Model(small.factors), _STEPS)
+        found = polish(small.problem, Model(small.factors), schedule.SUBSPACE_STEPS)
         found = follow_groups(small.problem, found, rounds=2) if slow and found.is_open else found
         if found.curves:
             return finding, [_mapped(small.bases, curve) for curve in found.curves]
@@ -69,25 +64,25 @@ def _narrowed(problem: Problem, finding: Finding) -> tuple[Finding, list[Curve]]
         gain = finding.value - (value := float(problem.value(moved)))
         if gain > 0:
             earlier, finding = model, Finding(moved, value, Status.OUT_OF_STEPS)
-        hopeless = value - _ROUNDS_AHEAD * gain > problem.cutoff
-        if (slow and not gain > _SETTLED * value) or hopeless or problem.is_late:
+        hopeless = value - schedule.SUBSPACE_ROUNDS_AHEAD * gain > problem.cutoff
+        if (slow and not gain > schedule.SUBSPACE_SETTLED * value) or hopeless or problem.is_late:
             break
-        slow = slow or gain < _SLOW * value
+        slow = slow or gain < schedule.SUBSPACE_SLOW * value
     return finding, []
 
 
 def _at_minimum(problem: Problem, curves: list[Curve]) -> Descent:
     """The same rounds, on the limit model."""
     earlier, value = to_point(curves), np.float64(math.inf)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(schedule.SUBSPACE_ROUNDS):
         chart, point = Chart(problem, to_layout(curves)), to_point(curves)
         gain = value - (value := chart.value(point))
-        if not gain > _SETTLED * value or problem.is_late:
+        if not gain > schedule.SUBSPACE_SETTLED * value or problem.is_late:
             break
         pulls = unstack(chart.local(point, value).gradient, point.shape).factors
         small = _subspace(problem, point.factors[:-1], pulls, earlier)
         inside = [_mapped([basis.T for basis in small.bases], curve) for curve in curves]
-        found = descend(small.problem, inside, _STEPS).curves
+        found = descend(small.problem, inside, schedule.SUBSPACE_STEPS).curves
         earlier, curves = point, [_mapped(small.bases, curve) for curve in found]
     return Descent(curves, float(value), Status.OUT_OF_STEPS)
 

@@ -5,27 +5,18 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxfit._errors import InputError
 from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import batched, pick, work
-from jaxfit.cp._solvers._batch import COSTLY, batch_width, batches_at_once, sweep_batch
+from jaxfit.cp._solvers._batch import batch_width, batches_at_once, sweep_batch
 
-_ROUNDS = (15, 25, 25, 30, 30)  # Sweeps. On easy data the starts have all joined after the first.
-# Under least squares a batch takes 25 sweeps in the time of one Newton step, and in a swamp it gets
-# further by them. So those starts that still move go on.
-_CHEAP_ROUNDS = (*_ROUNDS, *[60] * 7)
-SAME_START = 0.99  # Starts whose terms all have this congruence share one finish.
-_COSTLY_ROUNDS = (25, 25, 25)  # Each drops half of the starts, so none may judge them too soon.
-_LEAST_KEPT, _MOST_LEADERS = 8, 4
-_SETTLED = 1e-6  # The gain of a round, as a share of the objective.
-_ROUNDS_AHEAD = 30  # A start might yet gain this many times what its last round did.
-_MOST_SWEPT_OUT, _MOST_ROUNDS_OUT, _STOPPED = 2, 15, 1e-11
-_WIDENING_SWEEPS = 3
+Indices = Int[np.ndarray, " some"]
 
 
 class Screened(NamedTuple):
@@ -42,79 +33,145 @@ def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
     A start that has joined a better one is swept no further, and ends where that one does.
     """
     # A lone start is one that the user gave, and has no rivals to be told from.
-    if len(starts.factors[0]) > 1 and (
-        core := problem.observations.screening_subspace(problem, starts.rank)
-    ):
-        return _screen_in(core, problem, starts, progress)
-    count, width = len(starts.factors[0]), batch_width(problem, starts.rank)
-    starts, at_once = _feasible(problem, starts), width * batches_at_once(problem)
-    values, lowest = np.full(count, np.inf), np.full(count, np.inf)
-    running, leader = np.arange(count), np.arange(count)
-    costly = work(problem, pick(starts, 0)) > COSTLY
-    # Half of any time that is left is kept for Newton, without which there is no verdict.
-    halfway = (time.monotonic() + problem.deadline) / 2
-    for sweeps in progress.track(
-        _COSTLY_ROUNDS if costly else _rounds(problem), "sweeping the starts"
-    ):
-        before = values.copy()
-        for batch in np.split(running, range(at_once, len(running), at_once)):
-            if np.isfinite(values).any() and time.monotonic() > halfway:
-                break
-            _sweep_in_place(problem, starts, values, batch, sweeps)
-        if not len(running := running[np.isfinite(values[running])]):
+    if len(starts.factors[0]) > 1:
+        subspace = problem.observations.screening_subspace(problem, starts.rank)
+        if subspace is not None:
+            return _screen_in(subspace, problem, starts, progress)
+    race = _Race(problem, starts)
+    race.run(progress)
+    if problem.costs.slow_steps:
+        race.sweep_on(schedule.MOST_SWEPT_ON, until_gain=schedule.STOPPED)
+    return race.outcome()
+
+
+class _Race:
+    """The starts as they are swept, each with its value and a guess at the lowest it can go.
+
+    A start's `leader` is the better start that it has joined, or else itself.
+    """
+
+    def __init__(self, problem: Problem, starts: Model) -> None:
+        self.problem = problem
+        self.starts = _feasible(problem, starts)
+        self.count = len(starts.factors[0])
+        self.values = np.full(self.count, np.inf)
+        self.lowest = np.full(self.count, np.inf)
+        self.leader = np.arange(self.count)
+        self.width = batch_width(problem, starts.rank)
+        self.is_costly = work(problem, pick(starts, 0)) > schedule.COSTLY
+        # Half of any time that is left is kept for Newton, without which there is no verdict.
+        self.deadline = (time.monotonic() + problem.deadline) / 2
+
+    def run(self, progress: Progress) -> None:
+        running = np.arange(self.count)
+        for sweeps in progress.track(self._rounds(), "sweeping the starts"):
+            before = self.values.copy()
+            self._sweep_in_turn(running, sweeps)
+            running = self._ranked(running)
+
+            gains = before[running] - self.values[running]
+            self.lowest[running] = self.values[running] - schedule.ROUNDS_AHEAD * gains
+            self.leader = _joined(self.problem, self.starts, running)[self.leader]
+
+            distinct = self.leader[running] == running
+            contending = distinct & (self.lowest[running] <= self.values.min() + 1e-12)
+            moving = contending & (gains > schedule.SETTLED * self.values[running] + 1e-14)
+            # The best start goes on by Newton's method, once no rival is closing on it.
+            rivals_moving = moving[1:].any() if self.count > 1 else moving.any()
+            if not rivals_moving:
+                return
+            running = self._next_batches(running, contending, distinct)
+
+    def sweep_on(self, most: int, until_gain: float) -> None:
+        """Sweep each of the best distinct starts alone, until it all but stops or cannot win."""
+        distinct = np.flatnonzero(self.leader == np.arange(self.count))
+        for start in self._ranked(distinct)[:most]:
+            gain = math.inf
+            for _ in range(schedule.MOST_ROUNDS_ON):
+                if time.monotonic() > self.deadline:
+                    break
+                before = self.values[start]
+                self._sweep(np.array([start]), schedule.ROUNDS[-1])
+                gain = before - self.values[start]
+                reach = self.values[start] - schedule.ROUNDS_AHEAD * gain
+                if not gain > until_gain * before or reach > self.values.min():
+                    break
+            self.lowest[start] = self.values[start] - schedule.ROUNDS_AHEAD * max(gain, 0)
+
+    def outcome(self) -> Screened:
+        lowest, leader = self.lowest, self.leader
+        if 2 * np.sum(leader == np.argmin(self.values)) >= self.count:
+            # With so many agreed, those that were dropped after one round get no second chance.
+            lowest = np.where(np.isneginf(lowest), self.values, lowest)
+        return Screened(pick(self.starts, leader), self.values[leader], lowest[leader])
+
+    def _rounds(self) -> tuple[int, ...]:
+        if self.is_costly:
+            return schedule.COSTLY_ROUNDS
+        return schedule.CHEAP_ROUNDS if self.problem.costs.cheap_sweeps else schedule.ROUNDS
+
+    def _ranked(self, some: Indices) -> Indices:
+        """Those whose value is finite, from the best down."""
+        finite = some[np.isfinite(self.values[some])]
+        if not len(finite):
             raise InputError(
                 "loss is not finite at any start. If it is defined only for some values of m, "
                 "such as positive ones, set nonnegative=True or write it in terms of exp(m)."
             )
-        running = running[np.argsort(values[running], kind="stable")]
-        gains = before[running] - values[running]
-        lowest[running] = values[running] - _ROUNDS_AHEAD * gains
-        leader = _joined(problem, starts, running)[leader]
-        distinct, hopeful = leader[running] == running, lowest[running] <= values.min() + 1e-12
-        moving = distinct & hopeful & (gains > _SETTLED * values[running] + 1e-14)
-        if not moving[1:].any() and (count > 1 or not moving.any()):
-            break
-        # Starts with no hope go last, and are swept only to fill a batch.
-        allowed = max(len(running) / 2, _LEAST_KEPT) if costly else len(running)
-        most = math.ceil(min(np.sum(distinct & hopeful), allowed) / width)
-        running = np.append(running[distinct & hopeful], running[distinct & ~hopeful])[
-            : most * width
-        ]
-    if problem.costs.slow_steps:
-        distinct = np.flatnonzero((leader == np.arange(count)) & np.isfinite(values))
-        for start in distinct[np.argsort(values[distinct], kind="stable")][:_MOST_SWEPT_OUT]:
-            lowest[start] = _sweep_out(problem, starts, values, start, halfway)
-    if 2 * np.sum(leader == np.argmin(values)) >= count:
-        # With so many agreed, those that were dropped after one round get no second chance.
-        lowest = np.where(np.isneginf(lowest), values, lowest)
-    return Screened(pick(starts, leader), values[leader], lowest[leader])
+        return finite[np.argsort(self.values[finite], kind="stable")]
+
+    def _next_batches(
+        self, ranked: Indices, contending: np.ndarray, distinct: np.ndarray
+    ) -> Indices:
+        """The contenders, and as many of the other distinct starts as fill their last batch."""
+        kept = np.sum(contending)
+        if self.is_costly:
+            kept = min(kept, max(len(ranked) / 2, schedule.LEAST_KEPT))
+        lanes = self.width * math.ceil(kept / self.width)
+        return np.append(ranked[contending], ranked[distinct & ~contending])[:lanes]
+
+    def _sweep_in_turn(self, some: Indices, sweeps: int) -> None:
+        """As many at a time as the threads can take, with a look at the clock in between."""
+        at_once = self.width * batches_at_once(self.problem)
+        for first in range(0, len(some), at_once):
+            if np.isfinite(self.values).any() and time.monotonic() > self.deadline:
+                return
+            self._sweep(some[first : first + at_once], sweeps)
+
+    def _sweep(self, some: Indices, sweeps: int) -> None:
+        swept, reached = sweep_batch(self.problem, pick(self.starts, some), sweeps)
+        finite = np.isfinite(reached)
+        self.values[some] = np.where(finite, reached, np.inf)
+        _put(self.starts, some[finite], pick(swept, finite))
 
 
-def _rounds(problem: Problem) -> tuple[int, ...]:
-    return _CHEAP_ROUNDS if problem.costs.cheap_sweeps else _ROUNDS
+def _screen_in(subspace: Subspace, problem: Problem, starts: Model, progress: Progress) -> Screened:
+    """Screen on the small problem, and let the best few take up what lies outside it."""
+    race = _Race(subspace.problem, subspace.narrowed(starts))
+    race.run(progress)
+    race.sweep_on(1, until_gain=schedule.SETTLED)
+    inner, values, lowest = race.outcome()
+    swept = subspace.widened(inner)
 
-
-def _screen_in(core: Subspace, problem: Problem, starts: Model, progress: Progress) -> Screened:
-    """Screen on the small tensor, and let the best few take up what lies outside it."""
-    inner, values, lowest = screen(core.problem, core.narrowed(starts), progress)
-    swept, drop = core.widened(inner), 0.0
     # The first start may be an earlier result, which is better than any model in the subspace.
     first = problem.project(pick(starts, 0))
     if (own := float(problem.value(first))) < values[0]:
         values[0] = lowest[0] = own
-        for factor, kept in zip(swept.factors, first.factors, strict=True):
-            factor[0] = kept
-    leaders, widened = np.unique(values)[:_MOST_LEADERS], np.zeros(len(values), bool)
-    for joined in [values == value for value in leaders[np.isfinite(leaders)]]:
-        start = int(np.argmax(joined))
-        model, value = sweep_batch(problem, pick(swept, [start]), _WIDENING_SWEEPS)
-        if not (gain := values[start] - value[0]) > 0:
-            continue
-        drop, widened = max(drop, gain), widened | joined
-        values[joined], lowest[joined] = value[0], lowest[joined] - _WIDENING_SWEEPS * gain
-        for factor, moved in zip(swept.factors, model.factors, strict=True):
-            factor[joined] = moved
-    return Screened(swept, values, np.where(widened, lowest, lowest - drop))
+        _put(swept, 0, first)
+
+    # Starts that have joined have the very same value, so one of each value stands for them all.
+    distinct, leaders, led_by = np.unique(values, return_index=True, return_inverse=True)
+    leaders = leaders[np.isfinite(distinct)][: schedule.MOST_LEADERS]
+    widened, reached = sweep_batch(problem, pick(swept, leaders), schedule.WIDENING_SWEEPS)
+    gains = values[leaders] - reached
+    # Any start might gain as much as the leaders did, and a leader may go on gaining.
+    lowest -= np.nanmax(gains, initial=0)
+    for n in np.flatnonzero(np.isfinite(reached)):
+        joined = led_by == n
+        values[joined] = reached[n]
+        lowest[joined] -= (schedule.WIDENING_SWEEPS - 1) * max(gains[n], 0)
+        _put(swept, joined, pick(widened, int(n)))
+    return Screened(swept, values, lowest)
 
 
 def _feasible(problem: Problem, starts: Model) -> Model:
@@ -124,38 +181,18 @@ def _feasible(problem: Problem, starts: Model) -> Model:
     return batched([problem.project(pick(starts, n)) for n in range(len(starts.factors[0]))])
 
 
-def _sweep_in_place(
-    problem: Problem, starts: Model, values: np.ndarray, batch: np.ndarray, sweeps: int
-) -> None:
-    swept, reached = sweep_batch(problem, pick(starts, batch), sweeps)
-    finite = np.isfinite(reached)
-    values[batch] = np.where(finite, reached, np.inf)
-    for factor, moved in zip(starts.factors, swept.factors, strict=True):
-        factor[batch[finite]] = moved[finite]
+def _put(starts: Model, where: int | np.ndarray, models: Model) -> None:
+    for factor, new in zip(starts.factors, models.factors, strict=True):
+        factor[where] = new
 
 
-def _sweep_out(
-    problem: Problem, starts: Model, values: np.ndarray, start: int, until: float
-) -> float:
-    """Sweep one start until it has all but stopped. Returns a guess at the lowest it can go."""
-    gain = math.inf
-    for _ in range(_MOST_ROUNDS_OUT):
-        before = values[start]
-        if time.monotonic() > until:
-            break
-        _sweep_in_place(problem, starts, values, np.array([start]), _ROUNDS[-1])
-        gain = before - values[start]
-        if not gain > _STOPPED * before or values[start] - _ROUNDS_AHEAD * gain > values.min():
-            break
-    return values[start] - _ROUNDS_AHEAD * max(gain, 0)
-
-
-def _joined(problem: Problem, starts: Model, ranked: np.ndarray) -> np.ndarray:
+def _joined(problem: Problem, starts: Model, ranked: Indices) -> Int[np.ndarray, " starts"]:
     """For each start, the best of `ranked` that it is the same as, or else itself."""
     leader, left = np.arange(len(starts.factors[0])), ranked
-    for _ in range(_MOST_LEADERS):
+    for _ in range(schedule.MOST_LEADERS):
         if len(left) > 1:
-            same = problem.likeness(pick(starts, left[0]), pick(starts, left)) > SAME_START
+            likeness = problem.likeness(pick(starts, left[0]), pick(starts, left))
+            same = likeness > schedule.SAME_START
             leader[left[same]] = left[0]
             left = left[1:][~same[1:]]
     return leader

@@ -12,19 +12,15 @@ from jaxfit.cp._divergence._verdict import decide
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._views import Views
+from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
-from jaxfit.cp._search._screen import SAME_START, screen
+from jaxfit.cp._search._screen import screen
 from jaxfit.cp._search._starts import pick, work
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._tolerances import EXACT
 
-ENOUGH_AGREEING = 3
-# Congruences of all the terms of two models: above the first, one verdict serves both solutions,
-# and above the second, a start that was not finished counts as agreeing.
-_SAME_SOLUTION, _NEAR = 0.997, 0.95
-_LEAST_FINISHED = 2
 _HANDICAP = {Verdict.OPTIMUM: 0, Verdict.NO_OPTIMUM: 2 * EXACT, Verdict.UNDECIDED: 1e-9}
 
 
@@ -46,27 +42,31 @@ def search(
     regrow: bool = False,
     more: Iterable[Model] = (),
 ) -> Search:
-    """Screen the starts, run Newton from the distinct hopeful ones, and settle the contenders.
+    """Screen the starts, run Newton from the distinct promising ones, and settle the contenders.
 
     With `regrow`, a spare term of the best solution is tried elsewhere. Batches are taken from
     `more` until several starts agree.
     """
-    field = _Runs(problem, progress)
+    runs = _Runs(problem, progress)
     for batch in chain([starts], more):
-        field.enter(batch, regrow)
+        runs.enter(batch, regrow)
         if settle:
-            field.settle()
+            runs.settle()
         if regrow:
-            field.regrow()
-        if field.agreeing() >= ENOUGH_AGREEING or _is_unbeatable(field.best) or problem.is_late:
+            runs.regrow()
+        if (
+            runs.agreeing() >= schedule.ENOUGH_AGREEING
+            or _is_unbeatable(runs.best)
+            or problem.is_late
+        ):
             break
-    count = sum(len(batch.factors[0]) for batch, _ in field.screened)
-    return Search(field.best, [run.finding for run in field.runs], field.agreeing(), count)
+    count = sum(len(batch.factors[0]) for batch, _ in runs.screened)
+    return Search(runs.best, [run.finding for run in runs.all], runs.agreeing(), count)
 
 
 def most_batches(problem: Problem, start: Model) -> int:
     """The budget of a search that goes on until several starts agree."""
-    return 4 if work(problem, start) <= 1 << 20 else 1
+    return schedule.MOST_BATCHES if work(problem, start) <= schedule.ONE_BATCH else 1
 
 
 def best_of(findings: Iterable[Finding]) -> Finding:
@@ -96,54 +96,62 @@ class _Run:
 
 @dataclass
 class _Runs:
-    """The `runs` so far, and each `screened` batch with the run that each start shares, or −1."""
+    """`all` the runs, and each `screened` batch with the run that each start shares, or −1."""
 
     problem: Problem
     progress: Progress
-    runs: list[_Run] = field(default_factory=list)
+    all: list[_Run] = field(default_factory=list)
     screened: list[tuple[Model, np.ndarray]] = field(default_factory=list)
     regrown_from: Finding | None = None
 
     @property
     def best(self) -> Finding:
-        return best_of(run.finding for run in self.runs)
+        return best_of(run.finding for run in self.all)
 
     def agreeing(self) -> int:
         best = self.best
-        same = [n for n, run in enumerate(self.runs) if agree(run.finding, best)]
+        same = [n for n, run in enumerate(self.all) if agree(run.finding, best)]
         return sum(
-            int(np.sum(np.where(led < 0, self._alike(best.model, s, _NEAR), np.isin(led, same))))
+            int(
+                np.sum(
+                    np.where(
+                        led < 0,
+                        self._alike(best.model, s, schedule.NEAR_SOLUTION),
+                        np.isin(led, same),
+                    )
+                )
+            )
             for s, led in self.screened
         )
 
     def enter(self, batch: Model, regrow: bool) -> None:
         """Run Newton from each distinct start that could still win."""
         starts, values, lowest = screen(self.problem, batch, self.progress)
-        led_to, earlier = np.full(len(values), -1), len(self.runs)
+        led_to, earlier = np.full(len(values), -1), len(self.all)
         self.screened.append((starts, led_to))
-        for n, run in enumerate(self.runs):
+        for n, run in enumerate(self.all):
             led_to[self._alike(run.first, starts) & (led_to < 0)] = n
         for start in self.progress.track(np.argsort(values, kind="stable"), "finishing by Newton"):
-            least = min((run.finding.value for run in self.runs), default=math.inf)
-            fewest = 1 if self.problem.costs.slow_steps else _LEAST_FINISHED
-            assured = len(self.runs) >= fewest or np.sum(led_to >= 0) >= ENOUGH_AGREEING
+            least = min((run.finding.value for run in self.all), default=math.inf)
+            fewest = 1 if self.problem.costs.slow_steps else schedule.LEAST_FINISHED
+            assured = len(self.all) >= fewest or np.sum(led_to >= 0) >= schedule.ENOUGH_AGREEING
             weak = assured and lowest[start] > least
             if led_to[start] >= 0 or weak or not np.isfinite(values[start]):
                 continue
             model = pick(starts, int(start))
             finding = finish(replace(self.problem, cutoff=least), model)
             alike = self._alike(model, starts) | self._alike(finding.model, starts)
-            led_to[alike & (led_to < 0)] = led_to[start] = len(self.runs)
-            self.runs.append(_Run(finding.model, finding, not finding.is_open))
+            led_to[alike & (led_to < 0)] = led_to[start] = len(self.all)
+            self.all.append(_Run(finding.model, finding, not finding.is_open))
             if regrow and finding is self.best and is_crawling(self.problem, finding):
                 self.regrow(settle=False)
-            spent = len(self.runs) - earlier >= _most_finished(self.problem, model)
+            spent = len(self.all) - earlier >= _most_finished(self.problem, model)
             if spent or _is_unbeatable(self.best) or self.problem.is_late:
                 break
 
     def settle(self) -> None:
         """Follow each undecided finding for as long as it could still come out best."""
-        waiting = sorted((r for r in self.runs if not r.settled), key=lambda r: r.finding.value)
+        waiting = sorted((r for r in self.all if not r.settled), key=lambda r: r.finding.value)
         followed = 0
         for run in self.progress.track(waiting, "testing limits"):
             if twin := self._twin(run):
@@ -179,20 +187,20 @@ class _Runs:
                 self._replace(best, moved)
 
     def _replace(self, old: Finding, new: Finding) -> None:
-        for run in self.runs:
+        for run in self.all:
             if agree(run.finding, old):
                 run.finding, run.settled = new, run.settled or not new.is_open
 
     def _twin(self, run: _Run) -> _Run | None:
         """A settled run that went the same way, and got no higher."""
-        for other in self.runs:
+        for other in self.all:
             if other.settled and other.finding.value <= run.finding.value:
                 models = (other.first, other.finding.model)
-                if any(self._alike(run.first, model, _SAME_SOLUTION) for model in models):
+                if any(self._alike(run.first, model, schedule.SAME_SOLUTION) for model in models):
                     return other
         return None
 
-    def _alike(self, one: Model, others: Model, above: float = SAME_START) -> np.ndarray:
+    def _alike(self, one: Model, others: Model, above: float = schedule.SAME_START) -> np.ndarray:
         return self.problem.likeness(one, others) > above
 
 
@@ -202,4 +210,4 @@ def _is_unbeatable(finding: Finding) -> bool:
 
 def _most_finished(problem: Problem, model: Model) -> int:
     cost = work(problem, model)
-    return 12 if cost < 1 << 19 else 4 if cost < 1 << 23 else 2
+    return next(most for below, most in schedule.MOST_FINISHED if cost < below)

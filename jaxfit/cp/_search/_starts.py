@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
-from jaxfit.cp._solvers._batch import sweep_batch
+from jaxfit.cp._solvers._batch import batches_at_once, sweep_batch
 from jaxfit.cp._solvers._newton._expand import expand
 from jaxfit.cp._solvers._threads import side_by_side
 
@@ -41,6 +42,12 @@ def compile_kernels(problem: Problem, starts: Model) -> None:
             lambda: sweep_batch(problem, pick(starts, [0]), sweeps=0),
         ]
         side_by_side(jobs, threads=2)
+
+
+def fits_at_once(problem: Problem, rank: int) -> int:
+    """How many problems like this one are fitted in threads of their own. It changes no result."""
+    # The steps of a smaller problem are mostly Python's own work, which threads cannot share.
+    return batches_at_once(problem) if problem.observations.size * rank > schedule.COSTLY else 1
 
 
 def pick(starts: Model, which: int | slice | Sequence[int] | np.ndarray) -> Model:

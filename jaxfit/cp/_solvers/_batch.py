@@ -1,9 +1,11 @@
 """Accelerated ALS on a batch of NumPy models, compiled once for all constraints."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float
 
-from jaxfit.cp._arrays import Array
+from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._problem._constraints import Update
 from jaxfit.cp._problem._contract import tree_split
 from jaxfit.cp._problem._kernel import jit_quickly, padded_rank, shard
@@ -21,29 +23,62 @@ from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
 from jaxfit.cp._solvers._sweep import Packed, unpack
 from jaxfit.cp._solvers._threads import THREADS, side_by_side
 
-# Entries times rank, past which a sweep costs more than its overheads, and far more.
-SLIGHT, COSTLY = 1 << 16, 1 << 19
-# Sweeps end early once each start gains less than this share of its objective. Near an exact fit
+# Entries times rank, past which a sweep costs more than its overheads.
+SLIGHT = 1 << 16
+# Sweeps end early once a start gains less than this share of its objective. Near an exact fit
 # the gain is lost in rounding while the model still improves, so there they go on.
 _STOPPED, _NEARLY_EXACT = 1e-11, 1e-4
+_LANES = "lanes"  # The name of a batch's axis.
 
 
 def sweep_batch(
     problem: Problem, starts: Model, sweeps: int
 ) -> tuple[Model, Float[np.ndarray, " starts"]]:
     """The `starts`, which satisfy the constraints, after up to so many sweeps, and their values."""
-    observations, count = problem.observations, len(starts.factors[0])
-    width, kinds = batch_width(problem, starts.rank), None
-    if observations.is_large:  # Idle lanes and idle rows would cost more than a compilation.
-        kinds = tuple(problem.constraints.codes.tolist())
-        width = 1 if count == 1 and observations.mesh is None else width
-    general, packed = in_general(problem), pack_batch(problem, starts)
+    observations, width = problem.observations, batch_width(problem, starts.rank)
+    if observations.is_large and observations.mesh is None and len(starts.factors[0]) == 1:
+        width = 1  # Idle lanes would cost more than a compilation.
+    return _in_batches(problem, starts, sweeps, width)
+
+
+def sweep_each(lanes: Sequence[tuple[Problem, Model]], sweeps: int) -> list[tuple[Model, float]]:
+    """Each start after sweeps on a problem of its own, and its value.
+
+    The problems share their ridge and their constraints. Those whose arrays have the same shapes
+    are batched together, as most draws of the same samples are.
+    """
+    alike, swept = defaultdict(list), {}
+    for n, (problem, _) in enumerate(lanes):
+        leaves, structure = jax.tree.flatten(_own_part(problem))
+        alike[structure, *map(np.shape, leaves)].append(n)
+    for group in alike.values():
+        problems, models = zip(*(lanes[n] for n in group), strict=True)
+        starts = Model(map(np.stack, zip(*(model.factors for model in models), strict=True)))
+        width = 1 if problems[0].observations.is_large else batch_width(problems[0], starts.rank)
+        moved, values = _in_batches(problems[0], starts, sweeps, width, problems)
+        for lane, n in enumerate(group):
+            swept[n] = Model(factor[lane] for factor in moved.factors), float(values[lane])
+    return [swept[n] for n in range(len(lanes))]
+
+
+def _in_batches(
+    problem: Problem, starts: Model, sweeps: int, width: int, each: Sequence[Problem] = ()
+) -> tuple[Model, Float[np.ndarray, " starts"]]:
+    """On one `problem`, or on problems like it, if `each` start has its own."""
+    count, packed, general = len(starts.factors[0]), _packed(problem, starts), _in_general(problem)
+    specialised = problem.observations.is_large or problem.costs.specialises
+    kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
     sweep = _sweep_lists if problem.costs.scatters else _sweep_arrays
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
         # Idle lanes repeat the batch's own last start, so no batch depends on any other.
         lanes = np.minimum(np.arange(first, first + width), count - 1)
-        return tuple(map(np.asarray, sweep(general, kinds, packed[lanes], sweeps)))
+        shared, parts = general, None
+        if each and width == 1:  # The fit's own sweep is compiled already, and copies no data.
+            shared = _in_general(each[first])
+        elif each:
+            parts = jax.tree.map(lambda *own: np.stack(own), *(_own_part(each[n]) for n in lanes))
+        return tuple(map(np.asarray, sweep(shared, kinds, packed[lanes], sweeps, parts)))
 
     jobs = [partial(sweep_from, first) for first in range(0, count, width)]
     swept = side_by_side(jobs, batches_at_once(problem))
@@ -88,13 +123,14 @@ def batches_at_once(problem: Problem) -> int:
     return THREADS if problem.costs.threads and not shared else 1
 
 
-def in_general(problem: Problem) -> Problem:
+def _in_general(problem: Problem) -> Problem:
     """With an infinite bound for none, so that fits with and without one compile alike."""
-    bound = problem.constraints.bound
-    return replace(problem.bounded(math.inf if bound is None else bound), present=None)
+    if problem.constraints.bound is None and not problem.costs.specialises:
+        problem = problem.bounded(math.inf)
+    return replace(problem, present=None)
 
 
-def pack_batch(problem: Problem, starts: Model) -> Packed:
+def _packed(problem: Problem, starts: Model) -> Packed:
     """NumPy starts, padded to the shape and rank that are compiled."""
     observations = problem.observations
     rank = starts.rank if observations.is_large else padded_rank(starts.rank)
@@ -104,35 +140,50 @@ def pack_batch(problem: Problem, starts: Model) -> Packed:
     return packed
 
 
-def in_best_order(
-    advance: Callable[[Problem, Packed], Motion], problem: Problem, starts: Packed
-) -> tuple[Packed, Array]:
-    """The points and values that `advance` reaches, with the modes in their quickest order."""
-    order, observations = problem.observations.in_best_order()
-    constraints = replace(problem.constraints, codes=problem.constraints.codes[order])
-    turned = replace(problem, observations=observations, constraints=constraints)
-    last = advance(turned, starts[..., order, :, :])
-    return last.point[..., np.argsort(order), :, :], last.value
+def _own_part(problem: Problem) -> tuple[Any, ...]:
+    """What may differ between the lanes of a batch."""
+    return problem.observations, problem.loss, problem.energy
 
 
 def _sweep(
-    problem: Problem, kinds: tuple[int, ...] | None, starts: Packed, sweeps: int
+    problem: Problem,
+    kinds: tuple[int, ...] | None,
+    starts: Packed,
+    sweeps: int,
+    parts: tuple[Any, ...] | None,
 ) -> tuple[Packed, Float[Array, " starts"]]:
-    mesh, problem = problem.observations.mesh, problem.specialised(kinds) if kinds else problem
+    """`parts` has each lane's `_own_part`, unless they all have the `problem`'s."""
+    mesh = problem.observations.mesh
+    problem = problem.specialised(kinds) if kinds else problem
 
-    def advance(problem: Problem, starts: Packed) -> Motion:
-        def step(carry: tuple[Motion, Array]) -> tuple[Motion, Array]:
-            before, left = carry
-            after = jax.vmap(partial(accelerated, problem))(before)
-            still = jnp.abs(before.value - after.value) < _STOPPED * after.value
-            # A sweep that is taken back gains nothing either, but the next one may.
-            stopped = jnp.all(still & after.kept & (after.value > _NEARLY_EXACT))
-            return after, jnp.where(stopped, 0, left - 1)
+    def lane(part: tuple[Any, ...] | None, start: Packed) -> tuple[Packed, Scalar]:
+        observations, loss, energy = _own_part(problem) if part is None else part
+        order, observations = observations.in_best_order()
+        constraints = replace(problem.constraints, codes=problem.constraints.codes[order])
+        own = replace(
+            problem, observations=observations, loss=loss, energy=energy, constraints=constraints
+        )
+        last = _until_stopped(own, start[order], sweeps)
+        return last.point[np.argsort(order)], last.value
 
-        first = jax.vmap(at_rest)(starts), jnp.asarray(sweeps)
-        return lax.while_loop(lambda carry: carry[1] > 0, step, first)[0]
+    swept = jax.vmap(lane, axis_name=_LANES)(parts, shard(mesh, starts, "starts"))
+    return shard(mesh, swept)
 
-    return shard(mesh, in_best_order(advance, problem, shard(mesh, starts, "starts")))
+
+def _until_stopped(problem: Problem, start: Packed, sweeps: int) -> Motion:
+    """One lane's sweeps. They end early only when all the lanes have stopped."""
+
+    def step(carry: tuple[Motion, Array]) -> tuple[Motion, Array]:
+        before, left = carry
+        after = accelerated(problem, before)
+        still = jnp.abs(before.value - after.value) < _STOPPED * after.value
+        # A sweep that is taken back gains nothing either, but the next one may.
+        stopped = still & after.kept & (after.value > _NEARLY_EXACT)
+        moving = lax.psum(jnp.where(stopped, 0, 1), _LANES)
+        return after, jnp.where(moving, left - 1, 0)
+
+    first = at_rest(start), jnp.asarray(sweeps)
+    return lax.while_loop(lambda carry: carry[1] > 0, step, first)[0]
 
 
 _sweep_arrays = jit_quickly(_sweep, static_argnums=1)

@@ -1,11 +1,14 @@
 """Running compiled functions side by side. XLA holds no Python lock as it compiles or runs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, TypeVar
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
@@ -15,8 +18,14 @@ THREADS = min(os.cpu_count() or 1, 4)
 
 def side_by_side(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
     """Each job's result, in order."""
-    if min(threads, len(jobs)) == 1:
-        return [job() for job in jobs]
+    return list(as_they_end(jobs, threads))
+
+
+def as_they_end(jobs: Sequence[Callable[[], T]], threads: int) -> Iterator[T]:
+    """The same, one at a time, so that a progress bar can move and a caller can stop early."""
+    if min(threads, len(jobs)) <= 1:
+        yield from (job() for job in jobs)
+        return
     config: Any = jax.config
     x64, device = config.jax_enable_x64, config.jax_default_device
 
@@ -25,5 +34,16 @@ def side_by_side(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
         with jax.enable_x64(x64), jax.default_device(device):
             return job()
 
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(run, jobs))
+    # Jobs that each set this limit would otherwise restore each other's.
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(run, jobs)
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """The matrices are small, and BLAS threads that spin between calls would starve XLA's."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -15,7 +15,9 @@ from jaxfit.cp._problem._contract import Grams, Rows
 from jaxfit.cp._problem._inverse import small_inverse
 from jaxfit.cp._tolerances import DORMANT
 
-_COLUMN_PASSES = 2
+# Passes over a mode's columns in one sweep. They do not read the data, and where terms overlap, as
+# spectra do, four take less than half the sweeps that two do. More gain nothing.
+_COLUMN_PASSES = 4
 
 # The greatest length of each column, if there is a bound.
 Radius: TypeAlias = Float[Array, " rank"] | None
@@ -68,19 +70,26 @@ def _by_columns(rows: Rows, gram: Grams, rhs: Rows, radius: Radius, floor: Scala
         alike = jnp.max(curvature, axis=1, keepdims=True)
         curvature = jnp.where(jnp.isfinite(radius)[:, None], alike, curvature)
 
+    reach, terms = 1 / nonzero(curvature), np.arange(rank)[:, None]
+
     def update_column(count: Array, rows: Rows) -> Rows:
+        r = lax.rem(count, rank)
+
         def own(array: Array) -> Array:
-            return lax.dynamic_index_in_dim(array, lax.rem(count, rank), keepdims=False)
+            return lax.dynamic_index_in_dim(array, r, keepdims=False, allow_negative_indices=False)
 
-        slope = own(rhs) - jnp.sum(own(gram) * rows, axis=0)
-        new = jnp.maximum(own(rows) + slope / nonzero(own(curvature)), floor)
-        length = jnp.sqrt(jnp.sum(new**2))
+        # Written out, the sum is one loop over the levels. XLA's own is several times slower.
+        slope = own(rhs) - sum(weight * row for weight, row in zip(own(gram), rows, strict=True))
+        new = jnp.maximum(own(rows) + slope * own(reach), floor)
         if radius is not None:
-            new = new / jnp.maximum(length / own(radius), 1)
-        new = jnp.where(length > 0, new, math.sqrt(DORMANT) * jnp.abs(own(rows)))
-        return lax.dynamic_update_index_in_dim(rows, new, lax.rem(count, rank), 0)
+            new = new / jnp.maximum(jnp.sqrt(new @ new) / own(radius), 1)
+        # A selection, since under `vmap` an indexed update becomes a slow scatter.
+        return jnp.where(terms == r, new[None], rows)
 
-    return lax.fori_loop(0, _COLUMN_PASSES * rank, update_column, rows)
+    new = lax.fori_loop(0, _COLUMN_PASSES * rank, update_column, rows)
+    # A column of zeros would stay so, and its term with it.
+    alive = jnp.any(new != 0, axis=1, keepdims=True)
+    return jnp.where(alive, new, math.sqrt(DORMANT) * jnp.abs(rows))
 
 
 def _procrustes(rows: Rows, gram: Grams, rhs: Rows, radius: Radius) -> Rows:

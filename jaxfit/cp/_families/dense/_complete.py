@@ -42,6 +42,9 @@ class Complete(Contracted):
     def _curvature(self, n: int, m: int) -> Float[Array, "1 rank rank 1"]:
         return 2 * product_except(self.grams, n, m)[None, :, :, None]
 
+    def _is_constant_along(self, n: int, m: int) -> bool:
+        return True
+
 
 @Kernel
 def _by_residual(

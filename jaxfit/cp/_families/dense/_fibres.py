@@ -5,7 +5,7 @@ at one visit, say. A pass over the data then takes time in proportion to the vis
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -16,15 +16,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
-from jaxfit.cp._arrays import Array, Scalar
+from jaxfit.cp._arrays import Array, Scalar, namespace
 from jaxfit.cp._families.dense._observations import Dense
-from jaxfit.cp._problem._compress import Subspace
+from jaxfit.cp._families.dense._projected import Unfolding
 from jaxfit.cp._problem._contract import Cells, Pairs, Rows, Tree, mttkrp, reduce_terms
 from jaxfit.cp._problem._kernel import padded_count
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import HostCells
-from jaxfit.cp._problem._problem import Problem
 
 # Looking a fibre up costs as much as a few of its entries, so fibres are listed only if they have
 # at least so many, and if no more than this share of them is observed.
@@ -78,7 +77,7 @@ class Listing(eqx.Module):
 
     def in_full(self, listed: Float[Array, " fibres #levels"]) -> Cells:
         """The tensor, with zeros in the fibres that are not listed."""
-        return jnp.moveaxis(listed[self.places], -1, self.along)
+        return namespace(listed).moveaxis(listed[self.places], -1, self.along)
 
 
 def _share_within_slices(seen: Bool[np.ndarray, "*cells"]) -> float:
@@ -105,9 +104,6 @@ class Fibres(Dense):
         order = np.array([listing.along, *listing.others])
         turned = replace(listing, along=0, shape=tuple(self.shape[n] for n in order))
         return order, replace(self, listing=turned)
-
-    def screening_subspace(self, problem: Problem, rank: int) -> Subspace | None:
-        return None
 
     def cells(self, shape: Sequence[int]) -> HostCells:
         x, weights = map(self.listing.in_full, (self.x, self.weights))
@@ -162,6 +158,12 @@ class Fibres(Dense):
             sums = self._sums_of_fibres(array, rows, n)
             pairs[min(n, along), max(n, along)] = sums if n < along else sums.mT
         return pairs
+
+    def _unfoldings(self, modes: Sequence[int]) -> Iterator[Unfolding]:
+        listing = jax.device_get(self.listing)
+        if listing.along in modes:
+            x, weights = np.asarray(self.x).T, np.asarray(self.weights).T
+            yield Unfolding(listing.along, x, weights, lambda rows: listing.in_full(rows.T))
 
     def _at_cells(self, rows: Sequence[Rows], *but: int) -> Float[Array, "rank fibres"]:
         """Each term's product of loadings at each fibre's cell, in all the modes `but` these."""

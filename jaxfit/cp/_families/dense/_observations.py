@@ -1,7 +1,7 @@
 """Observations held as a full array: complete, masked or weighted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import equinox as eqx
@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero, on_host
 from jaxfit.cp._families.dense._complete import expand_complete
 from jaxfit.cp._families.dense._principal import principal_core
+from jaxfit.cp._families.dense._projected import Unfolding, projected, worth_projecting
 from jaxfit.cp._families.dense._tucker import onto_columns
 from jaxfit.cp._problem._autodiff import can_hold_pairs, expand_by_entries
 from jaxfit.cp._problem._compress import Compressed, Subspace, can_compress
@@ -27,6 +28,7 @@ from jaxfit.cp._problem._contract import (
     for_mode,
     mttkrp,
     mttkrp_in_turn,
+    outer,
     pair_contractions,
     pair_products,
     product_except,
@@ -111,7 +113,11 @@ class Dense(EntryObservations):
         return onto_columns(problem, factors, Dense)
 
     def screening_subspace(self, problem: Problem, rank: int) -> Subspace | None:
-        return principal_core(problem, rank)
+        if self.mesh is not None:
+            return principal_core(problem, rank)
+        return principal_core(problem, rank) or projected(
+            problem, rank, self._unfoldings(worth_projecting(problem, rank))
+        )
 
     def cells(self, shape: Sequence[int]) -> HostCells:
         inner = tuple(map(slice, shape))
@@ -193,6 +199,7 @@ class Dense(EntryObservations):
         if loss.least_squares and self.weights is not None:
             curvature = 2 * self.weights  # The same, and as small as the weights are.
         products = [pair_products(row) for row in rows]
+        slope = lax.optimization_barrier(slope)  # Or else each contraction would make it anew.
         return self._pairs(slope, rows), self._pairs(curvature, products)
 
     def normal_equations(
@@ -225,7 +232,11 @@ class Dense(EntryObservations):
     # `weights` is.
 
     def _values(self, model: Model) -> Cells:
-        return model.reconstruct()
+        first, *others = model.factors
+        if len(first) < len(others[-1]):
+            return model.reconstruct()
+        # With the longer end on its own, the gradient transposes nothing of the data's size.
+        return jnp.tensordot(first, outer([factor.T for factor in others]), 1)
 
     def _slice_sums(self, array: Cells, n: int) -> Float[Array, " levels"]:
         return slice_sums(array)[n]
@@ -243,6 +254,27 @@ class Dense(EntryObservations):
 
     def _pairs(self, array: Cells, rows: Sequence[Rows]) -> Pairs:
         return pair_contractions(array, summed_like(array, rows))
+
+    def _unfoldings(self, modes: Sequence[int]) -> Iterator[Unfolding]:
+        """Along those of the modes that the weights are constant along, or else along all."""
+        if self.weights is not None:
+            modes = [n for n in modes if self.weights.shape[n] == 1] or modes
+        elif self.is_large:  # A mode in the middle cannot be unfolded without a copy.
+            modes = [n for n in modes if n in (0, self.x.ndim - 1)]
+
+        def along(n: int) -> Unfolding:
+            cells = tuple(np.delete(self.shape, n))
+
+            def unfolded(array: Cells) -> np.ndarray:
+                turned = np.moveaxis(np.asarray(array), n, 0)
+                return np.broadcast_to(turned, (len(turned), *cells)).reshape(len(turned), -1)
+
+            def folded(rows: np.ndarray) -> Cells:
+                return np.moveaxis(rows.reshape(len(rows), *cells), 0, n)
+
+            return Unfolding(n, *jax.tree.map(unfolded, (self.x, self.weights)), folded)
+
+        return map(along, modes)
 
     @property
     def _weighted(self) -> Cells:

@@ -14,6 +14,7 @@ from jaxfit.cp._arrays import Array, Stacked, add_at, namespace
 from jaxfit.cp._problem._blocks import apply, stack_blocks
 from jaxfit.cp._problem._hessian import Hessian
 from jaxfit.cp._problem._model import spans
+from jaxfit.cp._solvers._newton._border import Border, FactoredBorder, border_of
 
 # With no more parameters than this, one dense factorisation costs less than two stages.
 _FEW = 100
@@ -25,14 +26,14 @@ class Arrow:
 
     Attributes:
         blocks: The second derivatives within each row.
-        coupling: Those between the long mode and the kept entries.
+        border: Those between the long mode and the kept entries.
         rest: Those among the kept entries, less their blocks.
     """
 
     long: slice
     kept: Int[np.ndarray, " kept_rows"]
     blocks: Float[Array, "rows rank rank"]
-    coupling: Float[Array, "long rank kept"]
+    border: Border | FactoredBorder
     rest: Float[Array, "kept kept"]
 
     @classmethod
@@ -54,16 +55,14 @@ class Arrow:
             own = hessian.coupling(n, n).transpose(1, 0, 2, 3)
             rest = add_at(rest, np.s_[:, where[n], :, where[n]], own)
         size = rank * len(kept)
-        coupling = xp.zeros((0, rank, size))
-        if eliminated:
-            parts = [hessian.coupling(longest, m) for m in modes]
-            coupling = xp.concatenate(parts, axis=-1).reshape(-1, rank, size)
-        return cls(long, kept, blocks, coupling, rest.reshape(size, size))
+        nothing = Border(xp.zeros((0, rank, size)))
+        border = border_of(hessian, longest, modes) if eliminated else nothing
+        return cls(long, kept, blocks, border, rest.reshape(size, size))
 
     def product(self, step: Stacked) -> Stacked:
-        long, kept = self.split(step)
-        coupling = self.coupling.reshape(len(long), len(kept))
-        mixed = self.join(coupling @ kept, long @ coupling + self.rest @ kept)
+        long, kept = self.split(step[None])
+        on_kept = self.border.to_kept(long) + kept @ self.rest
+        mixed = self.join(self.border.to_long(kept), on_kept)[0]
         return apply(self.blocks, step) + mixed
 
     def split(

@@ -66,8 +66,8 @@ def solve_by_cg(
     first = _Iterate(xp.zeros_like(rhs), rhs, direction, size, np.True_, np.int32(0), np.int32(0))
 
     def unfinished(it: _Iterate) -> Flag:
-        hopeful = (it.number < _MOST_ITERATIONS) & (it.denied < _MOST_DENIED)
-        return it.positive & (it.size > goal) & hopeful
+        within_budget = (it.number < _MOST_ITERATIONS) & (it.denied < _MOST_DENIED)
+        return it.positive & (it.size > goal) & within_budget
 
     last = while_loop(unfinished, advance, first)
     return last.solution, last.positive, last.size <= goal

@@ -21,11 +21,11 @@ from jaxfit.cp._arrays import (
     on_host,
 )
 from jaxfit.cp._problem._blocks import add_diagonal
+from jaxfit.cp._solvers._newton._border import Kept
 from jaxfit.cp._solvers._newton._landscape import Local
 from jaxfit.cp._solvers._newton._region import Face
 
 Steps: TypeAlias = Float[Array, "batch rows rank"]
-Kept: TypeAlias = Float[Array, "batch kept"]
 
 
 class Factorisation(NamedTuple):
@@ -81,22 +81,26 @@ def _eliminate(
     def whiten(long: Array, by: Array = root) -> Array:
         return (by @ long.T.reshape(*root.shape[:2], len(long))).reshape(long.shape[::-1]).T
 
+    def onto_kept(whitened: Array) -> Kept:
+        return arrow.border.to_kept(whiten(whitened, root.mT))
+
     involved = xp.any(normals[:, arrow.long] != 0, axis=(1, 2), keepdims=True)
     ties_long, ties_kept = arrow.split(xp.concatenate([local.symmetries, normals * involved]))
     slack = xp.concatenate([xp.ones(len(local.symmetries)), 1.0 * ~involved.ravel()])
-    coupling, ties = (root @ arrow.coupling).reshape(-1, len(matrix)), whiten(ties_long)
+    ties = whiten(ties_long)
     tie_root, ties_definite = inverse_root(xp.diag(slack) + ties @ ties.T)
-    pull = tie_root @ (ties_kept - ties @ coupling)
-    reduced = add_gram(add_gram(matrix, coupling, -1), pull, 1)
+    pull = tie_root @ (ties_kept - onto_kept(ties))
+    reduced = add_gram(arrow.border.eliminated_from(matrix, root), pull, 1)
     solve, definite = _on_face(local, reduced, free, normals * ~involved)
 
     def solve_all(rhs: Steps) -> Steps:
         long, kept = arrow.split(rhs)
         long = whiten(long)
         strain = long @ ties.T @ tie_root.T
-        kept = solve(kept - long @ coupling - strain @ pull)
+        kept = solve(kept - onto_kept(long) - strain @ pull)
         multipliers = (kept @ pull.T + strain) @ tie_root
-        return arrow.join(whiten(long - kept @ coupling.T - multipliers @ ties, root.mT), kept)
+        long = long - whiten(arrow.border.to_long(kept)) - multipliers @ ties
+        return arrow.join(whiten(long, root.mT), kept)
 
     return Factorisation(solve_all, rows_definite & ties_definite & definite)
 
@@ -107,9 +111,12 @@ def _on_face(
     """Factorise the matrix along the face, made invertible by a plain stiffness across it."""
     xp, entries = namespace(matrix), np.arange(len(matrix))
     free, scale, normals = (local.arrow.split(a)[1] for a in (free, local.scale, normals))
-    if not (on_host(free) and free.all()):
+    if on_host(free):  # What does not move is left out, and the matrix is that much smaller.
+        entries = entries[free]
+        matrix = matrix if free.all() else matrix.take(entries, 0).take(entries, 1)
+        scale, normals = scale[free], normals[normals.any(axis=1)][:, free]
+    else:
         matrix = add_at(matrix * (free[:, None] & free[None]), (entries, entries), 1.0 * ~free)
-    normals = normals[normals.any(axis=1)] if on_host(normals) else normals
     if len(normals):
         images = normals @ (xp.tril(matrix) + xp.tril(matrix, -1).T)
         across = images @ normals.T + xp.diag(normals**2 @ scale)
@@ -118,7 +125,8 @@ def _on_face(
     lower, definite = cho_factor(matrix)
 
     def solve(rhs: Kept) -> Kept:
-        rhs = rhs * free[None]
-        return cho_solve(lower, (rhs - rhs @ normals.T @ normals).T).T
+        moving = (rhs * free[None])[:, entries]
+        steps = cho_solve(lower, (moving - moving @ normals.T @ normals).T).T
+        return add_at(np.zeros_like(rhs), np.s_[:, entries], steps) if on_host(free) else steps
 
     return solve, definite

@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from jaxfit.cp._arrays import Flag, Scalar
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._solvers._driver import Solution, State, Status, Stop, iterate
 from jaxfit.cp._solvers._newton._landscape import Landscape, Local
 from jaxfit.cp._solvers._newton._newton import Newton
+from jaxfit.cp._solvers._threads import one_blas_thread
 from jaxfit.cp._tolerances import EXACT
 
 # A factorisation may hold this many numbers in one matrix: 128 MB.
@@ -36,8 +36,7 @@ def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None =
         hopeless = behind or problem.is_late
         return np.bool_(hopeless or (stop is not None and stop(landscape, before, after)))
 
-    # The matrices are small, and BLAS threads that spin between calls would starve XLA's.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         solver, hopeless = _HostNewton(damping=1e-5), problem.is_late  # ALS has been there first.
         solution = iterate(_Remembering(landscape), start, solver, ends, 0 if hopeless else steps)
     # Such a value is all rounding, and may be negative. As zero, it ties with other exact fits.
@@ -78,8 +77,3 @@ class _Remembering:
                 local = replace(local, compressed=cache(local.compressed))
             self._last = model, local
         return self._last[1]
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

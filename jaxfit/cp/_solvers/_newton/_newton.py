@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfit._errors import finite_number, whole_number
 from jaxfit._precision import require_float64
-from jaxfit.cp._arrays import Array, Flag, Scalar, choose, namespace, on_host
+from jaxfit.cp._arrays import Array, Flag, Scalar, Stacked, choose, namespace, on_host
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Solver, State, Status
@@ -30,6 +30,7 @@ class _Memory(NamedTuple):
     damping: Scalar
     proving: Flag  # Whether the next step is a proof.
     rests: Array  # How many steps have gained nothing, with the damping as low as it will go.
+    length: Scalar  # Of the last step, as a share of the term that it changed most.
 
 
 class Newton(Solver):
@@ -56,32 +57,44 @@ class Newton(Solver):
         require_float64("Newton")
         landscape = _landscape(problem)
         model = landscape.retract(model)
-        memory = _Memory(np.float64(self.damping), np.False_, np.int32(0))
+        memory = _Memory(np.float64(self.damping), np.False_, np.int32(0), np.float64(np.inf))
         return State(model, landscape.value(model), memory)
 
     def step(self, problem: Problem | Landscape, state: State) -> State:
-        landscape, (damping, proving, rests) = _landscape(problem), state.memory
-        xp, local = namespace(state.value), landscape.local(state.model, state.value)
+        """A damped step, or after a negligible one, an attempt at the proof.
+
+        A proof that fails changes nothing, and damped steps resume. The run ends without a proof
+        when several steps have gained nothing and the damping will go no lower.
+        """
+        landscape, xp = _landscape(problem), namespace(state.value)
+        damping, proving, rests, _ = state.memory
+        local = landscape.local(state.model, state.value)
         step = newton_step(local, damping, proving, self._factorises(local, proving))
-        trial, value, tried = state.model, state.value, ~proving & step.definite
         length = local.relative_length(step.change)
+        is_short = step.definite & (length <= SHORT_STEP)
+        gains_nothing = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
+
+        # A proof's step is only measured. A damped step is taken unless the objective rises.
+        tried = ~proving & step.definite
+        trial, trial_value = state.model, state.value
         if not on_host(tried) or tried:
-            straight = on_host(length) and length < _STRAIGHT
-            onto = landscape.retract if straight else landscape.correct
-            trial = onto(unstack(local.region.point + step.change, trial.shape))
-            value = landscape.value(trial)
-        moved = tried & (value <= state.value + local.rounding)
-        short = step.definite & (length <= SHORT_STEP)
-        spent = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
-        rests += ~proving & spent & ((step.damping > damping) | (damping <= RESTING_DAMPING))
-        gain = (state.value - value) / step.predicts
-        damping = xp.where(proving, damping, _next_damping(step, gain, moved, spent))
-        ending = xp.where(rests > PATIENCE, _unproved(step, length), 0)
-        status = xp.where(proving & short & spent & step.solved, Status.CONVERGED.value, ending)
-        if not local.hessian.smooth:
+            trial = _stepped(landscape, local, step.change, length, trial.shape)
+            trial_value = landscape.value(trial)
+        moved = tried & (trial_value <= state.value + local.rounding)
+        model, value = choose(moved, (trial, trial_value), (state.model, state.value))
+
+        # The damping is at its floor if the step had to raise it, or if it is as low as it may be.
+        at_floor = (step.damping > damping) | (damping <= RESTING_DAMPING)
+        rests += ~proving & gains_nothing & at_floor
+        gain_ratio = (state.value - trial_value) / step.predicts
+        damping = xp.where(proving, damping, _next_damping(step, gain_ratio, moved, gains_nothing))
+
+        proved = proving & is_short & gains_nothing & step.solved
+        status = xp.where(rests > PATIENCE, _unproved(step, length), 0)
+        status = xp.where(proved, Status.CONVERGED.value, status)
+        if not local.hessian.smooth:  # At a kink, no ending is evidence of anything.
             status = xp.where(status == 0, 0, Status.STALLED.value)
-        model, value = choose(moved, (trial, value), (state.model, state.value))
-        memory = _Memory(damping, moved & short, rests)
+        memory = _Memory(damping, proving=moved & is_short, rests=rests, length=length)
         return State(model, value, memory, status.astype(np.int32), moved)
 
     def _factorises(self, local: Local, proving: Flag) -> bool:
@@ -97,11 +110,22 @@ def _landscape(problem: Problem | Landscape) -> Landscape:
     return Factors(problem) if isinstance(problem, Problem) else problem
 
 
-def _next_damping(step: Step, gain: Scalar, moved: Flag, spent: Flag) -> Scalar:
-    xp = namespace(gain)
-    factor = xp.where(gain > 0.75, 0.15, xp.where(gain > 0.25, 0.7, 2.0))
-    damping = step.damping * xp.where(moved, xp.where(spent, 0.01, factor), 5.0)
-    return xp.clip(damping, xp.where(spent, RESTING_DAMPING, 1e-15), 1e12)
+def _stepped(
+    landscape: Landscape, local: Local, change: Stacked, length: Scalar, shape: tuple[int, ...]
+) -> Model:
+    """The point after a step, brought back inside the constraints and to the valley's floor."""
+    point = unstack(local.region.point + change, shape)
+    is_straight = on_host(length) and length < _STRAIGHT
+    return landscape.retract(point) if is_straight else landscape.correct(point)
+
+
+def _next_damping(step: Step, gain_ratio: Scalar, moved: Flag, gains_nothing: Flag) -> Scalar:
+    """Less if the fall was about as predicted, and more if it was poor or the step was refused."""
+    xp = namespace(gain_ratio)
+    factor = xp.where(gain_ratio > 0.75, 0.15, xp.where(gain_ratio > 0.25, 0.7, 2.0))
+    factor = xp.where(gains_nothing, 0.01, factor)  # The ratio is then all rounding.
+    factor = xp.where(moved, factor, 5.0)
+    return xp.clip(step.damping * factor, xp.where(gains_nothing, RESTING_DAMPING, 1e-15), 1e12)
 
 
 def _unproved(step: Step, length: Scalar) -> Array:
