@@ -19,6 +19,7 @@ from jaxfit.cp._problem._model import spans, stack, unstack
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._starts import batched, pick
 from jaxfit.cp._solvers._batch import sweep_batch
+from jaxfit.cp._solvers._newton._border import Border, FactoredBorder, border_of
 from jaxfit.cp._solvers._newton._expand import expand
 
 RANK = 2
@@ -34,6 +35,9 @@ def comparisons() -> Iterator[Comparison]:
     visits[np.random.default_rng(0).random(visits.shape) < 0.1] = np.nan
     yield from against_full("missing visits and entries", visits)
     yield from against_full("missing visits under a loss", visits, loss=log_cosh)
+    yield from factored_border()
+    for share in (0, 0.2):
+        yield projection(share)
 
 
 def gappy(shape: tuple[int, ...], constant: list[int], share: float) -> np.ndarray:
@@ -86,3 +90,43 @@ def _hessian(ours: Any, full: Any, model: cp.Model) -> float:
         found.append(hessian.coupling(n, m))
         expected.append(exact[spans(shape)[n], :, spans(shape)[m]].swapaxes(2, 3))
     return difference(found, expected)
+
+
+def factored_border() -> Iterator[Comparison]:
+    """Against the border written out from the couplings, which autodiff vouches for above."""
+    rng, shape, rank = np.random.default_rng(0), (150, 40, 30), 4
+    problem = prepare(as_tensor(gappy(shape, [0], 0.2))).problem(Options(rank, 1))
+    hessian = expand(problem, cp.Model(rng.standard_normal((n, rank)) for n in shape)).hessian
+    factored = border_of(hessian, 0, [1, 2])
+    assert isinstance(factored, FactoredBorder)
+    entries = np.concatenate([hessian.coupling(0, m) for m in (1, 2)], axis=-1)
+    written = Border(entries.reshape(shape[0], rank, -1))
+
+    size = written.entries.shape[-1]
+    long, kept = rng.standard_normal((3, shape[0] * rank)), rng.standard_normal((3, size))
+    products = ((each.to_kept(long), each.to_long(kept)) for each in (factored, written))
+    yield Comparison("factored border's products = written out", difference(*products), 1e-13)
+    # Most rows share a root. Some have an entry at its limit, and some are missing.
+    roots = np.tile(np.tril(rng.standard_normal((rank, rank))), (shape[0], 1, 1))
+    roots[::7, :, 1] = roots[::11] = 0
+    grams = (
+        np.tril(each.eliminated_from(np.zeros((size, size)), roots)) for each in (factored, written)
+    )
+    yield Comparison("factored border's Gram matrix = written out", difference(*grams), 1e-13)
+
+
+def projection(share: float) -> Comparison:
+    """Data that lie within a few components of one mode lose nothing by the projection."""
+    rng, shape = np.random.default_rng(0), (40, 90, 75)
+    x = np.moveaxis(np.tensordot(rng.random((90, 5)), rng.random((5, 40, 75)), 1), 0, 1)
+    x += 0 * gappy(shape, [1], share)
+    problem = prepare(as_tensor(x)).problem(Options(RANK, 1, nonnegative=(0, 1, 2)))
+    subspace = problem.observations.screening_subspace(problem, RANK)
+    assert subspace is not None
+    padded = problem.observations.shape
+    model = unstack(pad(cp.Model(rng.random((n, RANK)) for n in shape), padded, RANK), padded)
+    ours, whole = (
+        jax.jit(jax.value_and_grad(each.value))(model) for each in (subspace.problem, problem)
+    )
+    name = f"projected objective and gradient = the whole one's ({share:.0%} masked)"
+    return Comparison(name, difference(ours, whole), 1e-12)

@@ -12,7 +12,7 @@ from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._ridge_path import NO_PREDICTION
 from jaxfit.cp._present._spectra import emitting_below
-from jaxfit.cp._search._search import ENOUGH_AGREEING
+from jaxfit.cp._search._schedule import ENOUGH_AGREEING
 from jaxfit.cp._tolerances import EXACT
 
 if TYPE_CHECKING:

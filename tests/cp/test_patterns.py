@@ -1,0 +1,73 @@
+"""Gaps that have a pattern are held more cheaply, and give the answers of the full array."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from checks.compare import patterns
+from jaxfit import cp
+from jaxfit._labelled._tensor import as_tensor
+from jaxfit.cp._families.dense import _study
+from jaxfit.cp._families.dense._data import prepare
+from jaxfit.cp._families.dense._fibres import Fibres
+from jaxfit.cp._search._options import Options
+
+
+def planted(shape, rank, seed=0):
+    rng = np.random.default_rng(seed)
+    x = np.einsum("ir,jr,kr->ijk", *(rng.random((n, rank)) ** 2 for n in shape))
+    return x + 0.01 * rng.standard_normal(shape)
+
+
+def with_scatter(x):
+    _, rows, columns = x.shape
+    return np.where(abs(np.arange(rows)[:, None] - np.arange(columns)) < 4, np.nan, x)
+
+
+def observations(x, **keywords):
+    return prepare(as_tensor(x), **keywords).observations
+
+
+def test_a_mask_that_all_samples_share_is_held_once():
+    x = with_scatter(planted((30, 32, 24), 2))
+    assert observations(x).weights.shape == (1, 32, 24)
+    x[4] = np.nan
+    assert observations(x).weights.shape == (1, 32, 24)
+    # A given factor need not be zero at the missing sample, so that must keep its zero weights.
+    assert observations(x, fixed=True).weights.shape == (32, 32, 24)
+    x[5, 20, 3] = np.nan
+    assert observations(x).weights.shape == (32, 32, 24)
+
+
+def test_missing_visits_cost_nothing_and_change_no_answer(monkeypatch):
+    x = planted((24, 60, 16), 2) + 0 * patterns.gappy((24, 60, 16), [1], 0.6)
+    x[3], x[:, 7] = np.nan, np.nan
+    held = observations(x)
+    assert isinstance(held, Fibres)
+    assert held.size < 1.2 * np.sum(~np.isnan(x))
+    listed = cp.fit(x, 2, starts=4)
+    monkeypatch.setattr(_study, "prepare", partial(prepare, plain=True))
+    full = cp.fit(x, 2, starts=4)
+    assert listed.verdict == full.verdict == "optimum"
+    assert listed.error == pytest.approx(full.error, rel=1e-10)
+    for ours, theirs in zip(listed.factors, full.factors, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-7)
+
+
+@pytest.mark.parametrize(("hidden", "projects"), [(0, True), (0.1, True), (0.4, False)])
+def test_a_projection_keeps_the_objective_if_few_entries_must_be_filled_in(hidden, projects):
+    rng, shape = np.random.default_rng(1), (64, 56, 40)
+    x = with_scatter(planted(shape, 4))
+    x[rng.random(shape) < hidden] = np.nan
+    problem = prepare(as_tensor(x)).problem(Options(4, 1, nonnegative=(0, 1, 2)))
+    subspace = problem.observations.screening_subspace(problem, 4)
+    assert (subspace is not None) == projects
+    if subspace is not None:
+        model = cp.Model(rng.random((n, 4)) / n**0.5 for n in shape)
+        assert subspace.problem.value(model) == pytest.approx(problem.value(model), rel=0.01)
+
+
+def test_the_factored_border_is_the_one_written_out():
+    for comparison in patterns.factored_border():
+        assert comparison.difference < comparison.tolerance, comparison.name
