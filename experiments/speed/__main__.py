@@ -1,9 +1,11 @@
-"""Time jaxfit beside TensorLy and pyttb, on the same data, starts, precision and threads."""
+"""Time jaxfit beside its peers, on the same data, starts, precision and threads."""
 
 import argparse
 import json
 import os
 import platform
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module, metadata
 from pathlib import Path
@@ -14,8 +16,8 @@ from experiments.speed import (
     _large,
     _optim,
     _parafac2,
-    _resample,
     _small,
+    _study,
     _sweeps,
     _wait,
 )
@@ -38,6 +40,9 @@ def machine(_: Settings) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
+    "study": _study.study,
+    "resample": _study.bootstrap,
+    "visits": _study.visits,
     "wait": _wait.wait,
     "command": _fits.command,
     "swampy": _fits.swampy,
@@ -46,7 +51,6 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "constrained": _fits.constrained,
     "sweeps": _sweeps.sweeps,
     "small": _small.small,
-    "resample": _resample.resample,
     "verdict": _large.verdict,
     "long": _large.long_mode,
     "memory": _large.memory,
@@ -69,15 +73,34 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument(
         "--cap", type=float, default=60.0, help="a peer's most seconds, or 0 for none"
     )
-    parser.add_argument("--release", type=Path, help="a checkout of an earlier jaxfit, to time too")
+    parser.add_argument("--release", help="an earlier jaxfit to time too: a folder or git revision")
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
     args = parser.parse_args(argv)
     cap = min(args.cap, 1.0) if args.quick else args.cap
-    settings = Settings(args.quick, args.data, cap, args.release)
-    for name, part in {"machine": machine, **{name: PARTS[name] for name in args.only}}.items():
-        for row in part(settings):
-            print(json.dumps({"part": name, **row}) if args.json else _text(name, row), flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        release = args.release and _checkout(args.release, Path(scratch))
+        if args.release and release is None:
+            parser.error(
+                f"--release {args.release} is neither a checkout of jaxfit nor a revision."
+            )
+        settings = Settings(args.quick, args.data, cap, release)
+        for name, part in {"machine": machine, **{name: PARTS[name] for name in args.only}}.items():
+            for row in part(settings):
+                line = json.dumps({"part": name, **row}) if args.json else _text(name, row)
+                print(line, flush=True)
+
+
+def _checkout(release: str, scratch: Path) -> Path | None:
+    """The folder itself, or else that revision of this repository, unpacked into `scratch`."""
+    if Path(release, "jaxfit", "__init__.py").exists():
+        return Path(release).resolve()
+    line = ["git", "-C", Path(__file__).parents[2], "archive", release, "jaxfit"]
+    archive = subprocess.run(line, capture_output=True)
+    if archive.returncode:
+        return None
+    subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
+    return scratch
 
 
 def _text(part: str, row: Row) -> str:

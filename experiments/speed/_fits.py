@@ -85,7 +85,8 @@ def race(case: Case, settings: Settings, count: int, same_starts: bool = True) -
     row = {"case": case.name, **alone(jaxfit_run, *job, 5 if same_starts else 3)}
     row |= _beside_release(job, row, settings, once=not same_starts)
     theirs: list[Row] = []
-    for peer in _rivals(case, x, starts, settings):
+    second_order = _peers.second_order(x, case.nonnegative) if settings.cap else []
+    for peer in [*second_order, *_rivals(case, x, starts, settings)]:
         cap = min([settings.cap, *(row["peer s"] for row in theirs)])
         theirs.append(alone(_peer_run, peer, x, starts, row["error"] + WITHIN, cap))
     if theirs:
@@ -172,7 +173,8 @@ def _peer_run(
 ) -> Row:
     """Each start runs until it reaches the target, which the peer is told, or stalls.
 
-    Only TensorLy's ALS can be watched. The others run in bursts, with the error checked between.
+    Only TensorLy's ALS can be watched. pyttb's runs in bursts, with the error checked between.
+    pyTensorlab runs once from each start, since another call would compress the data again.
     """
     watched = peer.method == "line search"
 
@@ -187,7 +189,7 @@ def _peer_run(
         while error > target and time.perf_counter() < deadline:
             factors = solver(factors, burst, STALLED)
             before, error = error, _peers.error(x, factors)
-            if before - error < 25 * STALLED:
+            if before - error < 25 * STALLED or peer.library == "pyTensorlab":
                 break
         lowest = min(lowest, error)
         first = first or (time.perf_counter() - began if error <= target + 1e-12 else None)

@@ -1,4 +1,4 @@
-"""TensorLy and pyttb behind one call, with each backend and option that can make them faster."""
+"""TensorLy, pyttb and pyTensorlab behind one call, with the options that make them faster."""
 
 import importlib
 import importlib.util
@@ -27,7 +27,9 @@ class Peer(NamedTuple):
 
     def solver(self, x: np.ndarray, ridge: float = 0.0, watch: Watch | None = None) -> Solver:
         """`watch` sees the model and error after each sweep of TensorLy's ALS, and may stop it."""
-        return _pyttb(x) if self.library == "pyttb" else _tensorly(self, x, ridge, watch)
+        if self.library == "TensorLy":
+            return _tensorly(self, x, ridge, watch)
+        return _pyttb(x) if self.library == "pyttb" else _tensorlab(x)
 
 
 def rivals(x: np.ndarray, start: Factors, nonnegative: bool = False) -> list[Peer]:
@@ -38,6 +40,12 @@ def rivals(x: np.ndarray, start: Factors, nonnegative: bool = False) -> list[Pee
     choices = [Peer("TensorLy", b, a, methods[0]) for b in backends for a in ("core", "einsum")]
     fastest = min(choices, key=lambda peer: sweep_seconds(peer.solver(x), start, sweeps=2))
     return [fastest, *([Peer("pyttb")] if complete and not nonnegative else [])]
+
+
+def second_order(x: np.ndarray, nonnegative: bool = False) -> list[Peer]:
+    """pyTensorlab's Gauss-Newton method, if it is installed and can fit `x`."""
+    able = not nonnegative and not np.isnan(x).any() and importlib.util.find_spec("pytensorlab")
+    return [Peer("pyTensorlab", method="cpd")] if able else []
 
 
 def sweep_seconds(solver: Solver, start: Factors, sweeps: int) -> float:
@@ -95,4 +103,17 @@ def _pyttb(x: np.ndarray) -> Solver:
         first, *others = model.factor_matrices
         return [first * model.weights, *others]
 
+    return solve
+
+
+def _tensorlab(x: np.ndarray) -> Solver:
+    """Its default `cpd`, which compresses, solves and refines, and stops by its own rules."""
+    ttl: Any = importlib.import_module("pytensorlab")
+
+    def solve(start: Factors, sweeps: int, tolerance: float) -> Factors:
+        first = ttl.PolyadicTensor(start)
+        model, _ = ttl.cpd(x, start[0].shape[1], initialization=first, print_steps=False)
+        return list(model.factors)
+
+    solve([np.random.default_rng(0).random((n, 2)) for n in x.shape], 0, 0)  # Numba compiles here.
     return solve
