@@ -17,7 +17,7 @@ from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._screen import screen
-from jaxfit.cp._search._starts import fits_at_once, pick, work
+from jaxfit.cp._search._starts import compile_kernels, fits_at_once, pick, work
 from jaxfit.cp._solvers._threads import as_they_end
 
 
@@ -91,10 +91,13 @@ def fit_part(study: Study, options: Options, progress: Progress) -> PartFit:
     options = replace(options, starts=min(options.starts, study.part_starts))
     problem = data.problem(options)
     starts = study.starts(data, options)
-    starts, values, _ = screen(data.screening_problem(options), starts, progress)
-    best = pick(starts, int(np.argmin(values)))
-    last_step = schedule.PART_STEP if work(problem, best) > schedule.COSTLY else 0
-    best = polish_until_cancelled(problem, best, last_step).model
+    screening = data.screening_problem(options)
+    is_costly = work(problem, pick(starts, 0)) > schedule.COSTLY
+    if is_costly:
+        compile_kernels(problem, starts)
+    starts, values, _ = screen(screening, starts, progress, schedule.PART_ROUNDS)
+    ending = (schedule.PART_STEP, schedule.SETTLED_DAMPING) if is_costly else ()
+    best = polish_until_cancelled(problem, pick(starts, int(np.argmin(values))), *ending).model
     error = error_of(float(problem.unpenalised().value(best)))
     return PartFit(data.to_user(best), data, error)
 

@@ -20,7 +20,7 @@ from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import cancelling_groups, unit_columns
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
-from jaxfit.cp._solvers._newton._host import minimise
+from jaxfit.cp._solvers._newton._host import FIRST_DAMPING, minimise
 from jaxfit.cp._solvers._newton._newton import is_ready_for_proof
 from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
 
@@ -53,7 +53,9 @@ FURTHER_EVIDENCE: tuple[Callable[[Problem, Finding], Finding], ...] = (
 )
 
 
-def polish_until_cancelled(problem: Problem, model: Model, last_step: float = 0) -> Finding:
+def polish_until_cancelled(
+    problem: Problem, model: Model, last_step: float = 0, damping: float = FIRST_DAMPING
+) -> Finding:
     """Newton on the factors, until it proves a minimum or terms have all but cancelled.
 
     A caller that needs no proof can end it sooner, with a step shorter than `last_step`.
@@ -74,7 +76,7 @@ def polish_until_cancelled(problem: Problem, model: Model, last_step: float = 0)
         is_near = after.memory.length < last_step
         return is_near or (may_diverge and cancelled(landscape, before, after))  # type: ignore
 
-    return judge(problem, minimise(Factors(problem), model, _STEPS, stop))
+    return judge(problem, minimise(Factors(problem), model, _STEPS, stop, damping))
 
 
 def decide(problem: Problem, finding: Finding) -> Finding:
@@ -86,7 +88,7 @@ def decide(problem: Problem, finding: Finding) -> Finding:
     return finding
 
 
-def decide_from(problem: Problem, model: Model) -> Finding:
+def decide_from(problem: Problem, model: Model, damping: float = FIRST_DAMPING) -> Finding:
     """For a lone start after ALS. The evidence is the same, but it is sought in a quicker order.
 
     With no rivals to compare, terms that already cancel can go straight to their limit model.
@@ -96,7 +98,7 @@ def decide_from(problem: Problem, model: Model) -> Finding:
         start = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
         if (finding := _at_limit(problem, start, groups, _SHORTCUT_STEPS)).limit:
             return finding
-    finding = polish_until_cancelled(problem, model)
+    finding = polish_until_cancelled(problem, model, damping=damping)
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
 
 

@@ -44,6 +44,9 @@ WIDENING_SWEEPS = 3
 # ONE_BATCH entries times rank, it has one.
 ENOUGH_AGREEING = 3
 MOST_BATCHES, ONE_BATCH = 4, 1 << 20
+# Newton's first damping, from a start that ALS has taken until it settled. It is then near enough
+# for undamped steps, and at the usual damping it would take one more.
+SETTLED_DAMPING = 1e-7
 # Unless enough agree, this many starts are finished however weak they look.
 LEAST_FINISHED = 2
 # Up to so many entries times rank, so many starts of a batch may be finished.
@@ -68,5 +71,7 @@ REFIT_ROUNDS_AHEAD = 10
 
 # Fits to parts of the data
 
+# Only the best start matters, so in a subspace the others are not followed to their end.
+PART_ROUNDS = (40, 40, 40, 60)
 # They need no proof, so a COSTLY one ends with a Newton step of under this share of each term.
 PART_STEP = 3e-4

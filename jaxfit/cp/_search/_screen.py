@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,16 +28,19 @@ class Screened(NamedTuple):
     lowest: Float[np.ndarray, " starts"]
 
 
-def screen(problem: Problem, starts: Model, progress: Progress) -> Screened:
+def screen(
+    problem: Problem, starts: Model, progress: Progress, rounds_in_subspace: Sequence[int] = ()
+) -> Screened:
     """Sweep the starts in rounds, until Newton's method is the quicker way on.
 
     A start that has joined a better one is swept no further, and ends where that one does.
+    `rounds_in_subspace` replaces the usual schedule there.
     """
     # A lone start is one that the user gave, and has no rivals to be told from.
     if len(starts.factors[0]) > 1:
         subspace = problem.observations.screening_subspace(problem, starts.rank)
         if subspace is not None:
-            return _screen_in(subspace, problem, starts, progress)
+            return _screen_in(subspace, problem, starts, progress, rounds_in_subspace)
     race = _Race(problem, starts)
     race.run(progress)
     if problem.costs.slow_steps:
@@ -62,9 +66,9 @@ class _Race:
         # Half of any time that is left is kept for Newton, without which there is no verdict.
         self.deadline = (time.monotonic() + problem.deadline) / 2
 
-    def run(self, progress: Progress) -> None:
+    def run(self, progress: Progress, rounds: Sequence[int] = ()) -> None:
         running = np.arange(self.count)
-        for sweeps in progress.track(self._rounds(), "sweeping the starts"):
+        for sweeps in progress.track(rounds or self._rounds(), "sweeping the starts"):
             before = self.values.copy()
             self._sweep_in_turn(running, sweeps)
             running = self._ranked(running)
@@ -145,10 +149,12 @@ class _Race:
         _put(self.starts, some[finite], pick(swept, finite))
 
 
-def _screen_in(subspace: Subspace, problem: Problem, starts: Model, progress: Progress) -> Screened:
+def _screen_in(
+    subspace: Subspace, problem: Problem, starts: Model, progress: Progress, rounds: Sequence[int]
+) -> Screened:
     """Screen on the small problem, and let the best few take up what lies outside it."""
     race = _Race(subspace.problem, subspace.narrowed(starts))
-    race.run(progress)
+    race.run(progress, rounds)
     race.sweep_on(1, until_gain=schedule.SETTLED)
     inner, values, lowest = race.outcome()
     swept = subspace.widened(inner)

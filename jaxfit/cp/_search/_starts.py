@@ -1,7 +1,9 @@
 """Random starts, and batches of models."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,15 +35,17 @@ def draw_starts(data: Data, options: Options, batch: int = 0) -> Model:
 def compile_kernels(problem: Problem, starts: Model) -> None:
     """XLA compiles without holding Python's lock, so Newton's kernels can compile beside ALS."""
     observations = problem.observations
-    key = (jax.tree.structure((observations, problem.loss)), observations.shape, starts.rank)
-    if not observations.is_large and observations.mesh is None and key not in _compiled:
-        _compiled.add(key)
-        model = pick(starts, 0)
-        jobs = [
-            lambda: (expand(problem, model), problem.value(model)),
-            lambda: sweep_batch(problem, pick(starts, [0]), sweeps=0),
-        ]
-        side_by_side(jobs, threads=2)
+    arrays, structure = jax.tree.flatten((observations, problem.loss))
+    key = (structure, *map(np.shape, arrays), observations.shape, starts.rank)
+    if observations.is_large or observations.mesh is not None or key in _compiled:
+        return
+    _compiled.add(key)
+    model, one = pick(starts, 0), pick(starts, [0])
+    jobs: list[Callable[[], Any]] = [partial(sweep_batch, problem, one, sweeps=0)]
+    if len(starts.factors[0]) > 1 and (small := observations.screening_subspace(problem, one.rank)):
+        jobs.append(partial(sweep_batch, small.problem, small.narrowed(one), sweeps=0))
+    jobs.append(lambda: (expand(problem, model), problem.value(model)))
+    side_by_side(jobs, threads=len(jobs))
 
 
 def fits_at_once(problem: Problem, rank: int) -> int:

@@ -72,12 +72,12 @@ class _Refit:
 
     def finding(self) -> Finding:
         """Where the best start leads. The evidence is that of any other fit."""
-        best = self.starts[0].model
-        if self.subspace.problem is not self.problem:
-            models = self.subspace.widened(batched([start.model for start in self.starts]))
-            models, values = sweep_batch(self.problem, models, schedule.WIDENING_SWEEPS)
-            best = pick(models, int(np.argmin(values)))
-        return decide_from(self.problem, best)
+        if self.subspace.problem is self.problem:
+            return decide_from(self.problem, self.starts[0].model)
+        models = self.subspace.widened(batched([start.model for start in self.starts]))
+        models, values = sweep_batch(self.problem, models, schedule.WIDENING_SWEEPS)
+        best = pick(models, int(np.argmin(values)))
+        return decide_from(self.problem, best, schedule.SETTLED_DAMPING)
 
 
 def findings(cases: Iterable[Case]) -> Iterator[Finding]:

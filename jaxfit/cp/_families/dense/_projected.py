@@ -40,8 +40,8 @@ _LEAST_SAVING = 2  # The mode must be so many times as long as its components ar
 _LEAST_WORK = 1 << 19  # Entries times rank. Below it the compilation costs more than is saved.
 # Gaps that the other levels do not share are filled in, if they are no more than this share of the
 # mode's entries, and of any one level's.
-_MOST_FILLED, _MOST_FILLED_IN_A_LEVEL = 0.15, 0.5
-_POWER_STEPS, _FILLING_STEPS = 3, 8
+_MOST_FILLED, _MOST_FILLED_IN_A_LEVEL = 0.25, 0.5
+_POWER_STEPS, _FILLING_STEPS = 3, 10
 
 Unfolded = Float[np.ndarray, "levels cells"]
 

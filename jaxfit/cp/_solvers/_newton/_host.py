@@ -22,9 +22,16 @@ _MOST_WORK_IF_COMPRESSED, _MOST_WORK = 1e9, 1e10
 # leave it above the cutoff. Towards a limit the gains fall by a fifth or so a step.
 _STEPS_AHEAD, _LAST_FEW = 25, 3
 _TIE = 1e-6
+FIRST_DAMPING = 1e-5  # Low, since ALS has been there first.
 
 
-def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None = None) -> Solution:
+def minimise(
+    landscape: Landscape,
+    start: Model,
+    steps: int,
+    stop: Stop | None = None,
+    damping: float = FIRST_DAMPING,
+) -> Solution:
     """Ends as `Status.ABANDONED` at the problem's deadline, or with no hope of its cutoff."""
     problem, gains, hopeless = landscape.problem, [], False
 
@@ -37,7 +44,7 @@ def minimise(landscape: Landscape, start: Model, steps: int, stop: Stop | None =
         return np.bool_(hopeless or (stop is not None and stop(landscape, before, after)))
 
     with one_blas_thread():
-        solver, hopeless = _HostNewton(damping=1e-5), problem.is_late  # ALS has been there first.
+        solver, hopeless = _HostNewton(damping=damping), problem.is_late
         solution = iterate(_Remembering(landscape), start, solver, ends, 0 if hopeless else steps)
     # Such a value is all rounding, and may be negative. As zero, it ties with other exact fits.
     if problem.resolution > EXACT and abs(solution.value) <= problem.resolution**2:
