@@ -3,7 +3,6 @@
 All the shapes are padded to one size, so each loss is compiled once.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,11 +38,10 @@ class Trial:
 
 
 def trial(number: int) -> Trial:
-    rng = np.random.default_rng(number)
-    kinds: list[Callable[[np.random.Generator, str], Trial]]
-    kinds = [cancelling, growing, finite, awkward, noisy]
-    number, kind = divmod(number, len(kinds))
-    return kinds[kind](rng, LOSSES[number % len(LOSSES)])
+    """Weak planted terms take fifty times as long to fit as the rest, so they are the fewest."""
+    kinds = [cancelling, growing] * 2 + [finite] + [awkward] * 9 + [noisy] * 6
+    cycle, place = divmod(number, len(kinds))
+    return kinds[place](np.random.default_rng(number), LOSSES[cycle % len(LOSSES)])
 
 
 def cancelling(rng: np.random.Generator, loss: str) -> Trial:

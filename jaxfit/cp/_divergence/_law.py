@@ -39,71 +39,75 @@ def trace_law(problem: Problem, finding: Finding, first: Point) -> tuple[Limit, 
     assert limit is not None
     if not limit.has_law:
         return limit, points
-    agreeing = [_size(problem, limit, first.model)] if _agrees(problem, limit, first) else []
-    # With one size in hand, a model that is far enough out agrees without being refitted.
-    for point in _approaching(problem, finding) if agreeing else ():
+    law = _Law(problem, limit)
+    agreeing = []
+    if law.agrees(first):
+        agreeing.append(law.size(first.model))
+        # With one size in hand, a model that is far enough out agrees without being refitted.
+        for point in law.approaching(finding):
+            points.append(point)
+            if law.agrees(point) and _are_apart([*agreeing, law.size(point.model)]):
+                return limit, points
+    for start in law.approaching(finding):
+        point = law.refitted(start)
         points.append(point)
-        if _agrees(problem, limit, point) and _are_apart(
-            [*agreeing, _size(problem, limit, point.model)]
-        ):
-            return limit, points
-    for point in _approaching(problem, finding):
-        points.append(point := _refitted(problem, limit, point))
-        if _agrees(problem, limit, point):
-            agreeing.append(_size(problem, limit, point.model))
+        if law.agrees(point):
+            agreeing.append(law.size(point.model))
         if _are_apart(agreeing):
-            from_the_first = min(agreeing) <= _size(problem, limit, first.model)
-            return (limit if from_the_first else with_law_from(limit, min(agreeing))), points
+            is_late = min(agreeing) > law.size(first.model)
+            return (with_law_from(limit, min(agreeing)) if is_late else limit), points
     return lawless(limit), points
 
 
-def _approaching(problem: Problem, finding: Finding) -> Iterator[Point]:
-    """Ever larger models, for as long as the law's excess over the limit is clear of rounding."""
-    assert finding.limit is not None
-    for growth in _GROWTHS if finding.approach else ():
-        assert finding.approach is not None
-        model = problem.project(finding.approach(growth))
-        point = Point(model, float(problem.value(model)))
-        if not math.isfinite(point.value):
-            continue
-        if not _is_resolved(problem, finding.limit, model):
+class _Law(NamedTuple):
+    """A `limit`'s law, beside the `problem` whose models it is about."""
+
+    problem: Problem
+    limit: Limit
+
+    def size(self, model: Model) -> float:
+        """That of the largest diverging term."""
+        return float(np.max(self.problem.sizes(model)[list(self.limit.terms)]))
+
+    def ratio(self, point: Point) -> float:
+        """The point's excess over the limit, as a multiple of what the law gives at its size."""
+        excess = error_of(point.value) - self.limit.distance
+        return excess * self.size(point.model) ** self.limit.exponent / self.limit.constant
+
+    def agrees(self, point: Point) -> bool:
+        return self.is_resolved(point.model) and 1 / LAW_FACTOR < self.ratio(point) < LAW_FACTOR
+
+    def is_resolved(self, model: Model) -> bool:
+        """Whether the excess that the law gives this model is clear of the model's rounding."""
+        size = self.size(model)
+        if not size > 0:
+            return False
+        predicted = Point(model, float(self.limit.error_at(size)) ** 2)
+        return predicted.value - self.limit.distance**2 > predicted.rounding(self.problem)
+
+    def approaching(self, finding: Finding) -> Iterator[Point]:
+        """Ever larger models on the way to the limit, for as long as they can test the law."""
+        if finding.approach is None:
             return
-        yield point
+        for growth in _GROWTHS:
+            model = self.problem.project(finding.approach(growth))
+            if not self.is_resolved(model):
+                return
+            value = float(self.problem.value(model))
+            if math.isfinite(value):
+                yield Point(model, value)
 
+    def refitted(self, point: Point) -> Point:
+        """With no term any larger, until its error has come down to the law's."""
 
-def _refitted(problem: Problem, limit: Limit, point: Point) -> Point:
-    """With no term any larger, until its error has come down to the law's."""
+        def near_enough(_: Factors, _before: State, after: State) -> np.bool_:
+            return np.bool_(self.ratio(Point(after.model, float(after.value))) < LAW_FACTOR)
 
-    def near_enough(_: Factors, _before: State, after: State) -> np.bool_:
-        return np.bool_(_ratio(problem, limit, Point(after.model, float(after.value))) < LAW_FACTOR)
-
-    if _ratio(problem, limit, point) < LAW_FACTOR:
-        return point
-    bounded = problem.bounded(float(np.max(problem.sizes(point.model))))
-    solution = minimise(Factors(bounded), point.model, _STEPS, near_enough)
-    return Point(solution.model, float(solution.value))
-
-
-def _agrees(problem: Problem, limit: Limit, point: Point) -> bool:
-    resolved = _is_resolved(problem, limit, point.model)
-    return resolved and 1 / LAW_FACTOR < _ratio(problem, limit, point) < LAW_FACTOR
-
-
-def _is_resolved(problem: Problem, limit: Limit, model: Model) -> bool:
-    if not (size := _size(problem, limit, model)) > 0:
-        return False
-    predicted = Point(model, float(limit.error_at(size)) ** 2)
-    return predicted.value - limit.distance**2 > predicted.rounding(problem)
-
-
-def _ratio(problem: Problem, limit: Limit, point: Point) -> float:
-    """The point's excess over the limit, as a multiple of what the law gives at its size."""
-    excess = error_of(point.value) - limit.distance
-    return excess * _size(problem, limit, point.model) ** limit.exponent / limit.constant
-
-
-def _size(problem: Problem, limit: Limit, model: Model) -> float:
-    return float(np.max(problem.sizes(model)[list(limit.terms)]))
+        if self.ratio(point) < LAW_FACTOR:
+            return point
+        bounded = self.problem.bounded(float(np.max(self.problem.sizes(point.model))))
+        solution = minimise(Factors(bounded), point.model, _STEPS, near_enough)
+        return Point(solution.model, float(solution.value))
 
 
 def _are_apart(sizes: list[float]) -> bool:
