@@ -8,7 +8,7 @@ import numpy as np
 from jaxfit import cp
 
 SHAPES = ((6, 5, 4), (12, 10, 8), (24, 20, 16))
-DRAWS, RANK = 10, 2
+DRAWS, RANK, STARTS = 10, 2, 4
 
 
 def draw(shape: tuple[int, ...], seed: int) -> np.ndarray:
@@ -22,10 +22,9 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     for shape in SHAPES:
         for ridge in (0, 1e-3):
-            verdicts = Counter(
-                str(cp.fit(draw(shape, seed), RANK, loss="bernoulli", ridge=ridge).verdict)
-                for seed in range(DRAWS)
-            )
+            options = {"loss": "bernoulli", "ridge": ridge, "starts": STARTS}
+            fits = (cp.fit(draw(shape, seed), RANK, **options) for seed in range(DRAWS))
+            verdicts = Counter(str(fit.verdict) for fit in fits)
             print(f"{shape}, ridge {ridge:g}: {dict(verdicts)}", flush=True)
 
 

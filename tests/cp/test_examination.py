@@ -141,7 +141,7 @@ def test_a_law_that_is_slow_to_take_hold_says_so_and_no_warning_leaks(shared_inp
         result = cp.fit(x, 2, nonnegative=True, starts=8)
     limit = result.limit
     assert limit.holds_from > 30
-    assert f"from a size of about {limit.holds_from:g} on" in str(result)
+    assert f"only from a size of {limit.holds_from:g} on" in str(result)
     assert {row[-1] for row in cp.size_curve(x, result).table.rows} == {"-"}
     data.save(tmp_path / "fit.npz", result)
     assert data.load(tmp_path / "fit.npz").result.limit == limit

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from jaxfit.cp._tolerances import LAW_FACTOR, LAW_SPAN
 _GROWTHS = (3, 10, 30, *(10.0**power for power in range(2, 10)))
 # A model near the limit needs only a few steps, and one that needs more is too far from it.
 _STEPS = 10
+# It is given up if after the first few, its excess is still this many times the law's.
+_FIRST_STEPS, _OUT_OF_REACH = 2, 300
 
 
 class Point(NamedTuple):
@@ -100,13 +103,17 @@ class _Law(NamedTuple):
     def refitted(self, point: Point) -> Point:
         """With no term any larger, until its error has come down to the law's."""
 
-        def near_enough(_: Factors, _before: State, after: State) -> np.bool_:
-            return np.bool_(self.ratio(Point(after.model, float(after.value))) < LAW_FACTOR)
+        steps = count(1)
+
+        def is_settled(_: Factors, _before: State, after: State) -> np.bool_:
+            ratio = self.ratio(Point(after.model, float(after.value)))
+            is_out_of_reach = next(steps) >= _FIRST_STEPS and ratio > _OUT_OF_REACH
+            return np.bool_(ratio < LAW_FACTOR or is_out_of_reach)
 
         if self.ratio(point) < LAW_FACTOR:
             return point
         bounded = self.problem.bounded(float(np.max(self.problem.sizes(point.model))))
-        solution = minimise(Factors(bounded), point.model, _STEPS, near_enough)
+        solution = minimise(Factors(bounded), point.model, _STEPS, is_settled)
         return Point(solution.model, float(solution.value))
 
 

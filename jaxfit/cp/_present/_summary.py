@@ -95,8 +95,9 @@ def _divergence(limit: Limit) -> str:
     law = f"The error falls towards {limit.distance:.8g}."
     if limit.has_law:
         power = {1: "s", 2: "s^2"}.get(limit.exponent, f"s^{limit.exponent:.3g}")  # type: ignore
-        law = f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}"
-        law += f", from a size of about {limit.holds_from:g} on." if limit.holds_from else "."
+        law = f"At term size s the error is {limit.distance:.8g} + {limit.constant:.3g}/{power}."
+        if limit.holds_from:
+            law += f" That was seen to hold only from a size of {limit.holds_from:g} on."
     return (
         f"{law} The model returned is the best one whose terms are no larger than "
         f"{RETURNED_SIZE:g} times the data."

@@ -92,7 +92,8 @@ class DenseStudy(TensorStudy):
     def count_sums(self, result: Result) -> CountSums:
         seen = self.observed
         noise = np.broadcast_to(1 if self.noise is None else self.noise, seen.shape)
-        means = result.predict()[seen]
+        # Only where seen, since the mean can overflow where no entry holds the model down.
+        means = result.options.loss_function.mean(result.reconstruct()[seen])
         misses = (self.x.values[seen] - means) / noise[seen]
         return CountSums(len(means), means.sum(), means @ means, misses @ misses)
 
