@@ -12,6 +12,7 @@ from pathlib import Path
 
 from experiments.speed import (
     _counts,
+    _coupled,
     _fits,
     _large,
     _optim,
@@ -57,6 +58,7 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "growth": _large.growth,
     "parafac2": _parafac2.races,
     "slices": _parafac2.growth,
+    "coupled": _coupled.races,
     "counts": _counts.counts,
     "sparse": _counts.sparse,
     "sparse-scale": _counts.sparse_scale,

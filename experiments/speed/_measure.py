@@ -86,6 +86,33 @@ def typical_seconds(call: Callable[[], Any], repeats: int = 5) -> float:
     return statistics.median(seconds(call) for _ in range(repeats))
 
 
+def starts_to(
+    run: Callable[[int, int], list[float]], starts: int, target: float, cap: float
+) -> Row:
+    """A peer's time on all its starts, each until it reaches the `target` error or stalls.
+
+    `run` takes a seed and the most sweeps, and gives the error after each. It cannot be watched,
+    so it is charged only for its part before the target.
+    """
+    trial = 10
+    each = min(seconds(lambda: run(0, trial)) for _ in range(2)) / trial
+    spent, lowest, first = 0.0, math.inf, None
+    for seed in range(starts):
+        if spent < cap:
+            began = time.perf_counter()
+            errors = np.array(run(seed, math.ceil((cap - spent) / each) + 1))
+            arrived = np.flatnonzero(errors <= target)
+            share = (arrived[0] + 1) / len(errors) if len(arrived) else 1
+            spent, lowest = spent + share * (time.perf_counter() - began), min(lowest, errors.min())
+            first = first or (spent if len(arrived) else None)
+    return {
+        "peer s": min(cap, spent),
+        "capped": bool(spent > cap or first is None),
+        "peer's first arrival s": first,
+        "peer error": float(lowest),
+    }
+
+
 def peak_megabytes() -> float:
     """This process's peak. Linux's `getrusage` would include the parent's."""
     if sys.platform != "linux":

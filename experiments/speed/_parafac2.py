@@ -1,14 +1,14 @@
 """PARAFAC2 beside TensorLy and MatCoupLy, and its time against the number of slices."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from experiments.speed._measure import Row, Settings, alone, seconds, typical_seconds
+from experiments.speed._measure import Row, Settings, alone, seconds, starts_to, typical_seconds
 from jaxfit import cp
 
 Slices = list[np.ndarray]
@@ -90,30 +90,9 @@ def _ours(slices: Slices, rank: int, nonnegative: list[int], repeats: int) -> Ro
 
 
 def _peer_run(peer: str, slices: Slices, rank: int, target: float, cap: float) -> Row:
-    """Neither peer can be watched, so a run is charged only for its part before the target.
-
-    Each gets tall slices already compressed, which is not timed.
-    """
+    """Each peer gets tall slices already compressed, which is not timed."""
     slices = [np.linalg.qr(x).R if len(x) > x.shape[1] else x for x in slices]
-    run, trial = PEERS[peer], 10
-    each = min(seconds(lambda: run(slices, rank, 0, trial)) for _ in range(2)) / trial
-    spent, lowest, first = 0.0, math.inf, None
-    for seed in range(STARTS):
-        if spent < cap:
-            began = time.perf_counter()
-            errors = np.array(run(slices, rank, seed, math.ceil((cap - spent) / each) + 1))
-            arrived = np.flatnonzero(errors <= target)
-            share = (arrived[0] + 1) / len(errors) if len(arrived) else 1
-            spent, lowest = spent + share * (time.perf_counter() - began), min(lowest, errors.min())
-            first = first or (spent if len(arrived) else None)
-    capped = bool(spent > cap or first is None)
-    return {
-        "peer": peer,
-        "peer s": min(cap, spent),
-        "capped": capped,
-        "peer's first arrival s": first,
-        "peer error": float(lowest),
-    }
+    return {"peer": peer, **starts_to(partial(PEERS[peer], slices, rank), STARTS, target, cap)}
 
 
 def _tensorly(slices: Slices, rank: int, seed: int, most: int) -> list[float]:

@@ -51,7 +51,7 @@ def with_axes_of(x: Any, modes: Sequence[Mode], free: int | None = None) -> Any:
     """`x` with each axis that shares a name with one of `modes` in that mode's place."""
     if free is not None and not is_sparse(x) and _ndim(x) == len(modes) - 1:
         x = _as_one_sample(x, modes[free].name, free)
-    tensor = as_sparse(x) if is_sparse(x) else as_tensor(x)
+    tensor = as_sparse(x) if is_sparse(x) else as_tensor(x, min(3, len(modes)))
     if len(tensor.modes) != len(modes):
         return tensor
     return tensor._transposed(axis_order(tensor.modes, modes))

@@ -32,7 +32,7 @@ def lined_up_views(
     if not given or not set(given) <= set(axes):
         raise InputError(
             f"The new views are {list(given)}, and those that were fitted are {list(axes)}. Give "
-            "one or more of those, under the same names."
+            "one or more of those, under the same names (NAME=FILE on the command line)."
         )
     turned = {
         name: _turned(name, with_names(name, view, samples), [modes[n] for n in axes[name]])

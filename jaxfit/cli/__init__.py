@@ -16,7 +16,7 @@ from contextlib import suppress
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _cache, _compare, _describe, _fit, _rank, _score
+from jaxfit.cli import _audit, _cache, _compare, _describe, _fit, _rank, _score, _source, _views
 from jaxfit.cli._stdout import NamedOutput
 
 __all__ = ["main"]
@@ -63,11 +63,12 @@ def _exit_now(status: int) -> None:
 
 
 def _run(argv: Sequence[str] | None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
     try:
-        args = _parser().parse_args(argv)
+        args = _views.parse(_parser(), _source.own_flags(), words)
     except SystemExit as stop:  # argparse has printed the help, the version or its complaint
         return int(stop.code or 0)
-    args.words = sys.argv[1:] if argv is None else list(argv)  # for a report to quote
+    args.words = words  # for a report to quote
     args.began = time.monotonic()
     if getattr(args, "needs_jax", True):
         _configure_jax()

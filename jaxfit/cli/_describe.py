@@ -10,6 +10,8 @@ def add_parser(subparsers: Any) -> None:
     parser = _options.command(subparsers, "describe", "show how a source is read", run)
     parser.set_defaults(needs_jax=False)
     _model.add_argument(parser)
+    about = "read it as one of several sources, which may be a matrix"
+    parser.add_argument("--view", action="store_true", help=about)
     _output.add_json(parser)
     _source.add_arguments(parser)
 

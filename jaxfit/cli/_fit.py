@@ -3,10 +3,11 @@
 import argparse
 import io
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _amounts, _model, _noise, _options, _output, _resample, _source
+from jaxfit.cli import _amounts, _model, _noise, _options, _output, _resample, _source, _views
 from jaxfit.cli._extras import Extras
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def add_parser(subparsers: Any) -> None:
-    summary = "fit a CP (PARAFAC) or PARAFAC2 model, and say whether a best fit exists"
+    summary = "fit a CP (PARAFAC), PARAFAC2 or coupled model, and say whether a best fit exists"
     parser = _options.command(subparsers, "fit", summary, run)
     parser.add_argument("--rank", type=int, required=True, metavar="R", help="the number of terms")
     _options.add_saved_arguments(_options.add_arguments(parser))
@@ -40,17 +41,19 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--openfluor", type=_output.path, metavar="FILE", help="write the spectra for OpenFluor")
     _source.add_arguments(parser)
+    _views.add_weights(_views.add_sources(parser))
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxfit import cp
     from jaxfit._labelled._sparse import is_sparse
-    from jaxfit.cp._exports import check_additive, is_additive
+    from jaxfit.cp._exports import check_additive, family_of, is_additive
     from jaxfit.data._carried import NOTHING_MISSING
 
     _model.check(args)
     _output.check_folder(args)
-    _output.check_file(args, args.fill, "--fill", [".csv", ".npy"])
+    for file in _filled_files(args).values():
+        _output.check_file(args, file, "--fill", [".csv", ".npy"])
     _output.check_file(args, args.openfluor, "--openfluor", [".txt"])
     prepared = _source.load(args)
     _output.check_report(args, prepared)
@@ -74,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
     fields |= _resample.fields(resampling)
     parts: dict[str, Any] = {"remedies": remedies, "errors": errors, "resampling": resampling}
     # Unasked, amounts go only into the report of an optimum, where each term means something.
-    unasked = args.out and result.verdict == "optimum"
+    unasked = args.out and result.verdict == "optimum" and family_of(result).amount
     if args.amounts or known is not None or (unasked and is_additive(args.loss)):
         amounts = cp.amounts(result, prepared, samples=args.samples)
         calibration = None if known is None else cp.calibrate(amounts, known)
@@ -154,10 +157,24 @@ def _write_filled(args: argparse.Namespace, prepared: "Preprocessed", result: "R
     from jaxfit.data._export import long_csv
     from jaxfit.data._writing import write_file
 
-    filled, file = prepared.fill(_source.read(args), result), io.BytesIO()
-    if args.fill.suffix.lower() == ".npy":
-        np.save(file, filled.values)
-    else:
-        file.write(long_csv(filled.modes, filled.values))
-    write_file(args.fill, file.getvalue(), args.overwrite)
-    _output.say(args, "", f"In {args.fill}: {' '.join(filled.notices)}")
+    tensors: Any = (
+        prepared.fill(_source.read_views(args), result)
+        if _views.are_several(args)
+        else {"": prepared.fill(_source.read(args), result)}
+    )
+    for name, path in _filled_files(args).items():
+        filled, file = tensors[name], io.BytesIO()
+        if path.suffix.lower() == ".npy":
+            np.save(file, filled.values)
+        else:
+            file.write(long_csv(filled.modes, filled.values))
+        write_file(path, file.getvalue(), args.overwrite)
+        _output.say(args, "", f"In {path}: {' '.join(filled.notices)}")
+
+
+def _filled_files(args: argparse.Namespace) -> dict[str, Path]:
+    """Each of several views has its own, with its name at the end."""
+    if args.fill is None or not _views.are_several(args):
+        return {"": args.fill} if args.fill else {}
+    stem = args.fill.stem
+    return {name: args.fill.with_stem(f"{stem}-{Path(name).name}") for name in _views.each(args)}

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
+from jaxfit.cli import _views
 
 if TYPE_CHECKING:
     from jaxfit.cp import Result
@@ -21,12 +22,20 @@ def is_ragged(args: argparse.Namespace) -> bool:
 
 
 def check(args: argparse.Namespace) -> None:
-    """Refuse now what would be refused after the fit."""
+    """Settle the model, and refuse now what would be refused after the fit."""
     from jaxfit.cp._exports import family_for
 
+    if _views.are_several(args):
+        if args.model not in ("cp", "coupled"):
+            raise InputError(f"--model {args.model} takes one source. Give one, or leave it out.")
+        args.model = "coupled"
+    elif getattr(args, "weights", None) is not None:
+        raise InputError("--weights are for several sources. To weight entries, use --noise.")
     family = family_for(args.model, None)
     # Slices of their own lengths are never sparse, and have no one pair of spectra.
     unsuited = (*family.lacks, *(("sparse", "openfluor") if is_ragged(args) else ()))
+    if args.model == "coupled":  # Each view has units of its own.
+        unsuited += ("sparse", "openfluor", "amounts", "known")
     for name in unsuited:
         value = getattr(args, name, None)
         if value is not None and value is not False and value != "squares":

@@ -81,8 +81,8 @@ def _ridge(text: str) -> float | str:
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as `cp.fit` takes them. It checks them before it does any work."""
     names = ("nonnegative", "orthogonal", "bound", "ridge", "loss", "delta", "starts", "seed")
-    names += ("time_limit",)
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+    names += ("time_limit", "weights")
+    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
 
 def add_saved_arguments(group: Any) -> None:

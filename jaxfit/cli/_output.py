@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
-from jaxfit.cli import _source
+from jaxfit.cli import _source, _views
 
 if TYPE_CHECKING:
     from jaxfit.cli._extras import Extras
@@ -161,6 +161,8 @@ def result_fields(result: "Result") -> dict[str, Any]:
 
     parts = limit_parts(result)
     fields = {"verdict": result.verdict, "shape": result.shape, "rank": result.rank} | vars(result)
+    if fields.pop("records", None):
+        fields["views"] = result.views  # type: ignore
     return fields | {"readable": result.readable, "limit_parts": parts and parts.parts}
 
 
@@ -199,7 +201,8 @@ def write_report(
     parts["diagnosis"] = cp.diagnose(x, result)
     parts |= {"samples": args.samples or 0, "color_by": args.color_by}
     parts["term_names"] = args.term_names
-    title, command = Path(args.source).name, shlex.join(["jaxfit", *args.words])
+    title = ", ".join(Path(source).name for source in (args.source, *args.others))
+    command = shlex.join(["jaxfit", *args.words])
     content = report.Report(result, **parts, preprocessing=prepared, title=title, command=command)
     # The folder was checked before the fit, and what it holds now is from `save_result`.
     page = content.write(args.out, overwrite=True, figures=args.figures)
@@ -210,8 +213,7 @@ def write_report(
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    sources = [getattr(args, name, None) for name in ("source", "known", "noise")]
-    sources += getattr(args, "metadata", None) or []
+    sources = [getattr(args, name, None) for name in ("known", "noise")] + _views.paths(args)
     return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 

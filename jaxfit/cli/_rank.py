@@ -5,7 +5,7 @@ import dataclasses
 import re
 from typing import Any
 
-from jaxfit.cli import _model, _noise, _options, _output, _source
+from jaxfit.cli import _model, _noise, _options, _output, _source, _views
 from jaxfit.cli._extras import Extras
 
 _MOST_RANKS = 1000
@@ -29,6 +29,7 @@ def add_parser(subparsers: Any) -> None:
     _output.add_report_arguments(parser)
     parser.set_defaults(term_names=None)  # The rank that will be drawn is not known yet.
     _source.add_arguments(parser)
+    _views.add_weights(_views.add_sources(parser))
 
 
 def run(args: argparse.Namespace) -> None:

@@ -3,7 +3,8 @@
 import argparse
 from typing import Any
 
-from jaxfit.cli import _amounts, _fluorescence, _model, _options, _output, _source
+from jaxfit._errors import InputError
+from jaxfit.cli import _amounts, _fluorescence, _model, _options, _output, _source, _views
 
 
 def add_parser(subparsers: Any) -> None:
@@ -21,6 +22,7 @@ def add_parser(subparsers: Any) -> None:
     _output.add_samples(_amounts.add_arguments(parser), former="--mode")
     _fluorescence.add_sources(parser.add_argument_group("fluorescence", "For the new samples."))
     _source.add_reading(parser)
+    _views.add_sources(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -30,14 +32,19 @@ def run(args: argparse.Namespace) -> None:
     _output.check_file(args, args.out, "--out", [".csv"])
     saved, known = data.load(args.saved), _amounts.read_known(args)
     args.model = saved.result._model
+    if args.others and args.model != "coupled":
+        raise InputError(f"{args.saved} is a model of one source. Give one.")
     _model.check(args)
-    (result, preprocessing), new = saved, _source.read(args)
+    result, preprocessing = saved
+    new = _source.read_views(args) if _views.are_several(args) else _source.read(args)
     samples = result.options.samples if args.samples is None else args.samples
     n = mode_index("--samples", samples or 0, result.modes)
     preprocessing = preprocessing.using(**_fluorescence.sources(args))
     limits = saved.limits if saved.limits and saved.limits.mode == result.modes[n].name else None
     scores = cp.score(new, result, samples=n, preprocessing=preprocessing, limits=limits)
-    notices = preprocessing.apply(new, samples=n).notices
+    treated = preprocessing.apply(new, samples=n)
+    tensors = treated.values() if _views.are_several(args) else [treated]
+    notices = tuple(notice for tensor in tensors for notice in tensor.notices)
     _output.say(args, scores, *(f"Note: {notice}" for notice in notices))
     fields, written = vars(scores) | {"notices": notices}, scores
     calibration = saved.calibration

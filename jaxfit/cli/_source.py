@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from jaxfit.cli import _choosing, _fluorescence, _model
+from jaxfit.cli import _choosing, _fluorescence, _model, _views
 
 if TYPE_CHECKING:
     from jaxfit.data import Preprocessed, Tensor
@@ -38,17 +38,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading(parser)
 
 
+def own_flags() -> argparse.ArgumentParser:
+    """The flags that may be for one of several sources."""
+    parser = argparse.ArgumentParser(
+        "jaxfit", "--for NAME FLAGS", add_help=False, allow_abbrev=False
+    )
+    _add_preprocessing(parser)
+    add_reading(parser)
+    return parser
+
+
 def load(args: argparse.Namespace) -> "Preprocessed":
     """The tensor that the arguments name, preprocessed as they ask.
 
     What was read is printed at once, so that a misread is seen before the wait for a fit.
     """
+    from jaxfit import data
+
+    if not _views.are_several(args):
+        return prepare(args, _announced(args, read(args), "Read"))
+    sources, tensors, prepared = _views.each(args), read_views(args), {}
+    for name, tensor in tensors.items():
+        _announced(args, tensor, f"Read {name}:")
+    _views.check_distinct(list(tensors.values()))
+    for name, own in sources.items():
+        with _views.about(name, args):
+            prepared[name] = prepare(own, tensors[name])
+    return data.couple(prepared, args.samples if isinstance(args.samples, str) else None)
+
+
+def read_views(args: argparse.Namespace) -> dict[str, "Tensor"]:
+    """Each of several sources, with no preprocessing."""
+    tensors = {}
+    for name, own in _views.each(args).items():
+        with _views.about(name, args):
+            tensors[name] = read(own)
+    return tensors
+
+
+def _announced(args: argparse.Namespace, tensor: "Tensor", opening: str) -> "Tensor":
     from jaxfit.data._description import describe
 
-    tensor = read(args)
     if not getattr(args, "json", False):
-        print(f"Read {describe(tensor).line()}", flush=True)
-    return prepare(args, tensor)
+        print(f"{opening} {describe(tensor).line()}", flush=True)
+    return tensor
 
 
 def prepare(args: argparse.Namespace, tensor: "Tensor") -> "Preprocessed":
@@ -75,7 +108,7 @@ def options(args: argparse.Namespace) -> "Options":
     keywords = {name: getattr(args, name) for name in _READING}
     for name in ("labels", "names"):
         keywords[name] = {mode(key): given for key, given in getattr(args, name) or ()}
-    return Options.of(**keywords, ragged=_model.is_ragged(args))
+    return Options.of(**keywords, ragged=_model.is_ragged(args), view=getattr(args, "view", False))
 
 
 def mode(text: str) -> int | str:

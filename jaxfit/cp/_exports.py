@@ -14,6 +14,7 @@ from jaxfit.cp._analysis._score_limits import has_enough
 from jaxfit.cp._analysis._tabular import as_array, cell, metadata_cell, plain_metadata, term_names
 from jaxfit.cp._divergence._finding import Block, Growth
 from jaxfit.cp._families._table import family_for, family_of
+from jaxfit.cp._families.coupled._result import ViewRecord
 from jaxfit.cp._pipeline import fit_model
 from jaxfit.cp._present._caution_words import caution_notes, known_cautions
 from jaxfit.cp._present._cautions import Grounds
@@ -37,6 +38,7 @@ __all__ = [
     "RidgeStep",
     "Spread",
     "UNSAVED_LOSS",
+    "ViewRecord",
     "as_array",
     "caution_notes",
     "cell",

@@ -9,12 +9,14 @@ from jaxfit.data._preprocess import preprocess
 from jaxfit.data._preprocessed import Preprocessed
 from jaxfit.data._read import read
 from jaxfit.data._saved import load, save
+from jaxfit.data._views import couple
 
 __all__ = [
     "Mode",
     "Preprocessed",
     "SparseTensor",
     "Tensor",
+    "couple",
     "export",
     "load",
     "preprocess",

@@ -66,11 +66,11 @@ def filled(prepared: "Preprocessed", source: Any, result: "Result") -> Tensor:
     modelled = prepared.undo(cp.fill(prepared.tensor, result))
     unmeasured = prepared._unmeasured()
     values = np.where(unmeasured, modelled, prepared._measured(source))
-    notices = _account(unmeasured, np.isnan(values))
+    notices = fill_account(unmeasured, np.isnan(values))
     return Tensor(values, prepared.tensor.modes, notices)
 
 
-def _account(unmeasured: np.ndarray, left: np.ndarray) -> tuple[str, ...]:
+def fill_account(unmeasured: np.ndarray, left: np.ndarray) -> tuple[str, ...]:
     missing, unfilled = int(unmeasured.sum()), int(left.sum())
     if not missing:
         return ("No entry was missing, so these are the data as they were.",)

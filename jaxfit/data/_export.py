@@ -110,7 +110,7 @@ def _level_rows(modes: Sequence[Mode], blocks: Sequence[Any]) -> list[list[Any]]
     return [
         [mode.name, label, *block[level].tolist(), *_metadata(mode, level, about)]
         for mode, block in zip(modes, map(np.asarray, blocks), strict=True)
-        for level, label in enumerate(_labels(mode, len(block)))
+        for level, label in enumerate(_labels(mode, len(block))[: len(block)])
     ]
 
 

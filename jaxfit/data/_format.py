@@ -59,7 +59,7 @@ class _Named(Plain):
 def models() -> dict[str, Record]:
     """Each kind of result, by the name that the header's `model` gives it."""
     # Imported here, since reading data needs no JAX.
-    from jaxfit.cp import Limit, Parafac2Result, Result, Verdict
+    from jaxfit.cp import CoupledResult, Limit, Parafac2Result, Result, Verdict
     from jaxfit.cp._exports import (
         UNSAVED_LOSS,
         Block,
@@ -68,6 +68,7 @@ def models() -> dict[str, Record]:
         Options,
         RidgePath,
         RidgeStep,
+        ViewRecord,
     )
 
     limit = {
@@ -104,7 +105,10 @@ def models() -> dict[str, Record]:
         "modes": MODES,
     }
     parafac2 = Record(Parafac2Result, result | {"projections": Each(Array("projection"))})
-    return {"parafac2": parafac2, "cp": Record(Result, result)}  # A subclass comes first.
+    view = plain("name", "axes", "reads", "scale", "error", "shares", "found")
+    coupled = Record(CoupledResult, result | {"records": Each(Record(ViewRecord, view))})
+    # A subclass comes before its base.
+    return {"coupled": coupled, "parafac2": parafac2, "cp": Record(Result, result)}
 
 
 def calibration() -> Record:

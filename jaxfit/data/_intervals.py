@@ -48,4 +48,6 @@ def _vector_rows(
         _figures(matrix, spread)[:, k] if k < matrix.shape[1] else np.full((len(matrix), 4), np.nan)
         for matrix, spread in zip(matrices, spreads, strict=True)
     ]
+    # The block of one coupled view has zeros in the other views' modes.
+    columns = [own if np.any(m) else own[:0] for own, m in zip(columns, matrices, strict=True)]
     return ([name, *row] for row in _level_rows(result.modes, columns))

@@ -16,7 +16,16 @@ SHEET_OPTIONS = ("decimal", "layout", "missing", "header", "row_labels")
 TEXT_OPTIONS = ("encoding", "separator")
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " "}
-_FOR_ANY_SOURCE = ("missing_numbers", "sort", "ragged", "labels", "names", "metadata", "settled")
+_FOR_ANY_SOURCE = (
+    "missing_numbers",
+    "sort",
+    "ragged",
+    "view",
+    "labels",
+    "names",
+    "metadata",
+    "settled",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Options:
     missing_numbers: tuple[float, ...] = ()
     sort: bool = False
     ragged: bool = False
+    view: bool = False
     separator: str | None = None
     header: int | None = None
     row_labels: bool | None = None
@@ -92,8 +102,8 @@ class Options:
 
     @property
     def fewest_modes(self) -> int:
-        """How many a source needs. A matrix will do if its metadata are to become modes."""
-        return 2 if self.modes else 3
+        """How many a source needs. A matrix will do as a view, or if its metadata become modes."""
+        return 2 if self.modes or self.view else 3
 
     @property
     def states_edges(self) -> bool:

@@ -55,7 +55,7 @@ def preprocess(
     to an entry that is missing.
 
     Args:
-        x: A `Tensor`, an `xarray.DataArray` or any array with three or more modes. A sparse one
+        x: A `Tensor`, an `xarray.DataArray` or any array with two or more modes. A sparse one
             stays sparse, and a step that would fill it is refused.
         center: Modes, by index or name. The mean across each is subtracted, in the order given.
         scale: Modes. Each slice of each is divided by its root mean square, in the order given.
@@ -102,7 +102,7 @@ def preprocess(
     True
     """
     x = as_slices(x).tensor() if ragged else x
-    tensor: Any = as_sparse(x) if is_sparse(x) else as_tensor(x)
+    tensor: Any = as_sparse(x) if is_sparse(x) else as_tensor(x, fewest_modes=2)
     center, scale = _indices("center", center, tensor.modes), _indices("scale", scale, tensor.modes)
     if ragged and 1 in scale:
         raise InputError(

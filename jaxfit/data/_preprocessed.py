@@ -193,6 +193,10 @@ class Preprocessed:
 
         return bool(self.scale) and is_additive(result.options.loss_name)
 
+    def _has_steps(self) -> bool:
+        steps = self.selection, self.transform, self.prevalent, self.wavelengths
+        return bool(self.center or self.scale or any(steps))
+
     def _filling_steps(self) -> dict[str, Any]:
         return {
             "Centring": self.center,
@@ -228,7 +232,7 @@ class Preprocessed:
 
     def _measured(self, source: Any) -> Tensor:
         """The data that were preprocessed, on the grid of `tensor` and in the units of `undo`."""
-        source = as_tensor(source)
+        source = as_tensor(source, fewest_modes=2)
         source = source if self.corrections is None else self.corrections.apart(source)[0]
         kept = self._lined_up(source, None)
         return kept if self.prevalent is None else self.prevalent.narrow(kept)

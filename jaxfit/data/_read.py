@@ -67,6 +67,7 @@ def read(
     names: Mapping[Any, str] | None = None,
     metadata: Any = None,
     repeats: str | None = None,
+    view: bool = False,
 ) -> Any:
     """Read a tensor, with the names and labels of its modes. NaN marks what is missing.
 
@@ -100,6 +101,8 @@ def read(
         metadata: A table with a row for each level of some mode, as a file or a `DataFrame`, or a
             list of such tables. It is joined by label, and its columns may be the `modes`.
         repeats: `"mean"` or `"sum"`, to combine the rows or samples that fall in the same place.
+        view: Read a view for `cp.coupled`, which may be a matrix: a table with a row a sample, or
+            a long one with two modes.
 
     Raises:
         InputError: The source cannot be read, or could be read in more than one way.
@@ -129,6 +132,7 @@ def read(
         names=names,
         metadata=metadata,
         repeats=repeats,
+        view=view,
     )
     return read_with(source, options)
 
@@ -151,7 +155,7 @@ def read_with(source: Any, options: Options) -> Any:
     tensor = _amend.with_missing(tensor, options.missing_numbers)
     tensor = _amend.noting_saturation(tensor) if reader in _INSTRUMENT_READERS else tensor
     tensor = _with_modes_and_metadata(tensor, options, where)
-    check_shape(tensor.shape)
+    check_shape(tensor.shape, 2 if options.view else 3)
     return _amend.ascending(tensor) if options.sort else tensor
 
 

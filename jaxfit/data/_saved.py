@@ -17,6 +17,7 @@ from jaxfit._labelled._tensor import Tensor
 from jaxfit.data import _format
 from jaxfit.data._damage import reading
 from jaxfit.data._preprocessed import Preprocessed
+from jaxfit.data._views import PreprocessedViews, without_data
 from jaxfit.data._writing import PathLike, write_file
 
 if TYPE_CHECKING:
@@ -82,6 +83,10 @@ def load(path: PathLike) -> Saved:
         steps = _format.PREPROCESSING.read(header["preprocessing"], arrays)
         steps = replace(steps, tensor=_no_steps(result).tensor)
         _check_steps(steps)
+        if result._views.are_several:
+            steps = without_data(
+                result, {v["name"]: _view_steps(v, arrays) for v in header["views"]}
+            )
         saved = Saved(result, steps)
         saved.calibration = _format.calibration().read(header.get("calibration"), arrays)
         saved.resampling = _format.resampling().read(header.get("resampling"), arrays)
@@ -100,6 +105,10 @@ def saved_bytes(
 ) -> bytes:
     """The content of the file that `save` writes."""
     steps = _no_steps(result) if preprocessing is None else preprocessing
+    if isinstance(steps, PreprocessedViews) != result._views.are_several:
+        raise InputError(
+            "A coupled result, and no other, takes what data.couple gave as its steps."
+        )
     if steps.tensor.shape != result.shape:
         raise InputError(
             f"The preprocessing is of data with shape {steps.tensor.shape}, and the result has "
@@ -118,6 +127,7 @@ def saved_bytes(
         **model.write(result, arrays),
         "readable": result.readable,  # For other programs. It follows from the cautions.
         "preprocessing": _format.PREPROCESSING.write(steps, arrays),
+        **_views_entry(steps, arrays),
         "calibration": _format.calibration().write(calibration, arrays),
         "resampling": _format.resampling().write(resampling, arrays),
         "limits": _format.limits().write(limits, arrays),
@@ -125,6 +135,30 @@ def saved_bytes(
     file = io.BytesIO()
     np.savez_compressed(file, header=np.array(json.dumps(header).encode()), **arrays)
     return file.getvalue()
+
+
+def _views_entry(steps: Preprocessed, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Each coupled view's steps, with the levels that it had before it was lined up."""
+    if not isinstance(steps, PreprocessedViews):
+        return {}
+    views = [
+        {
+            "name": name,
+            "shape": own.tensor.shape,
+            "modes": _format.MODES.write(own.tensor.modes, arrays),
+            "preprocessing": _format.PREPROCESSING.write(own, arrays, f"_view_{v}"),
+        }
+        for v, (name, own) in enumerate(steps.views.items())
+    ]
+    return {"views": views}
+
+
+def _view_steps(entry: dict[str, Any], arrays: Any) -> Preprocessed:
+    modes = _format.MODES.read(entry["modes"], arrays)
+    steps = _format.PREPROCESSING.read(entry["preprocessing"], arrays)
+    steps = replace(steps, tensor=Tensor(np.broadcast_to(np.nan, entry["shape"]), modes))
+    _check_steps(steps)
+    return steps
 
 
 def _checked_header(arrays: Any, path: Path) -> dict[str, Any]:
@@ -163,4 +197,6 @@ def _check_steps(steps: Preprocessed) -> None:
 
 
 def _no_steps(result: "Result") -> Preprocessed:
+    if result._views.are_several:
+        return without_data(result, None)
     return Preprocessed(Tensor(np.broadcast_to(np.nan, result.shape), result.modes))

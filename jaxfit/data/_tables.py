@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxfit.cp import Amounts, Calibration, Result, Scores
+from jaxfit.cp import Amounts, Calibration, CoupledResult, Result, Scores
 from jaxfit.cp._exports import Concentrations, LimitParts, vector_names
 from jaxfit.data._export import _csv, _level_rows, _metadata_names, scores_csv
 
@@ -36,6 +36,16 @@ def calibration_csv(calibration: Calibration) -> bytes:
     return _csv([header, *rows])
 
 
+def shares_csv(result: CoupledResult) -> bytes:
+    """A row for each term in each view. With unit loadings, the weight is in the view's units."""
+    rows = [
+        [name, r, float(view.weights[r]), float(view.shares[r]), view.found[r], view.error]
+        for name, view in result.views.items()
+        for r in range(result.rank)
+    ]
+    return _csv([["view", "term", "weight", "share", "found", "error of view"], *rows])
+
+
 def limit_csv(result: Result) -> bytes:
     """Each block's vectors in the layout of the loadings. One that a mode lacks is left empty."""
     blocks, rows = result.blocks, []
@@ -46,6 +56,7 @@ def limit_csv(result: Result) -> bytes:
             np.pad(basis, ((0, 0), (0, width - basis.shape[1])), constant_values=np.nan)
             for basis in map(np.asarray, block.bases)
         ]
+        bases = [basis if n in block.modes else basis[:0] for n, basis in enumerate(bases)]
         rows += [[b, *row] for row in _level_rows(result.modes, bases)]
     return _csv([["block", "mode", "label", *names, *_metadata_names(result.modes)], *rows])
 

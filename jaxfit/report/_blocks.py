@@ -20,8 +20,10 @@ def block_panels(plotter: Plotter, resampling: Resampling | None) -> list[Panel]
         # Finite terms that cancel come after the blocks of the limit, and are not resampled.
         if resampling is not None and b < len(resampling.blocks):
             intervals = resampled(resampling, resampling.blocks[b].bases)
-        columns = [_column(plotter, block, n, band) for n, band in enumerate(intervals.bands)]
+        columns = [_column(plotter, block, n, intervals.bands[n]) for n in block.modes]
         title = f"The sum of {listed('term', block.terms)}"
+        if view := plotter.result._view_name(block):
+            title += f", in {view}"
         key = f"Share: how much of the sum involves that mode's contrast. {intervals.key}"
         panels.append(grid_panel(vector_names(block), columns, title=title, key=key))
     return panels

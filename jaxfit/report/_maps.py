@@ -30,7 +30,7 @@ _MISSING = "#CCCCCC"
 
 def map_modes(plotter: Plotter) -> list[int]:
     """The modes that run across and up, or none. Of more than two, the longest but the samples."""
-    if plotter.rotating:
+    if plotter.rotating or plotter.result._views.are_several:
         return []
     sizes = plotter.result.shape
     numeric = [

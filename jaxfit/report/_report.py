@@ -17,6 +17,7 @@ from jaxfit._labelled._tensor import Tensor, mode_index
 from jaxfit.cp import (
     Amounts,
     Calibration,
+    CoupledResult,
     Diagnosis,
     Parafac2Result,
     RankChoice,
@@ -59,6 +60,7 @@ from jaxfit.report._panels import Panel, figure_of
 from jaxfit.report._plotter import Plotter, TermNames, check_color_by, checked_names
 from jaxfit.report._ranks import rank_panels
 from jaxfit.report._ridge import ridge_panel
+from jaxfit.report._shares import share_panels
 from jaxfit.report._size import size_panels
 from jaxfit.report._slices import slice_panel
 from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width, settled
@@ -71,6 +73,7 @@ _FIGURES = (
     "size",
     "limit",
     "loadings",
+    "shares",
     "groups",
     "maps",
     "calibration",
@@ -80,7 +83,7 @@ _FIGURES = (
 _TABLES = (
     *("limit", "limit-parts", "loadings", "standard-errors", "slices"),
     *("amounts", "calibration", "concentrations", "intervals", "refits", "profiles"),
-    *("outliers", "loadings-unscaled", "leading"),
+    *("outliers", "loadings-unscaled", "leading", "shares"),
 )
 
 
@@ -95,7 +98,7 @@ class Report:
     """A result, and whatever else is known about it. Each part that is given adds a section.
 
     Attributes:
-        result: From `cp.fit` or `cp.parafac2`.
+        result: From `cp.fit`, `cp.parafac2` or `cp.coupled`.
         curve: From `cp.size_curve`.
         diagnosis: From `cp.diagnose`.
         remedies: From `cp.remedies`.
@@ -237,6 +240,7 @@ class Report:
         result, plotter = self.result, self._plotter
         panels = {
             "loadings": [model_panel(plotter, self._intervals(), range(len(result.modes)))],
+            "shares": share_panels(plotter),
             "limit": block_panels(plotter, self.resampling),
             "groups": group_panels(plotter),
         }
@@ -269,6 +273,8 @@ class Report:
             tables["loadings-unscaled"] = loadings_csv(modes, unscaled)
         if self._plotter.rotating:
             tables["profiles"] = profiles_csv(cast(Parafac2Result, self.result))
+        if isinstance(result, CoupledResult):
+            tables["shares"] = _tables.shares_csv(result)
         if rows := self._leaders():
             tables["leading"] = leading_csv(rows)
         if self.errors:

@@ -1,9 +1,9 @@
 """The page's own sentences and tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from jaxfit._table import Table
-from jaxfit.cp import Result
+from jaxfit.cp import CoupledResult, Result
 from jaxfit.cp._exports import family_of, metadata_cell, plain_metadata
 from jaxfit.data import Preprocessed
 
@@ -33,10 +33,31 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),
     ]
+    if isinstance(result, CoupledResult):
+        sentences[:1] = _about_views(result, getattr(preprocessing, "views", {}))
     family = family_of(result)
     for n in family.rotating:
         sentences.insert(1, f"{family.title}: each slice has its own profiles over {names[n]}")
     return ". ".join(sentences) + "."
+
+
+def _about_views(result: CoupledResult, steps: Mapping[str, Preprocessed]) -> Iterator[str]:
+    for record in result.records:
+        names = [result.modes[n].name for n in record.axes]
+        own = steps.get(record.name) or Preprocessed(None)
+        done = {"centred across": own.center, "scaled within": own.scale}
+        phrases = [
+            " × ".join(
+                f"{name} ({result.shape[n]})" for name, n in zip(names, record.axes, strict=True)
+            ),
+            *(
+                f"{how} {' and '.join(names[n] for n in modes)}"
+                for how, modes in done.items()
+                if modes
+            ),
+            f"with weight {record.scale**2:.4g}",
+        ]
+        yield f"{record.name}: {', '.join(phrases)}"
 
 
 def python_call(result: Result) -> str:
@@ -49,6 +70,8 @@ def python_call(result: Result) -> str:
         keywords["noise"] = "noise"
     if result.options.fixed:
         keywords["fixed"] = "{" + ", ".join(f"{n}: factor_{n}" for n in result.options.fixed) + "}"
+    if isinstance(result, CoupledResult):
+        keywords["weights"] = repr({record.name: record.scale**2 for record in result.records})
     call = _CALLS.get(model := family_of(result).model, model)
     return f"cp.{call}(x, {', '.join(f'{name}={text}' for name, text in keywords.items())})"
 

@@ -33,7 +33,7 @@ def plant(monkeypatch, owner, name, fault):
 
 
 @pytest.mark.parametrize(
-    "group", ["gradients", "hessians", "linear", "constraints", "limits", "sparse"]
+    "group", ["gradients", "hessians", "linear", "constraints", "limits", "sparse", "coupled"]
 )
 def test_every_check_holds(group, capsys):
     assert main(["--only", group]) == 0, capsys.readouterr().out

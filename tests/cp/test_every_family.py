@@ -63,6 +63,14 @@ def slices():
     return Case("PARAFAC2", x, x, {}, "parafac2")
 
 
+def views():
+    rng, x = planted((8, 7, 6))
+    y = np.outer(x[:, 0, 0], rng.uniform(0.5, 1.5, 5))
+    x, y = (m + 0.05 * rng.standard_normal(m.shape) for m in (x, y))
+    x[0, 1, 2] = y[3] = np.nan
+    return Case("Coupled", {"x": x, "y": y}, {"x": x, "y": y}, {"weights": 1}, "coupled")
+
+
 def log_cosh(x, m):
     return jnp.logaddexp(x - m, m - x)
 
@@ -77,6 +85,7 @@ CASES = {
     "sparse squares": lambda: sparse("squares", "Sparse"),
     "sparse poisson": lambda: sparse("poisson", "Other losses"),
     "parafac2": slices,
+    "coupled": views,
 }
 
 
@@ -88,8 +97,15 @@ def fitted(name):
     return case, result
 
 
+def by_sample(arrays):
+    """Coupled views side by side, with a row a sample."""
+    if isinstance(arrays, dict):
+        return np.hstack([view.reshape(len(view), -1) for view in arrays.values()])
+    return arrays
+
+
 def flat(arrays):
-    return np.concatenate([np.ravel(array) for array in arrays])
+    return np.concatenate([np.ravel(array) for array in by_sample(arrays)])
 
 
 def residuals(case, result):
@@ -112,7 +128,7 @@ def fill(case, result):
 
 
 def diagnose(case, result):
-    squares = [np.nanmean(own**2) for own in cp.residuals(case.x, result)]
+    squares = [np.nanmean(own**2) for own in by_sample(cp.residuals(case.x, result))]
     assert cp.diagnose(case.x, result).residuals[0] ** 2 == pytest.approx(squares)
 
 
@@ -126,7 +142,7 @@ def score(case, result):
 
 def amounts(case, result):
     total = np.sum if case.model == "parafac2" else np.max
-    expected = [[total(sample)] for sample in result.reconstruct()]
+    expected = [[total(sample)] for sample in by_sample(result.reconstruct())]
     assert cp.amounts(result, samples=0).values == pytest.approx(np.array(expected))
     assert cp.amounts(result, new=case.x).values == pytest.approx(np.array(expected), rel=1e-3)
 
@@ -190,7 +206,9 @@ def test_an_analysis_works_or_is_refused_as_the_manual_says(name, analysis):
     if manual()[analysis.__name__, case.column].startswith("Yes"):
         analysis(case, result)
     else:
-        with pytest.raises(InputError, match="least squares|log-odds|delta method|derivative"):
+        with pytest.raises(
+            InputError, match="least squares|log-odds|delta method|derivative|units"
+        ):
             analysis(case, result)
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments.speed import _fits, _parafac2, _peers
+from experiments.speed import _coupled, _fits, _parafac2, _peers
 from experiments.speed.__main__ import main
 from experiments.speed._cases import synthetic
 from experiments.speed._measure import Stage, compile_seconds, draw_starts
@@ -37,6 +37,13 @@ def test_a_parafac2_peer_reports_the_error_that_jaxfit_would(peer):
     slices = _parafac2.shifting_peaks(6, rows=20, columns=6, rank=1)
     errors = _parafac2.PEERS[peer](slices, 1, 0, 40)
     assert min(errors) == pytest.approx(cp.parafac2(slices, 1).error, rel=1e-3)
+
+
+@pytest.mark.parametrize("peer", _coupled.PEERS)
+def test_a_coupled_peer_reports_the_error_that_jaxfit_would(peer):
+    x, y = _coupled.planted((8, 5, 4, 6), 1, 0.0)
+    errors = _coupled.PEERS[peer]((x, y), 1, 0.0, 0, 40)
+    assert min(errors) == pytest.approx(cp.coupled({"x": x, "y": y}, 1, weights=1).error)
 
 
 def test_stages_of_compilation_that_overlap_are_counted_once():

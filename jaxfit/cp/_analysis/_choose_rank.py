@@ -26,7 +26,7 @@ from jaxfit.cp._pipeline import checked, fit_study, study_for
 from jaxfit.cp._present._caution_words import known_cautions
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
-from jaxfit.cp._problem._terms import congruence
+from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._progress import Progress
 
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
@@ -92,6 +92,8 @@ class RankChoice(Tabular):
         if any(not result.options.loss_kind.least_squares for result in self.results.values()):
             header, *rows = (row[:3] + row[4:] for row in (header, *rows))
             key += " An error is the root of the share of the null deviance that is left."
+        elif all(row.core_consistency is None for row in self.rows):
+            header, *rows = (row[:3] + row[4:] for row in (header, *rows))
         else:
             key = f"Core is core consistency, which has no veto. {key}"
         return Table(header, rows, (*self.reasons, key))
@@ -121,7 +123,7 @@ def choose_rank(
         samples: The mode of the samples, to cut in halves. By default it is the first, unless that
             is a numeric axis or too short.
         splits: How many times to cut it: 10, or 5 for large data. Each takes two fits a rank.
-        model: "cp", or "parafac2", for which `x` and `fit_options` are as for `parafac2`.
+        model: "cp", "parafac2" or "coupled". `x` and `fit_options` are as for that function.
         split: Another name for `samples`.
         fit_options: Keywords of `fit`, such as `nonnegative`, `seed` and `progress`.
     """
@@ -204,10 +206,11 @@ def _found_again(
     parts: Parts, whole: Terms, one: Terms, other: Terms
 ) -> Float[np.ndarray, " rank"]:
     """For each term of the whole, the least congruence among it and its partners in two halves."""
-    common = parts.common_modes
     models = [whole, _in_order_of(whole, one, parts), _in_order_of(whole, other, parts)]
-    loadings = [[model.factors[n] * (model.weights > 0) for n in common] for model in models]
-    return np.min([np.abs(congruence(*pair).diagonal()) for pair in combinations(loadings, 2)], 0)
+    live = [Model(factor * (weights > 0) for factor in factors) for weights, factors in models]
+    pairs = combinations(live, 2)
+    cosines = [parts.study.views.congruence(*pair, but=parts.own_modes) for pair in pairs]
+    return np.min([np.abs(own.diagonal()) for own in cosines], axis=0)
 
 
 def _unreplicated(

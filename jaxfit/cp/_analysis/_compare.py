@@ -15,6 +15,8 @@ from jaxfit.cp._analysis._tabular import Tabular, cell
 from jaxfit.cp._families._table import family_of
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._terms import Terms, column_lengths
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._views import Views
 
 
 @dataclass(frozen=True)
@@ -82,20 +84,41 @@ def compare(a: Any, b: Any, *, ignore: int | str | None = None) -> Similarity:
     skipped = {n for family in families for n in family.rotating}
     if ignore is not None:
         skipped.add(mode_index("ignore", ignore, modes))
-    return similarity(one, other, skipped, modes, given)
+    views, theirs = families[0].views_of(a), families[1].views_of(b)
+    is_coupled = views.are_several or theirs.are_several
+    if is_coupled and (views != theirs or axis_order(given, modes) != list(range(len(modes)))):
+        raise InputError(
+            "A coupled model can be compared only with one of the same views, in the same order. "
+            "For one tensor, compare result.views[name]."
+        )
+    return similarity(one, other, skipped, modes, given, views)
 
 
 def similarity(
-    one: Terms, other: Terms, skipped: Collection[int], modes: Sequence[Mode], given: Sequence[Mode]
+    one: Terms,
+    other: Terms,
+    skipped: Collection[int],
+    modes: Sequence[Mode],
+    given: Sequence[Mode],
+    views: Views | None = None,
 ) -> Similarity:
     """Over all but the `skipped` among the `modes` of `one`. Those of `other` are as `given`."""
     from scipy.optimize import linear_sum_assignment
 
     kept = [n for n in range(len(modes)) if n not in skipped]
+    views = views or Views.whole(len(modes))
+    both = _shares_in_both(views, one, other)
     other, notes = _lined_up(other, given, one, modes, kept)
     live = [np.flatnonzero(terms.weights).tolist() for terms in (one, other)]
     cosines = np.array([_cosines(one.factors[n], other.factors[n]) for n in kept])
-    products = np.prod(np.abs(cosines) if skipped else cosines, axis=0)
+    by_mode = np.ones((len(modes), *cosines.shape[1:]))
+    by_mode[kept] = cosines
+    parts = both * views.products(by_mode)
+    # A mode that is left out may change the sign of the views that read it.
+    parts = parts if set(skipped) <= set(views.common) else np.abs(parts)
+    products = np.abs(parts.sum(axis=0)) if skipped else parts.sum(axis=0)
+    by_mode[list(skipped)] = 0
+    by_mode[list(views.carriers())] *= both
     rows, columns = linear_sum_assignment(products[live[0]][:, live[1]], maximize=True)
     pairs = [(live[0][i], live[1][j]) for i, j in zip(rows, columns, strict=True)]
     matches = [Match(p, float(products[p]), tuple(abs(cosines[:, *p]).tolist())) for p in pairs]
@@ -106,8 +129,16 @@ def similarity(
         unmatched=tuple(tuple(sorted({*live[k]} - {p[k] for p in pairs})) for k in (0, 1)),
         modes=tuple(modes[n].name for n in kept),
         notes=tuple(notes),
-        second=_in_order(other, len(one.weights), pairs, dict(zip(kept, cosines, strict=True))),
+        second=_in_order(other, len(one.weights), pairs, by_mode, views),
     )
+
+
+def _shares_in_both(views: Views, one: Terms, other: Terms) -> np.ndarray:
+    """For each view and each pair of terms, the geometric mean of their shares in that view."""
+    if not views.are_several:
+        return np.ones((1, 1, 1))
+    first, second = (views.part_sizes(Model(terms.factors)) for terms in (one, other))
+    return first[:, :, None] * second[:, None]
 
 
 def check_labels(one: Mode, other: Mode) -> None:
@@ -156,16 +187,13 @@ def _cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _in_order(
-    other: Terms, rank: int, pairs: list[tuple[int, int]], cosines: dict[int, np.ndarray]
+    other: Terms, rank: int, pairs: list[tuple[int, int]], overlaps: np.ndarray, views: Views
 ) -> Terms:
     """`other` with each term in its partner's place, and as near to its signs as it can be."""
     partners, count = dict(pairs), len(other.weights)
     factors = [factor.copy() for factor in other.factors]
     for pair in pairs:
-        own = np.array([cosines[n][pair] if n in cosines else 0 for n in range(len(factors))])
-        signs = np.where(own < 0, -1, 1)
-        # The signs must multiply to 1. The mode that is ignored or least alike gives way.
-        signs[np.argmin(np.abs(own))] *= signs.prod()
+        signs = views.agreeing_signs(overlaps[:, *pair, None])
         for factor, sign in zip(factors, signs, strict=True):
             factor[:, pair[1]] *= sign
     spare = [r for r in np.flatnonzero(other.weights).tolist() if r not in partners.values()]

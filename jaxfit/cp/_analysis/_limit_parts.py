@@ -73,14 +73,15 @@ def limit_parts(result: Result) -> LimitParts | None:
 
 def _parts(result: Result, b: int) -> Iterator[Part]:
     block = result.blocks[b]
-    core, names = np.asarray(block.core), vector_names(block)
+    core, names, view = np.asarray(block.core), vector_names(block), result._view_name(block)
     sizes = np.abs(core) / data_norm(result)
     shares = sizes**2 / np.sum(sizes**2)
     for at in sorted(np.ndindex(core.shape), key=lambda at: (any(at), -shares[at])):
         if shares[at] > _NEGLIGIBLE or not any(at):
             where = [f"{names[k]} in {m.name}" for k, m in zip(at, result.modes, strict=True) if k]
             figures = (float(values[at]) for values in (core, sizes, shares))
-            yield Part(b, tuple(block.terms), " × ".join(where) or names[0], at, *figures)
+            name = " × ".join(where) or names[0]
+            yield Part(b, tuple(block.terms), f"{view}: {name}" if view else name, at, *figures)
 
 
 def _cells(part: Part) -> tuple[str, ...]:

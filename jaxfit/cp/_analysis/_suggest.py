@@ -154,7 +154,7 @@ def _passed_over(row: RankRow, chosen: RankRow) -> str:
     if row.rank < chosen.rank or row.held_out >= chosen.held_out:
         how = "less well" if row.held_out > 1.001 * chosen.held_out else "no better"
         return f"Rank {row.rank} is sound, but predicts held-out entries {how} {errors}."
-    total = "deviance" if row.core_consistency is None else "sum of squares"
+    total = "sum of squares" if row.core_consistency is not None else "loss"
     return (
         f"Rank {row.rank} is sound, but gains only {chosen.held_out**2 - row.held_out**2:.3%} of "
         f"the held-out {total} {errors}. If you expect a faint term, look at its loadings."

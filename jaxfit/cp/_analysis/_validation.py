@@ -11,7 +11,7 @@ from jaxfit.cp._analysis._compare import Similarity, similarity
 from jaxfit.cp._divergence._finding import error_of
 from jaxfit.cp._divergence._verdict import polish_until_cancelled
 from jaxfit.cp._families._study import Draw, HeldOut, Part, PartFit, Study
-from jaxfit.cp._present._terms import Terms, as_terms
+from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._options import Options
@@ -55,22 +55,22 @@ class Parts:
         return list(zip(fits[::2], fits[1::2], strict=True))
 
     @property
-    def common_modes(self) -> list[int]:
-        """Those whose loadings two parts can be compared on."""
-        modes = range(len(self.study.modes))
-        return [n for n in modes if n != self.samples and n not in self.study.rotating]
+    def own_modes(self) -> set[int]:
+        """Those whose loadings two parts cannot be compared on."""
+        return {self.samples, *self.study.rotating}
 
     def compared(self, one: Terms, other: Terms) -> Similarity:
         """Over the modes that two parts have in common."""
         modes = self.study.modes
-        return similarity(one, other, {self.samples, *self.study.rotating}, modes, modes)
+        return similarity(one, other, self.own_modes, modes, modes, self.study.views)
 
     def _on_all_samples(self, model: Model, part: Part, count: int) -> Terms:
         factors, filled = list(model.factors), part.levels >= 0
         scores = np.zeros((count, model.rank))
         scores[part.levels[filled]] = np.asarray(factors[self.samples])[filled]
         factors[self.samples] = scores
-        return as_terms(factors)
+        views = self.study.views
+        return Terms(views.sizes(Model(factors)), tuple(views.unit_factors(Model(factors))))
 
 
 def draw_parts(study: Study, samples: int, rng: np.random.Generator, splits: int) -> Parts:

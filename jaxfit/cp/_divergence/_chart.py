@@ -105,7 +105,9 @@ class Chart(NamedTuple):
         """Past a single pair, the roots move along a curved valley, which a sweep keeps to."""
         problem = self.problem
         exact = problem.is_squares and problem.observations.has_exact_quadratics
-        if not exact or self.layout.free_roots.sum() <= 2:
+        # So do the terms of a view that stays finite, which mix more freely as the roots near.
+        is_curved = self.layout.free_roots.sum() > 2 or self.layout.at_roots.any()
+        if not (exact and is_curved):
             return self.retract(model)
         region, rows = self._region(model), spans(model.shape)
         for n in np.argsort(model.shape[:-1]):

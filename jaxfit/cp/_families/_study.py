@@ -109,7 +109,7 @@ class Study(abc.ABC, Generic[D, R]):
         default_starts: How many starts are drawn at a time.
         part_starts: How many starts a fit to a part of the data gets.
         rotating: The modes whose factor is known only up to a rotation, and has no levels to read.
-        amount: What a term's amount in a sample is, in a word.
+        amount: What a term's amount in a sample is, in a word. Empty if it has none.
         no_standard_errors: Why the delta method does not apply, if it does not.
     """
 
@@ -173,6 +173,10 @@ class Study(abc.ABC, Generic[D, R]):
     @property
     def modes(self) -> tuple[Mode, ...]:
         return self.x.modes
+
+    @property
+    def views(self) -> Views:
+        return Views.whole(len(self.modes))
 
     @abc.abstractmethod
     def factor_shape(self, rank: int) -> tuple[int, ...]:

@@ -40,7 +40,7 @@ def readings(result: "Result", unreplicated: Sequence[int] = ()) -> list[str]:
         if result.grounds and (count := len(result.grounds[r].unsupported)):
             rest = "1 score rests" if count == 1 else f"{count} scores rest"
             phrases.append(f"{rest} on next to no data")
-        found.append("; ".join(phrases))
+        found.append("; ".join([*phrases, *result._remarks(r)]))
     return found
 
 

@@ -1,6 +1,7 @@
 """What `fit` returns."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from jaxfit._labelled._sparse import check_holdable, checked_entries
 from jaxfit._labelled._tensor import Mode
+from jaxfit._table import Table
 from jaxfit.cp._divergence._finding import Block, Limit, Verdict, blocks_of
 from jaxfit.cp._present._blocks import finite_blocks
 from jaxfit.cp._present._cautions import Grounds
@@ -109,6 +111,18 @@ class Result:
     @property
     def _views(self) -> Views:
         return Views.whole(len(self.factors))
+
+    def _view_name(self, block: Block) -> str | None:
+        """That of the view in which the block lies, if there are several."""
+        return None
+
+    def _shares(self, names: Sequence[str] = ()) -> Table | None:
+        """Each term's share of each view, if there are several."""
+        return None
+
+    def _remarks(self, r: int) -> list[str]:
+        """What its kind of model adds to the reading of term r."""
+        return []
 
     def _inner(self) -> "Result":
         """The CP model that the solvers fitted, for tables and figures that all models share."""

@@ -35,16 +35,18 @@ class Summary:
     terms: Table
     next_step: str
     evidence: tuple[str, ...]
+    shares: Table | None = None
 
     def __str__(self) -> str:
         parts = self.headline, self.terms, f"Next: {self.next_step}", "\n".join(self.evidence)
-        return "\n\n".join(map(str, parts))
+        return "\n\n".join(map(str, filter(None, (*parts, self.shares))))
 
     def _repr_html_(self) -> str:
         return (
             f"<p><strong>{escape(self.headline)}</strong></p>{self.terms._repr_html_()}"
             f"<p><strong>Next:</strong> {escape(self.next_step)}</p>"
             + "".join(f"<p>{escape(line)}</p>" for line in self.evidence)
+            + (self.shares._repr_html_() if self.shares else "")
         )
 
 
@@ -63,6 +65,7 @@ def summary(
         terms=Table(("term", "weight", "size", "reading"), rows),
         next_step=next_step(result, unreplicated),
         evidence=tuple(_evidence(result)),
+        shares=result._shares(names),
     )
 
 

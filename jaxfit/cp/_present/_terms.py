@@ -36,7 +36,12 @@ def as_terms(model: Any) -> Terms:
 
 
 def refuse_parafac2(model: Any) -> None:
-    """Ours and TensorLy's have weights and three factors, and would pass for CP models."""
+    """Those and coupled models have weights and factors, and would pass for CP models."""
+    if hasattr(model, "records"):
+        raise InputError(
+            "This is a coupled model, and only the CP model of one tensor will do here. Give one "
+            "view's, result.views[name]."
+        )
     if hasattr(model, "projections"):
         raise InputError(
             "This is a PARAFAC2 model, and only a CP model will do here. See docs/parafac2.md for "

@@ -84,7 +84,7 @@ class Views:
         products = (math.prod(squares[n] for n in read if n not in modes) for read in reading)
         return sum(products, 0 * squares[0])
 
-    def unit_factors(self, model: Model, carriers: Sequence[int] | None = None) -> list[np.ndarray]:
+    def unit_factors(self, model: Model) -> list[np.ndarray]:
         """The factors of the same terms at size 1.
 
         All columns have length 1, but for each view's carrier: its squared length is that view's
@@ -93,18 +93,18 @@ class Views:
         factors = unit_columns(model.factors)
         if self.are_several:
             roots = self.part_sizes(model) / nonzero(self.sizes(model))
-            for n, root in zip(carriers or self.carriers(), roots, strict=True):
+            for n, root in zip(self.carriers(), roots, strict=True):
                 factors[n] = factors[n] * root[..., None, :]
         return factors
 
     # How alike the terms of NumPy models are
 
     def congruence(
-        self, one: Model, other: Model, but: int | None = None
+        self, one: Model, other: Model, but: Container[int] = ()
     ) -> Float[np.ndarray, "*batch rank rank"]:
-        """The cosine between each term of one model and each of another, in all modes `but` one."""
+        """The cosine between each term of one model and each of another, `but` for some modes."""
         pairs = enumerate(zip(self.unit_factors(one), self.unit_factors(other), strict=True))
-        cosines = [1.0 if n == but else a.mT @ b for n, (a, b) in pairs]
+        cosines = [1.0 if n in but else a.mT @ b for n, (a, b) in pairs]
         return np.asarray(sum(math.prod(cosines[n] for n in read) for read in self.reads))
 
     def likeness(self, one: Model, others: Model) -> np.ndarray:
@@ -121,6 +121,24 @@ class Views:
         return float(np.linalg.eigvalsh(cosines)[0])
 
     # Scalings that change no view
+
+    def agreeing_signs(
+        self, overlaps: Float[np.ndarray, "modes rank"]
+    ) -> Float[np.ndarray, "modes rank"]:
+        """Signs for a term's columns that change no view, and favour positive `overlaps`.
+
+        Those are the products of its `unit_factors` with another term's, or zero if unknown.
+        """
+        signs = np.where(overlaps < 0, -1.0, 1.0)
+        if not self.are_several:  # The mode that is least alike gives way.
+            terms = np.arange(signs.shape[1])
+            signs[np.argmin(np.abs(overlaps), axis=0), terms] *= signs.prod(axis=0)
+            return signs
+        carriers = list(self.carriers())
+        votes = np.sum(self.products(signs) * np.abs(overlaps[carriers]), axis=0)
+        signs[0] *= np.where(votes < 0, -1, 1)
+        signs[carriers] *= self.products(signs)
+        return signs
 
     def scalings(self, movable: Sequence[int]) -> Float[np.ndarray, "scalings movable"]:
         """A basis for the powers of t that can multiply a term's `movable` columns for nothing."""

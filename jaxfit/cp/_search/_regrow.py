@@ -81,7 +81,7 @@ def _own_shares(problem: Problem, model: Model) -> Float[np.ndarray, " rank"]:
     """
     shares = []
     for n in problem.views.common:
-        others = problem.views.congruence(model, model, but=n)
+        others = problem.views.congruence(model, model, but=[n])
         np.fill_diagonal(others, 1 + 1e-14)
         shares.append(problem.sizes(model) ** 2 / np.abs(np.diag(np.linalg.inv(others))))
     return np.min(shares, axis=0)

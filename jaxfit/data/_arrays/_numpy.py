@@ -30,7 +30,7 @@ def read_npy(path: Path, options: Options) -> Tensor:
         if file.readinto(values.data) < values.size:
             raise EOFError("it ends before its last entry")
         values = values.view(dtype).reshape(shape, order="F" if fortran_order else "C")
-    return as_tensor(values)
+    return as_tensor(values, 2 if options.view else 3)
 
 
 def read_npz(path: Path, options: Options) -> Tensor:

@@ -37,7 +37,7 @@ def choose(shapes: _Shapes, options: Options, where: object, lists: _Shapes | No
     """
     wanted, lists = options.variable, lists or {}
     names = [name for name, shape in shapes.items() if len(shape) >= 3] or list(lists)
-    if options.modes and not names:
+    if (options.modes or options.view) and not names:
         names = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
     shapes = {**shapes, **lists}
     held = listed((f"{name} {shape}" for name, shape in shapes.items()), 20) or "nothing"

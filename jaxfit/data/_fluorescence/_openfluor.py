@@ -61,6 +61,8 @@ def openfluor_warnings(result: "Result") -> list[str]:
 
 def openfluor_file(result: "Result", steps: Preprocessed | None) -> dict[str, bytes]:
     """The file for a folder of results, or nothing if the data are not known to be fluorescence."""
+    if result._views.are_several:
+        return {}
     if (steps and steps.wavelengths) or names_wavelengths(result.modes):
         with suppress(InputError):
             return {OPENFLUOR_FILE: openfluor_text(result, steps)}

@@ -7,7 +7,14 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit.data._options import option
-from jaxfit.data._tabular._cells import as_text, is_missing, is_number, is_text, says_total
+from jaxfit.data._tabular._cells import (
+    as_text,
+    is_missing,
+    is_number,
+    is_text,
+    runs_one_way,
+    says_total,
+)
 from jaxfit.data._tabular._sheets import Sheet
 
 _SAMPLE_ROWS = 5000
@@ -61,6 +68,19 @@ def starts_with_names(sheet: Sheet, at: int) -> bool:
     cells = sheet.cells[at : at + _SAMPLE_ROWS]
     words = [n for n, cell in enumerate(cells[0]) if is_text(cell)]
     return len(words) >= 2 and len(cells) > 1 and not (cells[1:, words] == cells[0, words]).any()
+
+
+def row_over_matrix(sheet: Sheet) -> int | None:
+    """The header of a matrix that has one column, or whose columns are named by numbers."""
+    at = first_full_row(sheet)
+    corner, *names = sheet.cells[at]
+    if not names or is_number(corner) or corner in sheet.cells[at + 1 :, 0]:
+        return None
+    if all(map(is_text, names)) or corner == "":
+        return at
+    # Otherwise the corner may be a sample's label, and only an axis tells that it is not.
+    is_axis = all(map(is_number, names)) and runs_one_way(sheet.dialect.labels(names))
+    return at if is_axis and len(names) > _FEWEST_NAMES else None
 
 
 def first_wide_row(sheet: Sheet) -> int:

@@ -16,6 +16,7 @@ from jaxfit.data._tabular._roles import WELL_FILLED, is_called_value
 from jaxfit.data._tabular._sheets import Sheet
 from jaxfit.data._tabular._stack import stack
 from jaxfit.data._tabular._table import Table, sheet_table
+from jaxfit.data._tabular._view import is_matrix, matrix_tensor
 from jaxfit.data._tabular._wide import Wide, as_wide, wide_tensor
 
 _INSTRUMENTS: dict[str, Callable[[Sheet], list[Matrix]]] = {
@@ -49,6 +50,8 @@ def sample_matrices(sheet: Sheet, options: Options) -> list[Matrix]:
 
 def sheet_tensor(sheet: Sheet, options: Options) -> Tensor | SparseTensor:
     """The tensor in one sheet: a long or wide table, or the samples of an instrument."""
+    if options.view and options.layout == "matrix":
+        return table_tensor(_table(sheet, options), options)
     if options.layout in _SAMPLES:
         options.allow("a matrix", "sheet", *SHEET_OPTIONS, *TEXT_OPTIONS)
         if matrices := sample_matrices(sheet, options):
@@ -62,13 +65,15 @@ def sheet_tensor(sheet: Sheet, options: Options) -> Tensor | SparseTensor:
 
 
 def table_tensor(table: Table, options: Options) -> Tensor | SparseTensor:
-    """The tensor in a long or a wide table."""
+    """The tensor in a long or a wide table, or a view's matrix."""
+    if is_matrix(table, options):
+        return matrix_tensor(table, options)
     if options.layout in _SAMPLES:
         raise InputError(f"{table.where} can be long or wide, not {options.layout!r}.")
     if is_feature_table(table, options):
         return feature_matrix(table, options)
     table = with_mode_columns(table, options)
-    if options.layout == "wide" or (options.layout is None and len(options.modes or ()) == 2):
+    if options.layout == "wide" or (options.layout is None and _names_two_keys(table, options)):
         return wide_tensor(table, _stated_wide(table, options), options)
     is_long = options.layout == "long" or options.modes or options.absent
     wide = None if is_long or any(map(is_called_value, table.columns)) else as_wide(table, options)
@@ -83,6 +88,14 @@ def table_tensor(table: Table, options: Options) -> Tensor | SparseTensor:
     if wide and _is_rival(wide, long):
         raise _two_layouts(table, wide)
     return long_tensor(table, long, options)
+
+
+def _names_two_keys(table: Table, options: Options) -> bool:
+    """Two modes are those of a wide table's rows, unless they are all that a long view has."""
+    has_values = (
+        options.variable or len(table.fields) == 3 or any(map(is_called_value, table.columns))
+    )
+    return len(options.modes or ()) == 2 and not (options.view and has_values)
 
 
 def _is_rival(wide: Wide, long: Long) -> bool:
@@ -121,6 +134,8 @@ def _table(sheet: Sheet, options: Options) -> Table:
         at = _header.first_full_row(sheet)
     at = _header.row_of_names(sheet) if at is None else at
     if at is not None:
+        return _headed(sheet, at, options)
+    if options.view and (at := _header.row_over_matrix(sheet)) is not None:
         return _headed(sheet, at, options)
     at = _header.first_wide_row(sheet)
     if options.layout == "wide" or (options.layout is None and _heads_wide_table(sheet, at)):

@@ -42,13 +42,14 @@ def as_long(table: Table, options: Options) -> Long:
     if options.variable is not None:
         values = _roles.named_column(options.variable, columns, "variable", where)
     free = [c for c in table.fields if c not in chosen and c is not values]
-    _require_enough(table, chosen, free, values)
+    fewest = 2 if options.view else 3
+    _require_enough(table, chosen, free, values, fewest)
     labels = columns[0] if table.row_labels else None
     values = values or _roles.evident_values(free, labels)
     inferred = values is None
     values = values or _roles.inferred_values(free, labels, chosen, where, options.omits_zeros)
     rest = [c for c in free if c is not values]
-    keys = chosen or _roles.mode_columns(rest)
+    keys = chosen or _roles.mode_columns(rest, fewest)
     if options.ragged:
         check_three_modes([key.name for key in keys], where)
     if not (options.omits_zeros or (options.ragged and chosen)):
@@ -101,11 +102,11 @@ def long_tensor(table: Table, roles: Long, options: Options) -> Tensor | SparseT
 
 
 def _require_enough(
-    table: Table, chosen: list[Column], free: list[Column], values: Column | None
+    table: Table, chosen: list[Column], free: list[Column], values: Column | None, fewest: int
 ) -> None:
-    if chosen and (len(set(chosen)) < max(3, len(chosen)) or values in chosen):
+    if chosen and (len(set(chosen)) < max(fewest, len(chosen)) or values in chosen):
         raise InputError("modes must name three or more different columns, besides the values.")
-    if len(chosen) + len(free) + (values is not None) < 4 or not (free or values):
+    if len(chosen) + len(free) + (values is not None) <= fewest or not (free or values):
         names = listed(c.name for c in table.columns)
         raise InputError(f"{table.where} has too few columns: {names}. {_roles.LAYOUTS}")
 

@@ -93,27 +93,29 @@ def inferred_values(
     )
 
 
-def mode_columns(columns: _Columns) -> list[Column]:
+def mode_columns(columns: _Columns, fewest: int = 3) -> list[Column]:
     """The columns that span the grid, without remarks, groupings and other measurements."""
-    kept = _pruned(columns, lambda c, rest: c.blank.mean() > 0.5 or _is_nested(c, rest))
+    kept = _pruned(columns, lambda c, rest: c.blank.mean() > 0.5 or _is_nested(c, rest), fewest)
     # A column that names combinations of others, such as each subject's day, outlives them. If
     # one of them had to be kept beside it, the grid is theirs.
     for name in (c for c in kept if any(is_within(o, c) and o.size < c.size for o in kept)):
         parts = [c for c in _others(name, columns) if is_within(c, name)]
-        if len(columns) > 3 and distinct_rows(parts) == name.size:
-            return mode_columns(_others(name, columns))
-    lean = _pruned(kept, lambda c, _: not c.repeats)
-    lean = _pruned(lean, lambda c, rest: distinct_rows(rest) == distinct_rows([c, *rest]))
+        if len(columns) > fewest and distinct_rows(parts) == name.size:
+            return mode_columns(_others(name, columns), fewest)
+    lean = _pruned(kept, lambda c, _: not c.repeats, fewest)
+    lean = _pruned(lean, lambda c, rest: distinct_rows(rest) == distinct_rows([c, *rest]), fewest)
     # In a sparse table a true mode can be redundant by chance.
     return lean if len(lean) < len(kept) and coverage(lean) >= WELL_FILLED else kept
 
 
-def _pruned(columns: _Columns, is_spare: Callable[[Column, _Columns], bool]) -> list[Column]:
-    """Drop spare columns, the most varied and the rightmost first, down to three."""
+def _pruned(
+    columns: _Columns, is_spare: Callable[[Column, _Columns], bool], fewest: int
+) -> list[Column]:
+    """Drop spare columns, the most varied and the rightmost first, down to the `fewest`."""
     kept = list(columns)
     for each in sorted(columns, key=lambda c: c.size)[::-1]:
         rest = _others(each, kept)
-        if len(rest) >= 3 and is_spare(each, rest):
+        if len(rest) >= fewest and is_spare(each, rest):
             kept = rest
     return kept
 

@@ -40,8 +40,8 @@ def as_wide(table: Table, options: Options) -> Wide | None:
     keys = [
         _roles.named_column(n, table.columns, "modes", table.where) for n in options.modes or ()
     ]
-    keys = keys or _leading_keys(columns)
-    if len(set(keys)) < 2 or not (options.modes or _span_a_grid(keys)):
+    keys = keys or leading_keys(columns)
+    if len(set(keys)) < 2 or not (options.modes or span_a_grid(keys)):
         return None
     rest = _after_keys(columns, keys)
     variables = _without_covariates(rest, keys) if rest else []
@@ -56,7 +56,7 @@ def wide_tensor(table: Table, roles: Wide, options: Options) -> Tensor:
     used = {*keys, *variables}
     others = [c for c in table.fields if c not in used]
     modes = table.modes(levels, others)
-    modes += (_variable_mode(table, variables, [mode.name for mode in modes]),)
+    modes += (variable_mode(table, variables, [mode.name for mode in modes]),)
     table.record("wide", levels, variables, options)
     tensor = on_grid(levels, numbers, modes, options, table.where, table.row_name)
     notices = [
@@ -103,7 +103,7 @@ def on_grid(
     return Tensor(array, modes, tuple(notices))
 
 
-def _leading_keys(columns: Sequence[Column]) -> list[Column]:
+def leading_keys(columns: Sequence[Column]) -> list[Column]:
     """The fewest first columns that tell the rows apart, without identifiers and groupings."""
     keys: list[Column] = []
     for each in columns:
@@ -118,7 +118,7 @@ def _leading_keys(columns: Sequence[Column]) -> list[Column]:
     return []
 
 
-def _span_a_grid(keys: Sequence[Column]) -> bool:
+def span_a_grid(keys: Sequence[Column]) -> bool:
     """Measurements with a chance repeat, beside any two labels, fill half of a grid too."""
     recur = all(key.size < 0.7 * len(key.codes) for key in keys)
     return recur and coverage(keys) >= _roles.WELL_FILLED
@@ -127,8 +127,8 @@ def _span_a_grid(keys: Sequence[Column]) -> bool:
 def _after_keys(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
     """The columns of numbers after the last key or, if the keys come last, before the first."""
     places = [n for n, c in enumerate(columns) if c in keys] or [-1]
-    after = [c for c in columns[max(places) + 1 :] if _holds_numbers(c)]
-    return after or [c for c in columns[: min(places)] if _holds_numbers(c)]
+    after = [c for c in columns[max(places) + 1 :] if holds_numbers(c)]
+    return after or [c for c in columns[: min(places)] if holds_numbers(c)]
 
 
 def _without_covariates(columns: Sequence[Column], keys: Sequence[Column]) -> list[Column]:
@@ -165,13 +165,13 @@ def _describes(column: Column, key: Column, variable: Column) -> bool:
     return chance < 10 * _BY_CHANCE or variable.size == len(variable.codes)
 
 
-def _holds_numbers(column: Column) -> bool:
+def holds_numbers(column: Column) -> bool:
     """Any number counts, so that text among numbers is refused and its column is not dropped."""
     is_unmeasured = all(map(is_missing, column.cells)) and not column.blank.all()
     return is_unmeasured or any(map(is_number, column.cells))
 
 
-def _variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[str]) -> Mode:
+def variable_mode(table: Table, variables: Sequence[Column], taken: Sequence[str]) -> Mode:
     dialect = table.dialect.settled(cell for c in variables for cell in c.cells)
     labels: Any = dialect.labels([c.name for c in variables])
     label, count = Counter(labels).most_common(1)[0]

@@ -10,7 +10,9 @@ from jaxtyping import Float
 from jaxfit.cp._arrays import nonzero
 from jaxfit.cp._divergence._finding import Block, Finding, Verdict, blocks_of
 from jaxfit.cp._families._study import Draw, taken
-from jaxfit.cp._problem._terms import congruence, unit_columns
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._terms import congruence
+from jaxfit.cp._problem._views import Views
 
 
 class Refit(NamedTuple):
@@ -34,16 +36,17 @@ class Partners(NamedTuple):
     congruences: Float[np.ndarray, " rank"]
 
 
-def partner_terms(refit: Refit, factors: Sequence[np.ndarray]) -> Partners:
+def partner_terms(refit: Refit, factors: Sequence[np.ndarray], views: Views) -> Partners:
     """For the unit `factors` of the fit. NaN stands for whatever the refit does not determine."""
     from scipy.optimize import linear_sum_assignment
 
-    finding, own = refit.finding, unit_columns(refit.finding.model.factors)
-    cosines = np.abs(congruence(_others(refit, factors), _others(refit, own)))
+    finding, own = refit.finding, views.unit_factors(refit.finding.model)
+    cosines = np.abs(views.congruence(Model(factors), finding.model, but=[refit.mode]))
     terms, order = linear_sum_assignment(cosines, maximize=True)
-    own, sizes = [factor[:, order] for factor in own], np.asarray(finding.model.sizes)[order]
-    signs = list(map(_signs, _others(refit, own), _others(refit, factors)))
-    signs.insert(refit.mode, np.prod(signs, axis=0))  # The term itself keeps its sign.
+    own, sizes = [factor[:, order] for factor in own], views.sizes(finding.model)[order]
+    pairs = zip(_others(refit, own), _others(refit, factors), strict=True)
+    overlaps = np.array([np.sum(a * b, axis=0) for a, b in pairs])
+    signs = views.agreeing_signs(np.insert(overlaps, refit.mode, 0, axis=0))
     live = np.where(sizes > 0, 1, np.nan)
     columns = [_on_levels(refit, n, own[n] * signs[n], factors[n]) * live for n in range(len(own))]
     # A term that diverges, or may yet do so, still has a direction, but no size.
@@ -56,10 +59,12 @@ def partner_block(refit: Refit, block: Block) -> Block | None:
     """Of the refit's blocks that are as large, the one whose shared pattern is nearest."""
 
     def likeness(other: Block) -> float:
-        return abs(congruence(_others(refit, block.bases), _others(refit, other.bases))[0, 0])
+        modes = [n for n in block.modes if n != refit.mode]
+        return abs(congruence(*([own.bases[n] for n in modes] for own in (block, other)))[0, 0])
 
     found = blocks_of(refit.finding.limit) if refit.finding.limit else ()
-    own = max((b for b in found if b.core.shape == block.core.shape), key=likeness, default=None)
+    alike = (b for b in found if (b.core.shape, b.modes) == (block.core.shape, block.modes))
+    own = max(alike, key=likeness, default=None)
     if own is None:
         return None
     drawn = [taken(b, refit.draw) if n == refit.mode else b for n, b in enumerate(block.bases)]
@@ -78,10 +83,11 @@ def _signs(columns: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 
 def _on_levels(refit: Refit, n: int, columns: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """Unit `columns` on the data's own levels, as long as `like` is over those that they cover."""
+    """`columns` on the data's own levels, shortened as `like` is by those that they lack."""
     if n != refit.mode:
         seen = refit.observed[n]
-        return np.where(seen[:, None], columns * np.linalg.norm(like[seen], axis=0), np.nan)
+        covered = np.linalg.norm(like[seen], axis=0) / nonzero(np.linalg.norm(like, axis=0))
+        return np.where(seen[:, None], columns * covered, np.nan)
     filled, placed = refit.draw >= 0, np.full(like.shape, np.nan)
     lengths = np.linalg.norm(like[refit.draw[filled]], axis=0)
     own = columns[filled]

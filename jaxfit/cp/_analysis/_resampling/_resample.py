@@ -158,10 +158,13 @@ def _case(
 
 def _summary(fit: Fitted, refits: Sequence[Refit], method: str, seed: int) -> Resampling:
     result, n = fit.result, refits[0].mode
-    samples, units = int(np.count_nonzero(fit.data.counts[n])), unit_columns(result.factors)
+    samples, views = int(np.count_nonzero(fit.data.counts[n])), fit.study.views
+    units = views.unit_factors(Model(result.factors))
     diverging = np.isin(range(result.rank), result.limit.terms if result.limit else ())
     readable = np.where(diverging | (result.sizes == 0), np.nan, 1)
-    norms, factors, congruences = zip(*(partner_terms(r, units) for r in refits), strict=True)
+    norms, factors, congruences = zip(
+        *(partner_terms(r, units, views) for r in refits), strict=True
+    )
 
     def of_factor(m: int) -> Spread:
         given = result.factors[m]

@@ -1,5 +1,6 @@
 """What `coupled` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -7,7 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._labelled._tensor import Mode
-from jaxfit._table import Cell, Table
+from jaxfit._table import Table, cell
+from jaxfit.cp._divergence._finding import Block
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import column_lengths
 from jaxfit.cp._problem._terms import full_tensor, unit_columns
@@ -81,10 +83,13 @@ class CoupledResult(Result):
     @property
     def shares(self) -> Table:
         """Each term's share of each view, and which views it is found in."""
+        return self._shares()
+
+    def _shares(self, names: Sequence[str] = ()) -> Table:
         header = ("term", *(record.name for record in self.records), "found in")
         rows = [
-            (str(r), *(_percent(record.shares[r]) for record in self.records), self._place(r))
-            for r in range(self.rank)
+            (name, *(_percent(record.shares[r]) for record in self.records), self._place(r))
+            for r, name in enumerate(names or map(str, range(self.rank)))
         ]
         explained = ("explained", *(_percent(1 - own.error**2) for own in self.records), "")
         note = (
@@ -105,6 +110,21 @@ class CoupledResult(Result):
     def _views(self) -> Views:
         return Views(tuple(record.reads for record in self.records))
 
+    def _view_name(self, block: Block) -> str | None:
+        return next((own.name for own in self.records if set(block.modes) <= set(own.reads)), None)
+
+    def _remarks(self, r: int) -> list[str]:
+        return ["only in a matrix, so not shown to be unique"] if r in self._loose_terms() else []
+
+    def _loose_terms(self) -> list[int]:
+        """The terms that are found in a matrix and in no tensor, if there are others to mix in."""
+        diverging = self.limit.terms if self.limit else ()
+        orders = [
+            [len(own.reads) for own in self.records if own.found[r]] for r in range(self.rank)
+        ]
+        loose = [r for r, own in enumerate(orders) if set(own) == {2} and r not in diverging]
+        return loose if np.count_nonzero(self.sizes) > 1 else []
+
     def _view(self, record: ViewRecord) -> View:
         weights = self.weights / record.scale * column_lengths(self.factors[record.reads[-1]])
         factors = unit_columns(self.factors[n] for n in record.axes)
@@ -117,8 +137,8 @@ class CoupledResult(Result):
         return View(weights, tuple(factors), modes, record.error, shares, record.found)
 
     def _place(self, r: int) -> str:
-        if self.limit is not None and r in self.limit.terms:
-            return "(diverges)"
+        if {"diverges", "cancels"} & set(self.cautions[r] if self.cautions else ()):
+            return "cannot be told"
         names = [record.name for record in self.records if record.found[r]]
         if len(names) == len(self.records):
             return "all: common"
@@ -127,5 +147,5 @@ class CoupledResult(Result):
         return ", ".join(names) or "none"
 
 
-def _percent(share: float) -> Cell:
-    return Cell(f"{share:z.1%}", share)
+def _percent(share: float) -> str:
+    return cell(share, "z.1%")

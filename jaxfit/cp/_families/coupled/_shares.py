@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Float
 from jaxfit._labelled._coupled import Coupled
 from jaxfit.cp._families.coupled._data import norm_of
 from jaxfit.cp._families.coupled._result import CoupledResult, ViewRecord
+from jaxfit.cp._present._explain import NOT_UNIQUE, WITHIN_NOISE
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import khatri_rao, slice_sums
@@ -23,10 +25,22 @@ _NEGLIGIBLE = 1e-12
 _MARGIN = 2
 
 
-def view_records(x: Coupled, scales: Sequence[float], result: Result) -> Iterator[ViewRecord]:
+def with_views(x: Coupled, scales: Sequence[float], result: Result, rotates: bool) -> CoupledResult:
+    """With each view's record, and what is to be said of the terms that few views hold."""
     measured = [
         _measure(x, name, scale, result) for name, scale in zip(x.views, scales, strict=True)
     ]
+    given = {each.name: getattr(result, each.name) for each in fields(result)}
+    coupled = CoupledResult(**given, records=tuple(_records(x, scales, result, measured)))
+    notices = tuple(_notices(coupled, _directions(coupled, measured), rotates))
+    if any(NOT_UNIQUE in notice for notice in notices):  # These say why.
+        coupled = replace(coupled, notices=tuple(n for n in result.notices if NOT_UNIQUE not in n))
+    return replace(coupled, notices=(*coupled.notices, *notices))
+
+
+def _records(
+    x: Coupled, scales: Sequence[float], result: Result, measured: Sequence["_Measures"]
+) -> Iterator[ViewRecord]:
     found = np.array([own.adds > own.free_noise for own in measured])
     # A term that stands out where it is largest has its scores from there. They are then not free
     # to follow another view's noise, so less will do in that view.
@@ -39,39 +53,55 @@ def view_records(x: Coupled, scales: Sequence[float], result: Result) -> Iterato
         yield ViewRecord(name, view.axes, read, scale, own.error, shares, tuple(is_found))
 
 
-def view_notices(result: CoupledResult, rotates: bool) -> Iterator[str]:
+def _notices(result: CoupledResult, directions: int, rotates: bool) -> Iterator[str]:
     records, live = result.records, np.flatnonzero(result.sizes).tolist()
     finite = [r for r in live if result.limit is None or r not in result.limit.terms]
     nowhere = [r for r in finite if not any(own.found[r] for own in records)]
     if nowhere and result.error**2 > _NEGLIGIBLE:
-        yield (
-            f"In every view, noise alone could explain {listed('term', nowhere)}, given the other "
-            "terms: the rank may be too high."
-        )
-    if len(live) < 2:
-        return
+        yield f"{WITHIN_NOISE} {listed('term', nowhere)}, in every view: the rank may be too high."
     is_held = bool(result.options.nonnegative) or result.options.orthogonal is not None
     are = "need not be" if is_held else "are not"
-    tensors = [own for own in records if len(own.reads) > 2]
-    if not tensors:
+    if len(live) > 1 and all(len(own.reads) == 2 for own in records):
         axes = " Those given are the principal axes." * rotates
-        yield f"The views are all matrices, whose terms can rotate, so they {are} unique.{axes}"
-        return
-    loose = [r for r in finite if r not in nowhere and not any(own.found[r] for own in tensors)]
-    if loose:
+        yield (
+            f"The views are all matrices, whose terms can rotate, so they {are} unique.{axes} "
+            f"{NOT_UNIQUE}."
+        )
+    elif loose := result._loose_terms():
         names = [own.name for own in records if any(own.found[r] for r in loose)]
         rotate = ", and they can rotate among themselves" * (len(loose) > 1)
         yield (
             f"No tensor holds {listed('term', loose)}, found in {listed('view', names)}. The "
             f"private terms of a matrix {are} unique: their scores can take up any other "
-            f"term's{rotate}, and the other terms' loadings in that matrix change to match."
+            f"term's{rotate}. The other terms' loadings in that matrix change to match, and their "
+            f"parts in the tensors stay as they are. {NOT_UNIQUE}."
         )
+    elif directions < len(live) - len(nowhere) and any(len(own.reads) == 2 for own in records):
+        yield (
+            f"Above their noise, the tensors tell apart the scores of only {directions} of the "
+            f"{len(live)} terms. The rest is private to a matrix, and the private terms of a "
+            f"matrix {are} unique. {NOT_UNIQUE}, and here the private part may be "
+            "spread over several terms. A ridge tends to set it apart."
+        )
+
+
+def _directions(result: CoupledResult, measured: Sequence["_Measures"]) -> int:
+    """The dimension of the scores that the tensors hold above their noise."""
+    tensors = (
+        own for own, record in zip(measured, result.records, strict=True) if len(record.reads) > 2
+    )
+    patterns = sum((own.patterns / own.free_noise for own in tensors), np.zeros((result.rank,) * 2))
+    upper = np.linalg.qr(result.factors[0]).R
+    # Fewer samples than terms cannot span them all, and that is no sign of a private term.
+    spare = result.rank - len(upper)
+    return int(np.sum(np.linalg.eigvalsh(upper @ patterns @ upper.T) > 1)) + spare
 
 
 class _Measures(NamedTuple):
     """Of the terms in one view. Sums of squares are shares of the view's.
 
     Attributes:
+        patterns: The terms' inner products in all modes but the samples.
         adds: What dropping each term would cost.
         free_noise: What the best term would add if the view were noise, as large as its residual.
         held_noise: The same for a term whose scores are set elsewhere, and seldom any more.
@@ -79,6 +109,7 @@ class _Measures(NamedTuple):
 
     error: float
     shares: Float[np.ndarray, " rank"]
+    patterns: Float[np.ndarray, "rank rank"]
     adds: Float[np.ndarray, " rank"]
     free_noise: float
     held_noise: float
@@ -102,7 +133,11 @@ def _measure(x: Coupled, name: str, scale: float, result: Result) -> _Measures:
     noises = (
         max(variance * (own + sum(of_others)) ** 2, _NEGLIGIBLE) for own in (of_samples, held)
     )
-    return _Measures(math.sqrt(squares), np.diag(products), _own_squares(products), *noises)
+    weights = result.weights / scale / norm
+    patterns = math.prod(f.T @ f for f in others) * np.outer(weights, weights) * observed.mean()
+    return _Measures(
+        math.sqrt(squares), np.diag(products), patterns, _own_squares(products), *noises
+    )
 
 
 def _observed_products(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -33,7 +33,7 @@ from jaxfit.cp._families.coupled._data import CoupledData, norm_of, prepare_view
 from jaxfit.cp._families.coupled._fill import filled_views
 from jaxfit.cp._families.coupled._result import CoupledResult
 from jaxfit.cp._families.coupled._scores import sample_scores
-from jaxfit.cp._families.coupled._shares import view_notices, view_records
+from jaxfit.cp._families.coupled._shares import with_views
 from jaxfit.cp._families.dense._support import support_of
 from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
@@ -60,7 +60,7 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
     lacks: ClassVar[tuple[str, ...]] = ("fixed", "mesh", "noise", "loss", "delta")
     default_starts: ClassVar[int] = 32
     part_starts: ClassVar[int] = 8
-    amount: ClassVar[str] = "peak"
+    amount: ClassVar[str] = ""
     no_standard_errors: ClassVar[str | None] = (
         "The delta method needs one level of noise, and each view has its own. cp.resample gives "
         "standard errors from the samples."
@@ -156,10 +156,7 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
         return replace(found, best=replace(found.best, model=model))
 
     def presented(self, result: Result, data: CoupledData, best: Finding) -> CoupledResult:
-        own = {each.name: getattr(result, each.name) for each in fields(result)}
-        coupled = CoupledResult(**own, records=tuple(view_records(self.x, self.scales, result)))
-        notices = view_notices(coupled, data.rotates(result.options))
-        return replace(coupled, notices=(*result.notices, *notices))
+        return with_views(self.x, self.scales, result, data.rotates(result.options))
 
     # A result beside its data
 
