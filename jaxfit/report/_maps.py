@@ -105,6 +105,7 @@ def _fluorophores(
             line.trace(left, series, GREY if series.suspect else colour(k), ls=dashes, label=role)
             peaks.append(line.at[np.argmax(np.nan_to_num(np.abs(series.values)))])
         value_axis(left)
+        left.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 5, 10]))
         where = f": {peaks[0]:.0f}/{peaks[1]:.0f} nm" if plotter.result.weights[r] else ""
         left.set_title(wrapped(plotter.labels[r] + where, 38, 2), loc="left", **LITERAL)
         left.set_ylabel("loading")

@@ -127,6 +127,7 @@ def test_masses_are_sticks_with_their_main_peaks_named():
     sticks = np.array(axes.findobj(LineCollection)[0].get_segments())
     assert sticks[60].tolist() == [[100, 0], [100, 0.5]] and not joined(axes)
     assert names(axes.texts) == ["43", "100"]
+    assert names(drawn(Mode("m/z"), spectrum)[0].texts) == ["#3", "#60"]
 
 
 def test_levels_without_labels_are_joined_only_if_they_make_a_curve():

@@ -89,10 +89,14 @@ def _unlabelled(mode: Mode, loadings: np.ndarray) -> Drawing:
     """Nothing says that the levels have an order, so only smooth loadings are joined."""
     at = np.arange(len(loadings))
     if _MASS.search(mode.name):
-        return Sticks(_indexed(mode), at)
+        return Sticks(_indexed(mode), at, "#")
     if _TIME.search(mode.name) or _is_smooth(loadings):
         return Line(_indexed(mode), at)
-    return Bars(_axis(list(map(str, at)))) if len(at) <= _MOST_NAMED else Sticks(_indexed(mode), at)
+    return (
+        Bars(_axis(list(map(str, at))))
+        if len(at) <= _MOST_NAMED
+        else Sticks(_indexed(mode), at, "#")
+    )
 
 
 def _is_smooth(loadings: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ from jaxfit.report._modes._drawing import (
     position_axis,
     value_axis,
 )
-from jaxfit.report._style import ink
+from jaxfit.report._style import LITERAL, ink
 
 _MOST_PEAKS = 12  # sticks that may be named
 _MOST_PROFILES, _FAINTEST = 100, 0.06
@@ -90,10 +90,14 @@ class Stages(Line):
 
 @dataclass(frozen=True, eq=False)
 class Sticks(Drawing):
-    """A stick for each level, as in a mass spectrum, with the position of each main peak."""
+    """A stick for each level, as in a mass spectrum, with the position of each main peak.
+
+    The `prefix` keeps a position that is only an index from being read as a mass.
+    """
 
     name: str
     at: np.ndarray
+    prefix: str = ""
     is_shape = True
 
     def room(self, column: Sequence[Series]) -> Room:
@@ -109,11 +113,12 @@ class Sticks(Drawing):
         for level in self._peaks(series.values):
             tip = (self.at[level], series.values[level])
             side = "bottom" if tip[1] > 0 else "top"
-            axes.text(*tip, f"{tip[0]:.6g}", ha="center", va=side, in_layout=False)
+            name = f"{self.prefix}{tip[0]:.6g}"
+            axes.text(*tip, name, ha="center", va=side, in_layout=False, **LITERAL)
 
     def _peaks(self, values: np.ndarray) -> list[int]:
         """The tallest sticks that stand far enough from any taller one to be named."""
-        heights, reach = np.nan_to_num(np.abs(values)), np.ptp(self.at) / 7
+        heights, reach = np.nan_to_num(np.abs(values)), np.ptp(self.at) / 4
         tallest = np.argsort(-heights)[:_MOST_PEAKS].tolist()
         return [
             level
