@@ -1,6 +1,7 @@
 """`ridge="auto"`: fits along a path of ridges, each tested on data that were hidden from it."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -43,6 +44,8 @@ def ridge_path(
     steps = []
     for ridge in progress.track((FIRST_RIDGE, *_STRONGER, *_WEAKER), "choosing the ridge"):
         fits = [next(walk) for walk in walks]
+        if steps and time.monotonic() > deadline:  # Those fits were cut short, and say nothing.
+            break
         misses = held_out.misses(fits, replace(options, ridge=ridge))
         steps.append(_step(ridge, fits, misses))
     return RidgePath(tuple(sorted(steps, key=lambda step: step.ridge)), held_out.hidden)

@@ -25,8 +25,9 @@ def _errors(path: RidgePath, place: FigureBase) -> None:
     axes.errorbar(ridges, held_out, bars, fmt="s--", color=colour(1), label="hidden data")
     axes.axvline(path.chosen.ridge, color=GREY, ls=":", label="chosen")
     # Linear up to the weakest ridge, so that a ridge of zero has a place.
-    axes.set_xscale("symlog", linthresh=ridges[1], linscale=1)
-    axes.set_xlim(-ridges[1] / 3, 2 * ridges[-1])
+    weakest = min(filter(None, ridges))
+    axes.set_xscale("symlog", linthresh=weakest, linscale=1)
+    axes.set_xlim(-weakest / 3, 2 * ridges[-1])
     if held_out.max() > _WORST_SHOWN:
         axes.set_ylim(0, _WORST_SHOWN)
     axes.set(xlabel="ridge", ylabel="relative error")

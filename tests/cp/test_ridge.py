@@ -16,7 +16,7 @@ def swamp():
     rng = np.random.default_rng(0)
     shared, contrasts = ([rng.standard_normal(n) for n in SHAPE] for _ in range(2))
     x = sum(np.einsum("i,j,k", *shared[:n], contrasts[n], *shared[n + 1 :]) for n in range(3))
-    x = x + 0.2 * x.std() * rng.standard_normal(SHAPE)
+    x = x + 0.05 * x.std() * rng.standard_normal(SHAPE)
     return x, cp.fit(x, 2, ridge="auto")
 
 
@@ -68,6 +68,12 @@ def test_whole_visits_are_hidden_only_where_visits_are_missing():
     masked = np.broadcast_to(rng.random((1, 8, 7)) > 0.3, SHAPE)
     for observed in (masked, rng.random(SHAPE) > 0.3, np.ones(SHAPE, bool)):
         assert visit_modes(observed, 0) == (0, 1, 2)
+
+
+def test_a_path_that_runs_out_of_time_keeps_only_its_first_ridge(swamp):
+    result = cp.fit(swamp[0], 2, ridge="auto", time_limit=1e-6)
+    assert [step.ridge for step in result.ridge_path.steps] == [result.options.ridge] == [1e-3]
+    assert "only 1 of the ridges" in str(result)
 
 
 def test_zeros_need_no_ridge_and_other_words_are_refused():

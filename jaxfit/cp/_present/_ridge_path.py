@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxfit._table import Cell, Table, cell
+from jaxfit.cp._present._cut_short import RAN_OUT
 from jaxfit.cp._search._options import Options
 
 NO_PREDICTION = "The model predicts hidden data no better than"
@@ -44,9 +45,13 @@ class RidgePath:
         Where the data say little, the zero model is within that too. So of those that qualify,
         only the ones that keep most terms alive count.
         """
-        most = self.best.held_out + self.best.standard_error
-        close = [step for step in self.steps if step.held_out <= most]
-        return max(close, key=lambda step: (step.terms, step.ridge))
+        best = self.best
+        most = best.held_out + best.standard_error
+        # A test that rescales each hidden sample, as PARAFAC2's does, is blind to shrinking. So
+        # the error on the fitted data must be within the same bar, if any ridge's is.
+        most_fitted = max(most, min(step.error for step in self.steps) + best.standard_error)
+        close = [step for step in self.steps if step.held_out <= most and step.error <= most_fitted]
+        return max(close, key=lambda step: (step.terms, step.ridge), default=best)
 
     @property
     def table(self) -> Table:
@@ -80,11 +85,18 @@ class RidgePath:
 
 def ridge_notices(path: RidgePath, options: Options) -> Iterator[str]:
     chosen, weakest = path.chosen, path.steps[0]
-    beside = "" if chosen is weakest else f", against {weakest.held_out:.4g} with no ridge"
+    beside = (
+        ""
+        if chosen is weakest or weakest.ridge
+        else f", against {weakest.held_out:.4g} with no ridge"
+    )
     yield (
         f"The ridge of {chosen.ridge:g} was chosen on hidden {path.hidden}. The error on those is "
         f"{chosen.held_out:.4g}{beside}."
     )
+    if weakest.ridge:  # That of zero is tried last.
+        tried = len(path.steps)
+        yield f"{RAN_OUT} {options.time_limit:g} s left time for only {tried} of the ridges."
     if path.best.held_out + path.best.standard_error >= 1:
         null = "zero" if options.loss_kind.least_squares else "the null model"
         yield f"{NO_PREDICTION} {null} does: its least error on them is {path.best.held_out:.3f}."

@@ -81,6 +81,8 @@ def _answer(result: "Result") -> str:
         return f"The one term {'can' if count else 'cannot'} be read."
     if count == rank:
         return "Both terms can be read." if rank == 2 else f"All {rank} terms can be read."
+    if rank == 2 and not count:
+        return "Neither term can be read."
     return f"{count or 'None'} of the {rank} terms can be read."
 
 

@@ -16,7 +16,7 @@ from jaxfit._labelled._new_views import lined_up_views
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._arguments import Request
 from jaxfit.cp._divergence._finding import Finding, Verdict
-from jaxfit.cp._families._deviances import HELD_OUT, held_out_shares
+from jaxfit.cp._families._deviances import held_out_shares
 from jaxfit.cp._families._study import (
     Divisors,
     Draw,
@@ -34,6 +34,7 @@ from jaxfit.cp._families.coupled._fill import filled_views
 from jaxfit.cp._families.coupled._result import CoupledResult
 from jaxfit.cp._families.coupled._scores import sample_scores
 from jaxfit.cp._families.coupled._shares import with_views
+from jaxfit.cp._families.dense._hidden import hidden_cells, visit_modes
 from jaxfit.cp._families.dense._support import support_of
 from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
@@ -224,12 +225,12 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
         return Part(replace(self, x=self.x.holding(drawn)), draw)
 
     def held_out(self, n: int, rng: np.random.Generator) -> HeldOut:
-        """Random entries of each view, predicted by a fit to the rest."""
+        """Random entries or visits of each view, predicted by a fit to the rest."""
         rest = {}
         for name, view in self.x.views.items():
-            observed, rest[name] = np.flatnonzero(~np.isnan(view.values)), view.values.copy()
-            count = round(HELD_OUT * len(observed))
-            rest[name].flat[rng.choice(observed, count, replace=False)] = np.nan
+            observed = ~np.isnan(view.values)
+            where, _ = hidden_cells(observed, visit_modes(observed, view.axes.index(n)), rng)
+            rest[name] = np.where(where, np.nan, view.values)
         study = replace(self, x=self.x.holding(rest))
         pairs = list(zip(self._in_order(), study._in_order(), strict=True))
         hidden = [np.isnan(left) & ~np.isnan(values) for values, left in pairs]
