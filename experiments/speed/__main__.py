@@ -18,6 +18,7 @@ from experiments.speed import (
     _optim,
     _parafac2,
     _small,
+    _smooth,
     _study,
     _sweeps,
     _wait,
@@ -59,6 +60,8 @@ PARTS: dict[str, Callable[[Settings], Iterable[Row]]] = {
     "parafac2": _parafac2.races,
     "slices": _parafac2.growth,
     "coupled": _coupled.races,
+    "smooth": _smooth.races,
+    "smooth-scale": _smooth.growth,
     "counts": _counts.counts,
     "sparse": _counts.sparse,
     "sparse-scale": _counts.sparse_scale,
@@ -76,6 +79,7 @@ def main(argv: list[str] | None = None) -> None:
         "--cap", type=float, default=60.0, help="a peer's most seconds, or 0 for none"
     )
     parser.add_argument("--release", help="an earlier jaxfit to time too: a folder or git revision")
+    parser.add_argument("--gemelli", metavar="PYTHON", help="one that has gemelli, for TEMPTED")
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each row")
     args = parser.parse_args(argv)
@@ -86,7 +90,7 @@ def main(argv: list[str] | None = None) -> None:
             parser.error(
                 f"--release {args.release} is neither a checkout of jaxfit nor a revision."
             )
-        settings = Settings(args.quick, args.data, cap, release)
+        settings = Settings(args.quick, args.data, cap, release, args.gemelli)
         for name, part in {"machine": machine, **{name: PARTS[name] for name in args.only}}.items():
             for row in part(settings):
                 line = json.dumps({"part": name, **row}) if args.json else _text(name, row)

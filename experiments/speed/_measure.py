@@ -20,13 +20,15 @@ Row = dict[str, Any]
 class Settings(NamedTuple):
     """`quick` shrinks everything. `data` holds the public files. `cap` limits a peer's seconds.
 
-    `release` is a checkout of an earlier jaxfit, to be timed on the same fits.
+    `release` is a checkout of an earlier jaxfit, to be timed on the same fits. `gemelli` is
+    the Python of an environment that has that package.
     """
 
     quick: bool
     data: Path | None
     cap: float
     release: Path | None = None
+    gemelli: str | None = None
 
 
 def alone(job: Callable[..., Any], *arguments: Any, checkout: Path | None = None) -> Any:

@@ -1,7 +1,7 @@
 """Lining up new data with fitted modes: axes by their names, and levels by their labels."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -45,6 +45,17 @@ def lined_up(x: Any, modes: Sequence[Mode], shape: Sequence[int], free: int | No
         elif (order := level_order(given, own)) is not None:
             tensor = tensor._take(n, order)
     return replace(tensor, modes=tuple(found))
+
+
+def with_own_levels(
+    x: Any, modes: Sequence[Mode], shape: Sequence[int], free: int | None, own: Iterable[int]
+) -> tuple[list[Mode], list[int]]:
+    """The grid to line `x` up on, if it may keep its labels in the modes `own`."""
+    tensor, modes, shape = with_axes_of(x, modes, free), list(modes), list(shape)
+    for n in own if len(tensor.modes) == len(modes) else ():
+        if tensor.modes[n].labels:
+            modes[n], shape[n] = replace(tensor.modes[n], name=modes[n].name), tensor.shape[n]
+    return modes, shape
 
 
 def with_axes_of(x: Any, modes: Sequence[Mode], free: int | None = None) -> Any:
@@ -109,10 +120,16 @@ def label_keys(*modes: Mode) -> list[list[Hashable]]:
     return rounded if is_safe and is_distinct else exact
 
 
+def is_date(label: str) -> bool:
+    """Whether it is a day, or a moment of one, as ISO 8601 writes it."""
+    with suppress(ValueError):  # such as the 30th of February
+        return bool(_DATE.fullmatch(label)) and not np.isnat(np.datetime64(label))
+    return False
+
+
 def _key(label: str) -> Hashable:
-    if _DATE.fullmatch(label):
-        with suppress(ValueError):
-            return str(np.datetime_as_string(np.datetime64(label), unit="auto"))
+    if is_date(label):
+        return str(np.datetime_as_string(np.datetime64(label), unit="auto"))
     return label.strip()
 
 

@@ -1,6 +1,6 @@
 """New samples in some of the views of a fit, lined up with its modes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from jaxfit._labelled._coupled import (
     union_of,
     with_names,
 )
-from jaxfit._labelled._tensor import Mode, Tensor
+from jaxfit._labelled._tensor import Mode, Tensor, as_labels
 
 
 def lined_up_views(
@@ -26,8 +26,12 @@ def lined_up_views(
     modes: Sequence[Mode],
     shape: Sequence[int],
     reads: tuple[tuple[int, ...], ...],
+    open_modes: Container[int] = (),
 ) -> Coupled:
-    """`axes` has each fitted view's modes. Views and levels that `new` lacks count as missing."""
+    """`axes` has each fitted view's modes. Views and levels that `new` lacks count as missing.
+
+    The `open_modes` gain any levels that only `new` has.
+    """
     given, samples = as_views(new), modes[SAMPLES].name
     if not given or not set(given) <= set(axes):
         raise InputError(
@@ -38,6 +42,12 @@ def lined_up_views(
         name: _turned(name, with_names(name, view, samples), [modes[n] for n in axes[name]])
         for name, view in given.items()
     }
+    modes, shape = list(modes), list(shape)
+    for name, view in turned.items():
+        for n, mode in zip(axes[name], view.modes, strict=True):
+            if n in open_modes and mode.labels and modes[n].labels:
+                modes[n] = _widened(modes[n], mode)
+                shape[n] = len(modes[n].labels or ())
     union = union_of(samples, turned, samples, joined=False)
     shape, views = (union.length, *shape[1:]), {}
     for name, own in axes.items():
@@ -64,6 +74,13 @@ def _turned(name: str, view: Tensor, wanted: Sequence[Mode]) -> Tensor:
     view = view._transposed(axis_order(view.modes, wanted))
     pairs = zip(view.modes, wanted, strict=True)
     return replace(view, modes=tuple(replace(own, name=mode.name) for own, mode in pairs))
+
+
+def _widened(fitted: Mode, given: Mode) -> Mode:
+    have, want = label_keys(given, fitted)
+    known = set(want)
+    added = [label for label, key in zip(given.labels or (), have, strict=True) if key not in known]
+    return Mode(fitted.name, as_labels(np.array([*(fitted.labels or ()), *added])))
 
 
 def _levels(name: str, given: Mode, count: int, fitted: Mode, length: int) -> np.ndarray:

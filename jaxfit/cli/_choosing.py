@@ -17,15 +17,15 @@ _MOST_LABELS = 10**6
 
 
 def add_arguments(add: Callable[..., Any]) -> None:
-    add("--exclude", **_by_mode("LABELS", str), help="drop these levels, as in sample=QAD,RAC")
-    add("--crop", **_by_mode("LOW:HIGH", _range), help="keep this range, as in emission=300:500")
-    add("--prevalence", **_by_mode("SHARE", float), help="drop levels that are non-zero less often")
+    add("--exclude", **by_mode("LABELS", str), help="drop these levels, as in sample=QAD,RAC")
+    add("--crop", **by_mode("LOW:HIGH", _range), help="keep this range, as in emission=300:500")
+    add("--prevalence", **by_mode("SHARE", float), help="drop levels that are non-zero less often")
 
 
 def add_labels(add: Callable[..., Any]) -> None:
     about = "label a mode, with a list or with FIRST:LAST:STEP, as in excitation=250:450:5"
-    add("--labels", **_by_mode("LABELS", _labels), help=about)
-    add("--names", **_by_mode("NAME", str), help="rename a mode, as in 'row=emission (nm)'")
+    add("--labels", **by_mode("LABELS", _labels), help=about)
+    add("--names", **by_mode("NAME", str), help="rename a mode, as in 'row=emission (nm)'")
 
 
 def keywords(args: argparse.Namespace, modes: Sequence["Mode"]) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def _index(flag: str, name: str, modes: Sequence["Mode"]) -> int:
     return mode_index(flag, int(name) if name.isdecimal() else name, modes)
 
 
-def _by_mode(form: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+def by_mode(form: str, parse: Callable[[str], Any]) -> dict[str, Any]:
     def argument(text: str) -> tuple[str, Any]:
         name, _, value = (part.strip() for part in text.partition("="))
         try:

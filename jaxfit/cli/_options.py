@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxfit._errors import InputError
 from jaxfit.cli import _model, _source
+from jaxfit.cli._choosing import by_mode
 
 if TYPE_CHECKING:
     from jaxfit.data import Tensor
@@ -48,6 +49,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> Any:
         help="keep the loadings at or above zero, in every mode or in these",
     )
     add("--orthogonal", type=_source.mode, metavar="MODE", help="make this mode's terms orthogonal")
+    add(
+        "--smooth",
+        **by_mode("N", _splines),
+        help="put a mode's loadings on N splines, as in day=6, or on as many as day=auto chooses",
+    )
     add("--bound", type=float, metavar="S", help="the largest term size allowed; the data's is 1")
     add("--ridge", type=_ridge, metavar="MU", help="a penalty, such as 1e-4, or auto to choose it")
     add("--noise", metavar="SD", help="each entry's standard deviation: a number, or a file")
@@ -78,11 +84,20 @@ def _ridge(text: str) -> float | str:
         raise argparse.ArgumentTypeError(f"give a number or auto, not {text!r}") from None
 
 
+def _splines(text: str) -> int | str:
+    return text if text == "auto" else int(text)
+
+
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as `cp.fit` takes them. It checks them before it does any work."""
     names = ("nonnegative", "orthogonal", "bound", "ridge", "loss", "delta", "starts", "seed")
     names += ("time_limit", "weights")
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    given = {name: value for name in names if (value := getattr(args, name, None)) is not None}
+    if args.smooth:
+        if len(dict(args.smooth)) < len(args.smooth):
+            raise InputError("--smooth is given twice for one mode. Give it once.")
+        given["smooth"] = {_source.mode(name): count for name, count in args.smooth}
+    return given
 
 
 def add_saved_arguments(group: Any) -> None:

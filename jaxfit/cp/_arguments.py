@@ -16,6 +16,7 @@ from jaxfit.cp._problem._losses import as_loss, name_of
 from jaxfit.cp._problem._losses._refusals import constrained
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._smooth._splines import FEWEST_SPLINES, Splines
 
 _MOST_ENTRIES = 1 << 27  # In the starts' factors, or in Newton's blocks: 1 GiB of float64.
 FIRST_RIDGE = 1e-3  # Where the path of ridge="auto" begins.
@@ -42,6 +43,7 @@ class Request:
     time_limit: Any = None
     weights: Any = None
     samples: Any = None
+    smooth: Any = None
 
     @property
     def chooses_ridge(self) -> bool:
@@ -79,6 +81,12 @@ def checked_options(modes: Sequence[Mode], asked: Request, starts: int) -> Optio
         samples=optional("samples", partial(mode_index, modes=modes)),
         noise=optional("noise", lambda name, noise: real_array(name, noise).astype(float)),
     )
+    options = replace(options, smooth=_smooth(asked.smooth, modes, options))
+    for n in set(options.smooth or ()) & set(options.fixed):
+        raise InputError(
+            f"{modes[n].name} cannot be both smooth and fixed: a fixed factor is not fitted, so it "
+            "has no splines to choose. Leave it out of one of them."
+        )
     if options.time_limit and jax.process_count() > 1:
         raise InputError(
             "time_limit would stop each process at a different step. Set starts instead."
@@ -148,6 +156,49 @@ def _nonnegative(asked: Any, modes: Sequence[Mode]) -> tuple[int, ...]:
     return tuple(
         sorted({mode_index("nonnegative", m, modes) for m in (asked if several else [asked])})
     )
+
+
+def _by_smooth_mode(asked: Any, modes: Sequence[Mode]) -> dict[int, Any]:
+    """`smooth` by the modes' indices, in their order."""
+    if not isinstance(asked, Mapping | None):
+        raise InputError(
+            'smooth must map each mode to its number of splines, as in smooth={"day": 6} or '
+            'smooth={1: "auto"}.'
+        )
+    counts = {mode_index("smooth", mode, modes): count for mode, count in (asked or {}).items()}
+    if len(counts) < len(asked or {}):
+        raise InputError("smooth names one mode twice. Give each mode one number of splines.")
+    return dict(sorted(counts.items()))
+
+
+def open_modes(asked: Any, modes: Sequence[Mode]) -> list[int]:
+    """The smooth modes whose number of splines is left to be chosen."""
+    counts = _by_smooth_mode(asked, modes).items()
+    found = [n for n, count in counts if isinstance(count, str) and count == "auto"]
+    if found and jax.process_count() > 1:
+        raise InputError('smooth: "auto" needs all the data in one process. Give a number.')
+    return found
+
+
+def _smooth(asked: Any, modes: Sequence[Mode], options: Options) -> dict[int, int] | None:
+    """A number that is left to be chosen starts at the fewest that will do."""
+    counts = _by_smooth_mode(asked, modes)
+    for n in open_modes(asked, modes):
+        counts[n] = max(FEWEST_SPLINES, options.rank * (n == options.orthogonal))
+    for n, count in counts.items():
+        name = f'smooth: the number of cubic splines in {modes[n].name}, if not "auto",'
+        counts[n] = whole_number(name, count, FEWEST_SPLINES)
+    return counts or None
+
+
+def check_smooth(options: Options, modes: Sequence[Mode], shape: Sequence[int]) -> None:
+    for n, count in (options.smooth or {}).items():
+        Splines.along(modes[n], shape[n], count)
+        if n == options.orthogonal and count < options.rank:
+            raise InputError(
+                f"orthogonal: {count} splines in {modes[n].name} are too few for {options.rank} "
+                "orthogonal columns. Lower the rank, or use more splines."
+            )
 
 
 def _array(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:

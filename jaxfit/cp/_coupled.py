@@ -23,6 +23,7 @@ def coupled(
     progress: bool = False,
     time_limit: float | None = None,
     samples: str | None = None,
+    smooth: Mapping[Any, int | str] | None = None,
 ) -> CoupledResult:
     """Fit one CP model to several views, and say whether the best solution found is an optimum.
 
@@ -48,6 +49,7 @@ def coupled(
         progress: Show a progress bar on standard error.
         time_limit: Seconds after which to return the best solution so far.
         samples: The name of the samples' mode, if the views all share more than one.
+        smooth: As in `fit`.
 
     >>> import numpy as np
     >>> scores = np.array([1.0, 2.0, 3.0])
@@ -73,4 +75,5 @@ def coupled(
         progress=progress,
         time_limit=time_limit,
         samples=samples,
+        smooth=smooth,
     )

@@ -24,8 +24,13 @@ from jaxfit.cp._present._spectra import spectral_notices
 from jaxfit.cp._present._summary import summary
 from jaxfit.cp._present._terms import refuse_parafac2
 from jaxfit.cp._search._options import UNSAVED_LOSS, Options
+from jaxfit.cp._smooth._positions import as_dates, is_dated
+from jaxfit.cp._smooth._splines import Splines
 
 __all__ = [
+    "Splines",
+    "as_dates",
+    "is_dated",
     "Block",
     "BlockSpread",
     "Concentrations",

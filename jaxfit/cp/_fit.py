@@ -29,6 +29,7 @@ def fit(
     delta: float | None = None,
     time_limit: float | None = None,
     samples: int | str | None = None,
+    smooth: Mapping[Any, int | str] | None = None,
 ) -> Result:
     """Fit a CP model, and say whether the best solution found is an optimum.
 
@@ -61,6 +62,8 @@ def fit(
         time_limit: Seconds after which to return the best solution so far. The step under way, or
             a compilation, is finished first.
         samples: The mode of the samples, by default the first. The cautions are about these.
+        smooth: For each mode with numbers or dates for labels, how many cubic splines its loadings
+            lie on, or "auto" to choose by held-out data. `result.curves` then reads them anywhere.
 
     >>> import numpy as np
     >>> x = np.zeros((2, 2, 2))
@@ -88,4 +91,5 @@ def fit(
         delta=delta,
         time_limit=time_limit,
         samples=samples,
+        smooth=smooth,
     )

@@ -1,6 +1,6 @@
 """`parafac2`: from slices whose rows do not correspond to a model and a verdict."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from jaxfit._precision import require_float64
@@ -20,6 +20,7 @@ def parafac2(
     init: Any = None,
     progress: bool = False,
     time_limit: float | None = None,
+    smooth: Mapping[Any, int | str] | None = None,
 ) -> Parafac2Result:
     """Fit a PARAFAC2 model, and say whether the best solution found is an optimum.
 
@@ -40,6 +41,7 @@ def parafac2(
         init: The first start: an earlier result, or TensorLy's `Parafac2Tensor`.
         progress: Show a progress bar on standard error.
         time_limit: Seconds after which to return the best solution so far.
+        smooth: As in `fit`, for the columns, or for non-negative scores.
 
     >>> import numpy as np
     >>> slices = [np.outer(np.arange(rows), [1.0, 2.0, 3.0]) for rows in (3, 4, 5)]
@@ -60,4 +62,5 @@ def parafac2(
         init=init,
         progress=progress,
         time_limit=time_limit,
+        smooth=smooth,
     )

@@ -14,9 +14,11 @@ from jaxfit._errors import InputError, whole_number
 from jaxfit.cp._arguments import (
     Request,
     check_memory,
+    check_smooth,
     checked_options,
     fixed_factors,
     given_starts,
+    open_modes,
 )
 from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._divergence._finding import Finding, Verdict
@@ -33,7 +35,7 @@ from jaxfit.cp._problem._constraints import check_modes
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
-from jaxfit.cp._ridge import ridge_path
+from jaxfit.cp._ridge import Starts, ridge_path
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._examine import examined
 from jaxfit.cp._search._options import Options
@@ -42,6 +44,7 @@ from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._search import most_batches
 from jaxfit.cp._search._starts import pick
 from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._spline_counts import spline_counts
 
 
 def fit_model(model: str, x: Any, rank: Any, **keywords: Any) -> Any:
@@ -60,28 +63,49 @@ def study_for(model: str, x: Any, asked: Request) -> Study:
 @own_devices()
 def fit_study(study: Study, asked: Request) -> Result:
     began = time.monotonic()
+    asked, chosen = _with_splines(study, asked, began)
     path = _ridge_path(study, asked, began) if asked.chooses_ridge else None
-    if path is None:
-        return _fit(study, replace(asked, ridge=0.0) if asked.chooses_ridge else asked, began)
-    # From fresh starts, so that the same number gives the same fit when it is asked for.
-    result = _fit(study, replace(asked, ridge=path.chosen.ridge), began)
-    notices = (*result.notices, *ridge_notices(path, result.options))
-    return replace(result, ridge_path=path, notices=notices)
+    if asked.chooses_ridge:
+        asked = replace(asked, ridge=0.0 if path is None else path.chosen.ridge)
+    # From fresh starts, so that the same numbers give the same fit when they are asked for.
+    result = _fit(study, asked, began)
+    chosen += [] if path is None else ridge_notices(path, result.options)
+    return replace(result, ridge_path=path, notices=(*result.notices, *chosen))
+
+
+def _with_splines(study: Study, asked: Request, began: float) -> tuple[Request, list[str]]:
+    """With a number for each mode whose splines were left to be chosen, and notices of those."""
+    modes = open_modes(asked.smooth, study.modes)
+    if not modes:
+        return asked, []
+    data, options, starts = _for_choosing(study, asked, began)
+    if data.norm == 0:
+        return replace(asked, smooth=options.smooth), []
+    progress = Progress(asked.progress, f"rank {options.rank}")
+    counts, notices = spline_counts(study, data, options, modes, starts, progress)
+    return replace(asked, smooth=counts), notices
 
 
 def _ridge_path(study: Study, asked: Request, began: float) -> RidgePath | None:
     """None for data that are all zeros, which no ridge can change."""
-    options, fixed, _ = checked(study, asked)
-    data = study.load(options)
+    data, options, starts = _for_choosing(study, asked, began)
     if data.norm == 0:
         return None
+    progress = Progress(asked.progress, f"rank {options.rank}")
+    return ridge_path(study, options, starts, data.deadline, progress)
+
+
+def _for_choosing(study: Study, asked: Request, began: float) -> tuple[Data, Options, Starts]:
+    """For the fits that choose an option, which have half of any time limit."""
+    options, fixed, _ = checked(study, asked)
+    data = study.load(options)
+    _check_coverage(data)
     is_tuned = None not in options.loss_function.settings.values()
     options = replace(options, **unscaled(data.loss).settings)
-    if not is_tuned:  # Once for all ridges, so that their errors compare.
+    if data.norm and not is_tuned:  # Once for all those fits, so that their errors compare.
         _, options = study.tuned(data, options, _starts(study, data, options, fixed))
     halfway = began + (options.time_limit or math.inf) / 2
-    progress = Progress(asked.progress, f"rank {options.rank}")
-    return ridge_path(study, options, partial(_starts, fixed=fixed), halfway, progress)
+    return replace(data, deadline=halfway), options, partial(_starts, fixed=fixed)
 
 
 def _fit(study: Study, asked: Request, began: float) -> Result:
@@ -90,6 +114,7 @@ def _fit(study: Study, asked: Request, began: float) -> Result:
     options = replace(options, rank=int(min(rank, study.most_terms(options))))
 
     data = study.load(options)
+    _check_coverage(data)
     data = replace(data, deadline=began + (options.time_limit or math.inf))
     is_tuned = None not in options.loss_function.settings.values()
     options = replace(options, **unscaled(data.loss).settings)
@@ -141,9 +166,20 @@ def checked(study: Study, asked: Request) -> tuple[Options, Fixed, Model | None]
     if options.samples is not None:
         study.check_samples(study.modes, options.samples)
     check_memory(options, shape)
+    check_smooth(options, study.modes, shape)
     fixed = fixed_factors(asked.fixed, study.modes, shape, options)
     check_modes(options.constraints, shape, rank)
     return options, fixed, warm
+
+
+def _check_coverage(data: Data) -> None:
+    for n, basis in data.bases.items():
+        if flaw := basis.splines.flaw(basis.observed):
+            raise InputError(
+                f"smooth: with {basis.count} splines in {data.modes[n].name}, {flaw}, so the "
+                "curves there are not determined. Use fewer splines, or leave out the levels that "
+                "lie far from the rest."
+            )
 
 
 def _starts(study: Study, data: Data, options: Options, fixed: Fixed, batch: int = 0) -> Model:

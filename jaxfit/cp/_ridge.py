@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,22 +59,9 @@ def _walk(study: Study, data: Data, options: Options, starts: Starts) -> Iterato
     """
 
     def fitted(ridge: float, start: Model | None) -> Model:
-        own = replace(options, ridge=ridge)
-        if data.norm == 0:
-            return Model(np.zeros((levels, options.rank)) for levels in data.shape)
-        if start is None:
-            swept, values, _ = screen(
-                data.screening_problem(own), starts(study, data, own), Progress()
-            )
-            start = pick(swept, int(np.argmin(values)))
-        return polish_until_cancelled(data.problem(own), start).model
+        return part_model(study, data, replace(options, ridge=ridge), starts, start)
 
-    def as_fit(model: Model) -> PartFit:
-        if data.norm == 0:
-            return PartFit(model, data, 0.0)
-        value = data.problem(options).unpenalised().value(model)
-        return PartFit(data.to_user(model), data, max(error_of(float(value)), 0.0))
-
+    as_fit = partial(part_fit, data, options)
     model = first = fitted(FIRST_RIDGE, None)
     yield as_fit(first)
     for ridge in _STRONGER:
@@ -84,6 +72,26 @@ def _walk(study: Study, data: Data, options: Options, starts: Starts) -> Iterato
         # A dead term has no gradient, so only fresh starts can find a use for it.
         model = fitted(ridge, model if len(_live(data, model)) == options.rank else None)
         yield as_fit(model)
+
+
+def part_model(
+    study: Study, data: Data, options: Options, starts: Starts, start: Model | None = None
+) -> Model:
+    """A fit with no verdict, from the `start` or else from the best of some random ones."""
+    if data.norm == 0:
+        return Model(np.zeros((len(rows), options.rank)) for rows in data.fitted_rows)
+    if start is None:
+        random = starts(study, data, options)
+        swept, values, _ = screen(data.screening_problem(options), random, Progress())
+        start = pick(swept, int(np.argmin(values)))
+    return polish_until_cancelled(data.problem(options), start).model
+
+
+def part_fit(data: Data, options: Options, model: Model) -> PartFit:
+    if data.norm == 0:
+        return PartFit(data.at_levels(model), data, 0.0)
+    value = data.problem(options).unpenalised().value(model)
+    return PartFit(data.to_user(model), data, max(error_of(float(value)), 0.0))
 
 
 def _live(data: Data, model: Model) -> np.ndarray:

@@ -47,6 +47,12 @@ KINK = SHORT_STEP
 # less than this share. That step is then taken, and squares it.
 PROJECTED = 1e-8
 
+# Smooth modes
+
+# Over the levels that have data, each spline must reach this height, and differ by this share of
+# its length from any mixture of the others. The square of that is still well above LEAST_MARGIN.
+SPLINES_APART = 1e-5
+
 # A flat minimum
 
 # Damping this low shows that no curvature is negative, and still keeps rounding from wandering.

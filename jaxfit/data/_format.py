@@ -84,6 +84,7 @@ def models() -> dict[str, Record]:
         "noise": Array("noise"),
         **plain("delta"),
         **plain("time_limit", "samples"),
+        "smooth": Plain(lambda counts: {int(n): count for n, count in counts.items()}),
     }
     grounds = plain("congruence", "group", "peak_ratio", "sample", "leverage", "unsupported")
     step = plain("ridge", "error", "held_out", "standard_error", "largest_size", "terms")

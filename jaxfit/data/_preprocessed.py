@@ -1,13 +1,13 @@
 """What was done to the data, so that it can be undone, and repeated on new samples."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxfit._errors import InputError, finite_number
-from jaxfit._labelled._align import lined_up, with_axes_of
+from jaxfit._labelled._align import label_keys, lined_up, with_axes_of, with_own_levels
 from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Tensor, as_tensor, mode_index
@@ -140,12 +140,19 @@ class Preprocessed:
         `mode` is another name for `samples`.
         """
         along = mode_index("samples", mode if samples is None else samples, self.tensor.modes)
+        return self._applied(new_samples, along)
+
+    def _applied(self, new_samples: Any, along: int, smooth: Sequence[int] = ()) -> Any:
+        """In `smooth` modes the new samples may have levels of their own."""
         self._check_takes_new_levels(along)
         if self.ragged and isinstance(new_samples, list | tuple | Mapping):
             new_samples = as_slices(new_samples).tensor()
         new = with_axes_of(new_samples, self.tensor.modes, along)
         refuse_if_sparse(new, self._filling_steps())
-        new = self._working_copy(self._corrected(new, along))
+        own = [n for n in smooth if not self._goes_by_level(n, along)]
+        for n in set(smooth) - set(own):
+            self._refuse_other_levels(new, n)
+        new = self._working_copy(self._corrected(new, along, own))
         new = new if self.transform is None else self.transform.forward(new)[0]
         new = new if self.prevalent is None else self.prevalent.narrow(new, along)
         for n, offset in zip(self.center, self.offsets, strict=True):
@@ -223,9 +230,26 @@ class Preprocessed:
             unmeasured |= region is not None and region
         return unmeasured
 
-    def _corrected(self, new: Any, along: int) -> Any:
+    def _goes_by_level(self, n: int, along: int) -> bool:
+        """Whether new samples need a number that was stored for each level of mode n."""
+        is_rare = self.prevalent is not None and n in self.prevalent.narrowed
+        is_part = self.transform is not None and self.transform.mode == n
+        is_scattered = self.wavelengths is not None or self.mask is not None
+        return along in self.center or n in self.scale or is_rare or is_part or is_scattered
+
+    def _refuse_other_levels(self, new: Any, n: int) -> None:
+        mode = (self.selection or self.prevalent or self.tensor).modes[n]
+        have, had = label_keys(new.modes[n], mode) if n < len(new.modes) else ((), ())
+        if had and not set(have) <= set(had):
+            raise InputError(
+                f"The new samples have levels of {mode.name} that the fitted data did not, and the "
+                f"preprocessing stored a mean, a scale or a mask for each {mode.name}. Refit with "
+                f"no centring across the samples, and no scaling within {mode.name}."
+            )
+
+    def _corrected(self, new: Any, along: int, own: Sequence[int]) -> Any:
         if self.corrections is None:
-            return self._lined_up(new, along)
+            return self._lined_up(new, along, own)
         new, blanks = self.corrections.apart(new)
         new, grid = self._lined_up(new, along), (self.selection or self.tensor).modes
         return self.corrections.of(new, blanks, grid, range(new.shape[along])).forward(new)
@@ -251,12 +275,12 @@ class Preprocessed:
             f"{mode} holds {role}, so it cannot take new levels. Give the mode of the samples."
         )
 
-    def _lined_up(self, new_samples: Any, along: int | None) -> Any:
-        """On the grid that the data had before the rare levels were dropped."""
+    def _lined_up(self, new_samples: Any, along: int | None, own: Sequence[int] = ()) -> Any:
+        """On the grid that the data had before the rare levels were dropped, but in modes `own`."""
         grid = self.prevalent or self.tensor
         new = with_axes_of(new_samples, grid.modes, along)
-        new = new if self.selection is None else self.selection.narrow(new, along)
-        modes, shape = list(grid.modes), list(grid.shape)
+        new = new if self.selection is None else self.selection.narrow(new, along, own)
+        modes, shape = with_own_levels(new, grid.modes, grid.shape, along, own)
         if self._leaves_rows_free() and len(new.shape) == 3:
             modes[1], shape[1] = new.modes[1], new.shape[1]
         return lined_up(new, modes, shape, along)

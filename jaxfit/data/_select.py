@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -48,14 +48,18 @@ class Selection:
             array = array if n == but or array.shape[n] == 1 else array.take(self.kept[n], axis=n)
         return array
 
-    def narrow(self, new: _Any, but: int | None = None) -> _Any:
-        """`new` without the levels that were not kept, and with mode `but` whole."""
+    def narrow(self, new: _Any, but: int | None = None, own: Container[int] = ()) -> _Any:
+        """`new` without the levels that were not kept, and with mode `but` whole.
+
+        In the modes `own`, it also keeps any levels that the original data did not have.
+        """
         if len(new.modes) != len(self.modes):
             return new
         for n in (n for n in self.narrowed if n != but):
             have, had = label_keys(new.modes[n], self.modes[n])
             if have and had and have != had:
                 wanted = {had[level] for level in self.kept[n]}
+                wanted |= set(have) - set(had) if n in own else set()
                 new = new._take(n, [level for level, key in enumerate(have) if key in wanted])
             elif new.shape[n] == self.shape[n]:
                 new = _with_mode(new._take(n, self.kept[n]), n, self.kept_modes[n])

@@ -17,6 +17,7 @@ from jaxfit.cp._exports import family_of, known_cautions
 from jaxfit.data import Preprocessed
 from jaxfit.report._grid import Column
 from jaxfit.report._modes._choose import drawing_of, drawing_of_samples
+from jaxfit.report._modes._curves import Curves
 from jaxfit.report._modes._drawing import Drawing, Series
 from jaxfit.report._modes._lines import Profiles
 
@@ -57,7 +58,7 @@ class Plotter:
             self.modes[n] = replace(self.modes[n], name=f"{role} (nm)")
         self.samples = _sample_modes(result, samples) - set(self.wavelengths or ())
         self._scaled = preprocessing.scale if preprocessing else ()
-        self._divisors = {}
+        self._smooth, self._divisors = result.options.smooth or {}, {}
         if preprocessing and preprocessing._unscales(result):
             self._divisors = dict(zip(preprocessing.scale, preprocessing.scales, strict=True))
         self.drawings = [self._drawing(n) for n in range(len(self.modes))]
@@ -108,7 +109,7 @@ class Plotter:
         """Vectors of mode `n` in the fitted units. A spectrum gets back its measured shape."""
         is_undone = n in self._divisors and self.drawings[n].is_shape
         stretch = self._stretch(n, vectors) if is_undone else np.ones(vectors.shape)
-        if self.result.missing_levels and n not in self.rotating:
+        if self.result.missing_levels and n not in (*self.rotating, *self._smooth):
             stretch[list(self.result.missing_levels[n])] = np.nan  # Their zeros are no estimates.
         series = [
             Series(
@@ -139,6 +140,9 @@ class Plotter:
             projections = cast(Parafac2Result, self.result).projections
             rows = [own_rows(self.modes, k) for k in range(len(projections))]
             return Profiles(mode.name, projections, rows)
+        if n in self._smooth:
+            observed = ~np.isin(range(len(loadings)), self.result.missing_levels[n])
+            return Curves(mode.name, self.result._splines(n), observed, n not in self._divisors)
         if n in self.samples:
             return drawing_of_samples(mode, len(loadings), self.color_by)
         if n in self._divisors:

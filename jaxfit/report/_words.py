@@ -29,6 +29,7 @@ def about(result: Result, preprocessing: Preprocessed | None) -> str:
     sentences = [
         " × ".join(f"{name} ({n})" for name, n in zip(names, result.shape, strict=True)),
         *(f"{step} {', '.join(names[n] for n in modes)}" for step, modes in steps.items() if modes),
+        *(f"{count} splines in {names[n]}" for n, count in (options.smooth or {}).items()),
         *([] if options.loss_kind.least_squares else [f"Loss: {options.loss_name}"]),
         *([] if options.noise is None else ["Each entry weighted by its noise"]),
         *(f"{name} {amount:g}" for name, amount in amounts.items() if amount),

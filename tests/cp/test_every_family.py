@@ -71,6 +71,14 @@ def views():
     return Case("Coupled", {"x": x, "y": y}, {"x": x, "y": y}, {"weights": 1}, "coupled")
 
 
+def smooth():
+    """Whole visits are missing, and the curves lie on splines."""
+    rng, m = planted((8, 1, 6))
+    x = m * np.sqrt(np.linspace(1, 2, 14))[:, None] + 0.05 * rng.standard_normal((8, 14, 6))
+    x[rng.random((8, 14)) < 0.3] = np.nan
+    return Case("Dense", x, x, {"smooth": {1: 5}})
+
+
 def log_cosh(x, m):
     return jnp.logaddexp(x - m, m - x)
 
@@ -84,6 +92,7 @@ CASES = {
     "dense bernoulli": lambda: dense("bernoulli", "With a link"),
     "sparse squares": lambda: sparse("squares", "Sparse"),
     "sparse poisson": lambda: sparse("poisson", "Other losses"),
+    "smooth": smooth,
     "parafac2": slices,
     "coupled": views,
 }

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.core
 import jax.numpy as jnp
@@ -50,7 +51,18 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     kinds = tuple(fit.problem.constraints.codes.tolist())
 
     def posed(x: Array, ridge: Array) -> Problem:
-        return replace(fit.problem, observations=observations(x), ridge=ridge)
+        return replace(
+            fit.problem, observations=fit.data.smoothed(observations(x), False), ridge=ridge
+        )
+
+    @cache
+    def held() -> Any:
+        """Observations that can hold other entries. `moves` refuses the data that have none."""
+        return (
+            fit.study.prepared(result.options).observations
+            if fit.data.bases
+            else fit.data.observations
+        )
 
     fixed = {n: result.factors[n] for n in result.options.fixed}
 
@@ -58,7 +70,7 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     def optimum(x: Array, ridge: Array) -> Model:
         if isinstance(x, jax.core.Tracer) or isinstance(ridge, jax.core.Tracer):
             return _minimise(posed(x, ridge), kinds, fit.model)
-        return _minimise_on_host(fit, np.asarray(x), np.float64(ridge))
+        return _minimise_on_host(fit, held(), np.asarray(x), np.float64(ridge))
 
     @optimum.defjvp
     def _(at: tuple[Array, Array], change: tuple[Array, Array]) -> tuple[Model, Model]:
@@ -68,7 +80,7 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     def refit(data: Any, ridge: Any = result.options.ridge) -> Terms:
         data, ridge = _checked(data, ridge, result.shape)
         unit_data, growth = _normalised(data, weights, np.float64(fit.data.norm))
-        return _presented(optimum(unit_data, ridge), growth, units, fixed)
+        return _presented(fit.data.at_levels(optimum(unit_data, ridge)), growth, units, fixed)
 
     return refit
 
@@ -94,9 +106,9 @@ def _normalised(data: Array, weights: Array | None, norm: Array) -> tuple[Array,
     return scaled / growth, growth
 
 
-def _minimise_on_host(fit: Fitted, x: np.ndarray, ridge: np.float64) -> Model:
+def _minimise_on_host(fit: Fitted, held: Any, x: np.ndarray, ridge: np.float64) -> Model:
     """Outside `jit` and `vmap`, the kernels of `fit` serve, and Newton need not be compiled."""
-    observations = fit.data.observations.holding(x)  # type: ignore  # `moves` refuses other data.
+    observations = fit.data.smoothed(held.holding(x))
     if np.isfinite(x).all() and ridge >= 0:
         problem = replace(fit.problem, observations=observations, ridge=ridge)
         solution = minimise(Factors(problem), fit.model, _STEPS)
@@ -118,10 +130,11 @@ def _movement(
     problem: Any, kinds: tuple[int, ...], model: Model, change: tuple[Array, Array]
 ) -> Model:
     def gradient(x: Array, ridge: Array) -> Array:
-        moved = replace(problem, observations=replace(problem.observations, x=x), ridge=ridge)
+        observations = eqx.tree_at(lambda own: own.unsmoothed.x, problem.observations, x)
+        moved = replace(problem, observations=observations, ridge=ridge)
         return stack(jax.grad(moved.value)(model))
 
-    push = jax.jvp(gradient, (problem.observations.x, problem.ridge), change)[1]
+    push = jax.jvp(gradient, (problem.observations.unsmoothed.x, problem.ridge), change)[1]
     local = Factors(problem.specialised(kinds)).local(model, problem.value(model))
     return unstack(moves(local, push[None])[0], model.shape)
 

@@ -11,7 +11,7 @@ def fill(x: Any, result: Result) -> Any:
 
     A `Tensor` or a `DataArray` comes back as one, PARAFAC2's slices as they were given, and
     anything else as an array. A slice that is wholly missing stays NaN, since the data say nothing
-    of it, unless its mode's factor was fixed. So does a wholly missing row under PARAFAC2.
+    of it, unless its mode is smooth or fixed. So does a wholly missing row under PARAFAC2.
     """
     fit = fitted(x, result)
     return fit.study.filled(x, fit.data, result)

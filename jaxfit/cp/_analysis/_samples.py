@@ -1,6 +1,6 @@
 """Which mode holds the samples."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from jaxfit._errors import InputError
@@ -29,3 +29,13 @@ def samples_mode(family: type[Study], modes: Sequence[Mode], samples: Any, **for
         n = named
     family.check_samples(modes, n or 0)
     return n or 0
+
+
+def check_independent(smooth: Container[int] | None, modes: Sequence[Mode], n: int) -> None:
+    """Refuse to draw or add levels of a smooth mode."""
+    if n in (smooth or ()):
+        raise InputError(
+            f"{modes[n].name} is smooth, so its levels share their loadings and are not "
+            "independent samples. Give the mode of the samples. For its loadings at other "
+            "positions, use result.curves."
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result, require_loss
-from jaxfit.cp._analysis._samples import samples_of
+from jaxfit.cp._analysis._samples import check_independent, samples_of
 from jaxfit.cp._analysis._score_limits import ScoreLimits, distances, has_enough
 from jaxfit.cp._analysis._tabular import (
     Metadata,
@@ -96,6 +96,7 @@ def score(
 
     Args:
         new: Samples with the fitted data's other modes, which are lined up by name and label.
+            In a smooth mode they may have levels of their own, within the fitted range.
         result: From `fit`, or from `parafac2`, whose new slices may have any number of rows.
         mode: Another name for `samples`.
         samples: The mode of the samples, by default that of the fit.
@@ -174,6 +175,7 @@ def _about_limits(
 def scored(new: Any, result: Result, n: int, preprocessing: Any) -> tuple[Study, Scored]:
     """The new samples as they were scored, and their scores."""
     require_loss(result)
+    check_independent(result.options.smooth, result.modes, n)
     if not result.sizes.any():
         raise InputError("Every term of this model is zero, so there is nothing to score on.")
     study = family_for(result._model, new).of_new(new, result, n, preprocessing)

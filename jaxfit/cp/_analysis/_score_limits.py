@@ -12,7 +12,7 @@ from jaxfit._errors import InputError
 from jaxfit._precision import require_float64
 from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import Fitted, fitted
-from jaxfit.cp._analysis._samples import samples_of
+from jaxfit.cp._analysis._samples import check_independent, samples_of
 from jaxfit.cp._analysis._tabular import Numbers, plain
 from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._divergence._verdict import polish_until_cancelled
@@ -82,6 +82,7 @@ def score_limits(
     require_float64("cp.score_limits")
     deadline, original = Deadline(time_limit), fitted(x, result)
     n = samples_of(result, samples, None)
+    check_independent(result.options.smooth, result.modes, n)
     if n in result.options.fixed or not result.sizes.any():
         raise InputError("This fit gave the samples no scores of their own, so it has no limits.")
     levels = np.flatnonzero(original.study.observed_levels()[n])

@@ -16,10 +16,7 @@ from jaxfit.cp._analysis._sensitivity import moves, require_isolated, weight_uni
 from jaxfit.cp._analysis._tabular import Numbers, Tabular, as_array, cell, plain
 from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._present._result import Result
-from jaxfit.cp._problem._hessian import Contracted
 from jaxfit.cp._problem._model import Model, stack, unstack
-from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._solvers._newton._factorise import Steps
 from jaxfit.cp._solvers._newton._factors import Factors
 
 
@@ -66,7 +63,7 @@ def standard_errors(x: Any, result: Result) -> StandardErrors:
     if fit.study.no_standard_errors:
         raise InputError(fit.study.no_standard_errors)
     require_isolated(fit, "cp.standard_errors")
-    variances, used = _unit_variances(fit.problem, fit.model)
+    variances, used = _unit_variances(fit)
     spare = fit.data.counts[0].sum() - used
     if not spare > 0.5:
         raise InputError(
@@ -76,8 +73,8 @@ def standard_errors(x: Any, result: Result) -> StandardErrors:
     noise = result.error / math.sqrt(spare)
     spread = noise * np.sqrt(np.maximum(variances, 0))
     factors = np.split(spread[1:], np.cumsum(result.shape[:-1]))
-    for n, (factor, counts) in enumerate(zip(factors, fit.data.counts, strict=True)):
-        factor[counts == 0] = 0 if n in result.options.fixed else np.nan
+    for n, (factor, covered) in enumerate(zip(factors, fit.data.covered, strict=True)):
+        factor[~covered] = 0 if n in result.options.fixed else np.nan
     return StandardErrors(
         noise=noise * fit.data.norm,
         modes=tuple(mode.name for mode in result.modes),
@@ -87,32 +84,36 @@ def standard_errors(x: Any, result: Result) -> StandardErrors:
     )
 
 
-def _unit_variances(problem: Problem, model: Model) -> tuple[np.ndarray, float]:
+def _unit_variances(fit: Fitted) -> tuple[np.ndarray, float]:
     """For noise of variance 1: the variances of the sizes (row 0) and the stacked unit columns.
 
     Also the degrees of freedom that the fit uses. Noise along the data only rescales the weights,
     because the fit is to x / ‖x‖. The rest of it pushes the gradient, by −2 Jᵀ W noise.
     """
+    problem, model, at_levels = fit.problem, fit.model, fit.data.at_levels
     point, local = stack(model), Factors(problem).local(model, problem.value(model))
-    assert isinstance(local.hessian, Contracted)  # As it is for any model within MOST_LOADINGS.
+    assert local.hessian.explicit  # As it is for any model within MOST_LOADINGS.
     each_entry = np.eye(point.size).reshape(-1, *point.shape)
     moved = moves(local, each_entry)
-    response = _output_changes(model, moved).reshape(point.size, -1)
+    response = _output_changes(at_levels(model), at_levels(unstack(moved, model.shape)))
+    response = response.reshape(point.size, -1)
     gauss_newton = local.hessian.gauss_newton()
     twice_normal = np.stack([gauss_newton.product(step).ravel() for step in each_entry])
     # The model is linear in each factor, so J point is the model times the number of modes.
-    data_gradient = local.gradient - 2 * problem.ridge * point
+    data_gradient = local.gradient - 2 * problem.ridge * stack(
+        problem.observations.metric.pulls(model)
+    )
     along_data = twice_normal @ point.ravel() / len(model.shape) - data_gradient.ravel()
     pushes = 2 * twice_normal - np.outer(along_data, along_data)
     variances = np.sum(response * (pushes @ response), axis=0).reshape(-1, model.rank)
-    variances[0] += model.sizes**2
+    variances[0] += at_levels(model).sizes ** 2
     return variances, 1 - float(np.vdot(moved, pushes)) / 2
 
 
-def _output_changes(model: Model, steps: Steps) -> Float[np.ndarray, "batch 1+rows rank"]:
+def _output_changes(model: Model, steps: Model) -> Float[np.ndarray, "batch 1+rows rank"]:
     """What each step does to the sizes (row 0) and to the stacked unit columns."""
     sizes, columns = 0, []
-    for factor, step in zip(model.factors, unstack(steps, model.shape).factors, strict=True):
+    for factor, step in zip(model.factors, steps.factors, strict=True):
         squared = np.sum(factor**2, axis=0)
         growth = np.sum(factor * step, axis=1, keepdims=True) / squared
         sizes += model.sizes * growth

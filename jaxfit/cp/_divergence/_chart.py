@@ -110,7 +110,8 @@ class Chart(NamedTuple):
         if not (exact and is_curved):
             return self.retract(model)
         region, rows = self._region(model), spans(model.shape)
-        for n in np.argsort(model.shape[:-1]):
+        # A smooth mode's rows overlap, so their blocks alone would overshoot.
+        for n in [n for n in np.argsort(model.shape[:-1]) if n not in problem.observations.bases]:
             hessian = _PulledBack(self.layout, model, expand(problem, self.lift(model)))
             free, blocks = region.movable[rows[n]], hessian.blocks[n]
             shared = len(blocks) == 1
@@ -138,7 +139,7 @@ class Chart(NamedTuple):
             unit=np.sum(scale * point**2, axis=0) + np.mean(scale, axis=0),
             rounding=self.problem.rounding(lifted, value),
             region=self._region(model),
-            longest=longest_of(range(len(shape)), hessian),
+            longest=longest_of(range(len(shape) - 1), hessian),
             compressed=partial(self._compressed, model, value) if compressible else None,
         )
 
@@ -183,8 +184,8 @@ class _PulledBack(Hessian):
 
     @cached_property
     def blocks(self) -> list[Blocks]:  # type: ignore
-        blocks, first = self.lifted.blocks, self.unweighted
-        weights = np.sum(first[:, :, None] * blocks[0] * first[:, None], axis=0)
+        blocks = self.lifted.blocks
+        weights = np.sum(self.unweighted[:, :, None] * self._first_with_weights, axis=0)
         of_roots = self.jacobian @ weights @ self.jacobian.T + self.root_bend
         return [*(m @ b @ m.T for m, b in zip(self.maps, blocks, strict=True)), of_roots[None]]
 
@@ -211,13 +212,21 @@ class _PulledBack(Hessian):
     def _with_weights(self, n: int) -> Float[Array, "levels rank nodes"]:
         """The second derivatives between mode n's coefficients and the nodes' weights."""
         if n == 0:
-            curved = self.maps[0] @ (self.lifted.blocks[0] * self.unweighted[:, None])
+            curved = self.maps[0] @ self._first_with_weights
             return curved + self.powers * self.first_slope[:, None]
         if (0, n) in self._couplings:
             return self.maps[n] @ np.einsum("jsri,js->irs", self._couplings[0, n], self.unweighted)
         return self.maps[n] @ np.einsum(
             "irsj,js->irs", self._lifted_coupling(n, 0), self.unweighted
         )
+
+    @cached_property
+    def _first_with_weights(self) -> Float[Array, "levels nodes nodes"]:
+        """The lifted Hessian within the first mode, times each node's own column there."""
+        within_rows = self.lifted.blocks[0] * self.unweighted[:, None]
+        if 0 not in self.interacting or not self.explicit:
+            return within_rows
+        return within_rows + np.einsum("irsj,js->irs", self._lifted_coupling(0, 0), self.unweighted)
 
     def _lifted_coupling(self, n: int, m: int) -> Coupling:
         """Those with the first mode serve again for the roots."""

@@ -54,7 +54,7 @@ def _redundant(problem: Problem, finding: Finding) -> Bool[np.ndarray, "rows ran
     if point.size > _MOST_PARAMETERS or any(kind.curved for kind in problem.constraints.kinds):
         return None
     local = Factors(problem).local(model, np.float64(finding.value))
-    if not local.hessian.explicit or local.hessian.interacting:
+    if not local.hessian.explicit or not problem.observations.is_entrywise:
         return None
     region = local.region
     free = region.movable & (
@@ -83,6 +83,8 @@ def _gram(
     between = np.zeros((*free.shape, *free.shape))
     for n, m in combinations(range(len(rows)), 2):
         between[rows[n], :, rows[m]] = sensitivity.coupling(n, m).swapaxes(2, 3)
+    for n in sensitivity.interacting:
+        between[rows[n], :, rows[n]] = sensitivity.coupling(n, n).swapaxes(2, 3) / 2
     between = between.reshape(free.size, free.size)
     within = np.asarray(block_diag(*stack_blocks(sensitivity.blocks, model.shape)))
     whole = between + between.T + within

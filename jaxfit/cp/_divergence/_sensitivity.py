@@ -11,6 +11,7 @@ from jaxfit.cp._problem._losses import Squares
 from jaxfit.cp._problem._model import Model, stack, unstack
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._expand import expand
+from jaxfit.cp._solvers._newton._region import by_column, rows_of
 
 
 def has_missing_entries(problem: Problem) -> bool:
@@ -38,4 +39,7 @@ def sensitivity_at(problem: Problem, model: Model) -> Hessian:
 
 def observed_sizes(model: Model, sensitivity: Hessian) -> Float[np.ndarray, " rank"]:
     """Each term's norm over the observed entries."""
-    return np.sqrt(np.sum(model.factors[0] ** 2 * diagonal(sensitivity.blocks[0]), axis=0) / 2)
+    if 0 not in sensitivity.interacting:
+        return np.sqrt(np.sum(model.factors[0] ** 2 * diagonal(sensitivity.blocks[0]), axis=0) / 2)
+    steps = by_column((stack(model) * rows_of([0], model.shape))[None])
+    return np.sqrt([abs(np.vdot(step, sensitivity.product(step))) / 2 for step in steps])

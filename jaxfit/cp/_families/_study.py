@@ -7,7 +7,7 @@ of that kind, as the user gave them.
 import abc
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -24,7 +24,7 @@ from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._views import Views
-from jaxfit.cp._search._data import Data
+from jaxfit.cp._search._data import Data, bases_for
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import Plan
 from jaxfit.cp._search._progress import Progress
@@ -204,9 +204,14 @@ class Study(abc.ABC, Generic[D, R]):
     def check(self, options: Options) -> None:  # noqa: B027
         """Refuse options that do not suit the model. This comes before any work on the data."""
 
-    @abc.abstractmethod
     def load(self, options: Options) -> D:
         """The data as the solvers see them."""
+        data = self.prepared(options)
+        return replace(data, bases=bases_for(data.modes, data.counts, options))
+
+    @abc.abstractmethod
+    def prepared(self, options: Options) -> D:
+        """`load`, as if no mode were smooth."""
 
     @abc.abstractmethod
     def starts(self, data: D, options: Options, batch: int = 0) -> Model:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxfit._errors import InputError
-from jaxfit._labelled._align import lined_up
+from jaxfit._labelled._align import lined_up, with_own_levels
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._families._dispersion import CountSums, with_dispersion
 from jaxfit.cp._families._pencil_start import pencil_start
@@ -93,7 +93,7 @@ class TensorStudy(Study[Data, Result]):
     def error(self, data: Data, result: Result) -> float:
         weights, (first, *others) = as_terms(result)
         model = Model([first * weights / (data.norm or 1), *others])
-        value = data.problem(result.options).unpenalised().value(model)
+        value = data.problem(result.options).unpenalised().value(data.to_solver(model))
         return math.sqrt(max(value, 0))
 
     def could_be_nonnegative(self, data: Data, options: Options) -> set[int]:
@@ -108,13 +108,16 @@ class TensorStudy(Study[Data, Result]):
 
     @classmethod
     def of_new(cls, new: Any, result: Result, n: int, preprocessing: Any) -> Self:
+        smooth = tuple(result.options.smooth or ())
         if preprocessing is not None:
-            new = preprocessing.apply(new, n)
-        return cls(lined_up(new, result.modes, result.shape, free=n))
+            new = preprocessing._applied(new, n, smooth)
+        grid = with_own_levels(new, result.modes, result.shape, n, smooth)
+        return cls(lined_up(new, *grid, free=n))
 
     def scored(self, result: Result, n: int) -> Scored:
         live = result.sizes > 0
         balanced = [np.asarray(factor)[:, live] for factor in balanced_model(result).factors]
+        balanced = result._read_at(balanced, self.modes)
         regression = Regression.of(result.options, n, data_norm(result), result.null_deviance)
         coefficients, errors, residuals = regression.solve_all(self.designs(balanced, n, result))
 
@@ -124,7 +127,8 @@ class TensorStudy(Study[Data, Result]):
         scores = np.zeros((len(errors), result.rank))
         scores[:, live] = coefficients / units
         factors = (*result.factors[:n], scores, *result.factors[n + 1 :])
-        return Scored(replace(result, factors=factors, modes=self.modes), errors, residuals)
+        modes = (*result.modes[:n], self.modes[n], *result.modes[n + 1 :])
+        return Scored(replace(result, factors=factors, modes=modes), errors, residuals)
 
     @abc.abstractmethod
     def designs(self, factors: Sequence[np.ndarray], n: int, result: Result) -> Iterator[Design]:

@@ -24,10 +24,11 @@ def assemble(
     data: Data, options: Options, fixed: Fixed, found: Search, shown: Finding, error: float
 ) -> Result:
     """The verdict is that of `found.best`; the model is that of `shown`, with this `error`."""
-    sizes = data.views.sizes(shown.model)
+    at_levels = data.finding_at_levels(shown)
+    sizes = data.views.sizes(at_levels.model)
     order = np.arange(options.rank) if fixed else np.argsort(-sizes, kind="stable")
-    model = Model(factor[:, order] for factor in shown.model.factors)
-    limit = shown.limit
+    solved = Model(factor[:, order] for factor in shown.model.factors)
+    model, limit = data.at_levels(solved), at_levels.limit
     if limit is not None:
         limit = restated(limit, {int(r): place for place, r in enumerate(order)}, data.norm)
         limit = _labelled(limit, data)
@@ -44,7 +45,7 @@ def assemble(
         agreeing=found.agreeing,
         options=options,
         modes=data.modes,
-        notices=(*notices(found.best, model, error, data, options), *shown.notices),
+        notices=(*notices(found.best, solved, error, data, options), *shown.notices),
         missing_levels=_missing_levels(data),
         scope="global" if proof else "local",
         null_deviance=null_deviance(data.loss),

@@ -83,7 +83,10 @@ def cautioned_mode(result: "Result") -> int:
 
 
 def samples_among(modes: Sequence[Mode], options: Options) -> int:
-    return next(iter(called_samples(modes)), 0) if options.samples is None else options.samples
+    if options.samples is not None:
+        return options.samples
+    likely = [*called_samples(modes), *range(len(modes))]
+    return next((n for n in likely if n not in (options.smooth or ())), 0)
 
 
 def with_cautions(

@@ -55,9 +55,10 @@ def reason(finding: Finding, model: Model, limit: Limit | None, data: Data) -> s
 def notices(
     finding: Finding, model: Model, error: float, data: Data, options: Options
 ) -> Iterator[str]:
+    """The `model` is in the solvers' coordinates."""
     yield from data.notices
     yield from thin_slices(data, options)
-    problem, sizes = data.problem(options), data.views.sizes(model)
+    problem, sizes = data.problem(options), data.views.sizes(data.at_levels(model))
     used = int(np.sum(sizes > max(10 * error, 1e-10)))
     if 0 < used < options.rank and error < _NEGLIGIBLE:
         enough = "One term is" if used == 1 else f"{used} terms are"
@@ -74,7 +75,9 @@ def notices(
 
 
 def thin_slices(data: Data, options: Options) -> Iterator[str]:
-    for mode, counts in zip(data.modes, data.counts, strict=True):
+    for n, (mode, counts) in enumerate(zip(data.modes, data.counts, strict=True)):
+        if n in data.bases:  # Its levels have no loadings of their own to determine.
+            continue
         if empty := [mode.label(int(i)) for i in np.flatnonzero(counts == 0)]:
             yield (
                 f"Wholly missing in {mode.name}: {listed('slice', empty)}. "

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jaxfit._errors import InputError
 from jaxfit._labelled._sparse import check_holdable, checked_entries
-from jaxfit._labelled._tensor import Mode
+from jaxfit._labelled._tensor import Mode, mode_index
 from jaxfit._table import Table
 from jaxfit.cp._divergence._finding import Block, Limit, Verdict, blocks_of
 from jaxfit.cp._present._blocks import finite_blocks
@@ -18,6 +19,8 @@ from jaxfit.cp._present._summary import summary
 from jaxfit.cp._problem._terms import full_tensor
 from jaxfit.cp._problem._views import Views
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._smooth._positions import positions_asked
+from jaxfit.cp._smooth._splines import Splines
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +110,36 @@ class Result:
         """The mean of each entry under the model, which is `reconstruct()` under most losses."""
         kind, values = self.options.loss_kind, self.reconstruct(at)
         return kind().mean(values) if kind.linked else values
+
+    def curves(self, mode: int | str, at: Any) -> np.ndarray:
+        """A smooth mode's loadings `at` any positions in its range, as positions × terms.
+
+        At the mode's own labels they are its factor. A mode of dates takes dates.
+        """
+        n = mode_index("mode", mode, self.modes)
+        return self._curves(n, self.factors[n], at)
+
+    def _read_at(self, factors: Sequence[np.ndarray], modes: Sequence[Mode]) -> list[np.ndarray]:
+        """Multiples of this model's `factors`, with the smooth ones at the labels of `modes`."""
+        read = list(factors)
+        for n in self.options.smooth or ():
+            if modes[n] != self.modes[n]:
+                read[n] = self._curves(n, factors[n], modes[n].labels)
+        return read
+
+    def _curves(self, n: int, columns: np.ndarray, at: Any) -> np.ndarray:
+        curves = self._splines(n).through(columns, positions_asked(self.modes[n], at))
+        # Rounding can take a curve that rests on zero below it.
+        return np.maximum(curves, 0) if n in self.options.nonnegative else curves
+
+    def _splines(self, n: int) -> Splines:
+        name, smooth = self.modes[n].name, self.options.smooth or {}
+        if n not in smooth:
+            raise InputError(
+                f"{name} was not fitted as smooth, so it has loadings only at its own levels: "
+                f"result.factors[{n}]. For curves, refit with smooth={{{n}: 'auto'}}."
+            )
+        return Splines.along(self.modes[n], len(self.factors[n]), smooth[n])
 
     @property
     def _views(self) -> Views:

@@ -9,7 +9,7 @@ from jaxfit.cp._problem._observations import Observations
 
 
 def value_of(observations: Observations, loss: Loss, ridge: Scalar | float, model: Model) -> Scalar:
-    return observations.total(loss, model) + penalty(model, ridge)
+    return observations.total(loss, model) + penalty(observations.metric.measured(model), ridge)
 
 
 def penalty(model: Model, ridge: Scalar | float) -> Scalar:

@@ -1,8 +1,8 @@
 """The seam between a family's data and the solvers, which read the data in no other way."""
 
 import abc
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._metric import Metric
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._views import Views
 
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 # Past this many entries, the arithmetic costs more than compiling it. The data are then not padded,
 # and least squares on complete data makes no array of their size.
 LARGE = 1 << 20
+
+# For each smooth mode, the matrix from its coefficients to its levels.
+Bases: TypeAlias = Mapping[int, Float[Array, "levels splines"]]
 
 
 class RowQuadratics(NamedTuple):
@@ -64,6 +68,7 @@ class Observations(eqx.Module):
     """
 
     mesh: Mesh | None = eqx.field(static=True, default=None, kw_only=True)
+    metric: Metric = eqx.field(default=Metric(), kw_only=True)
     # Whether `total` is a difference of sums as large as the model's square, with their rounding.
     by_difference: ClassVar[bool] = False
 
@@ -91,6 +96,19 @@ class Observations(eqx.Module):
     def is_entrywise(self) -> bool:
         """Whether the data are entries of the model's own views, and not of a function of them."""
         return False
+
+    @property
+    def bases(self) -> Bases:
+        """A model holds these modes' coefficients, but `RowQuadratics` are for their levels."""
+        return {}
+
+    @property
+    def unsmoothed(self) -> "Observations":
+        """The family's own observations, which measure a model `at_levels`."""
+        return self
+
+    def at_levels(self, model: Model) -> Model:
+        return model
 
     @property
     def is_large(self) -> bool:
@@ -164,12 +182,8 @@ class Observations(eqx.Module):
         return None
 
 
-class EntryObservations(Observations):
-    """Entries x of the model's own tensor, each with a weight. These can take any loss."""
-
-    @property
-    def is_entrywise(self) -> bool:
-        return True
+class LossObservations(Observations):
+    """Observations that can take any loss."""
 
     @abc.abstractmethod
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
@@ -186,6 +200,18 @@ class EntryObservations(Observations):
         The first part is the gradient that data of zeros would give.
         """
 
+    def cells(self, shape: Sequence[int]) -> "HostCells | None":
+        """Every entry of a model of this shape, on the host. None if they are never all held."""
+        return None
+
+
+class EntryObservations(LossObservations):
+    """Entries x of the model's own tensor, each with a weight."""
+
+    @property
+    def is_entrywise(self) -> bool:
+        return True
+
     @abc.abstractmethod
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         """The two derivatives of `total` in each entry's m, contracted down to pairs of modes.
@@ -196,10 +222,6 @@ class EntryObservations(Observations):
     @abc.abstractmethod
     def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
         """Complete data, with each mode multiplied by the transpose of its basis."""
-
-    def cells(self, shape: Sequence[int]) -> "HostCells | None":
-        """Every entry of a model of this shape, on the host. None if they are never all held."""
-        return None
 
 
 class HostCells(NamedTuple):

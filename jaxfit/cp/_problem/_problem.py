@@ -14,7 +14,7 @@ from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import penalty, value_of
-from jaxfit.cp._problem._observations import Costs, EntryObservations, Observations
+from jaxfit.cp._problem._observations import Costs, LossObservations, Observations
 from jaxfit.cp._problem._views import Views
 from jaxfit.cp._tolerances import EXACT, ROUNDINGS
 
@@ -51,7 +51,7 @@ class Problem:
 
     def penalty(self, model: Model) -> Scalar:
         """The ridge's part of the objective."""
-        return penalty(model, self.ridge)
+        return penalty(self.observations.metric.measured(model), self.ridge)
 
     def project(self, model: Model) -> Model:
         """A nearby model that satisfies the constraints, given that fixed factors are unchanged."""
@@ -74,9 +74,9 @@ class Problem:
         return self.observations.costs(self.loss)
 
     @property
-    def entries(self) -> EntryObservations:
-        """The observations, for a step that only those of single entries can reach."""
-        assert isinstance(self.observations, EntryObservations)
+    def entries(self) -> LossObservations:
+        """The observations, for a step that only another loss than squares can reach."""
+        assert isinstance(self.observations, LossObservations)
         return self.observations
 
     @property

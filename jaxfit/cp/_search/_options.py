@@ -30,6 +30,8 @@ class Options:
     delta: float | None = None
     time_limit: float | None = None
     samples: int | None = None
+    # The number of splines in each smooth mode.
+    smooth: dict[int, int] | None = field(default=None, hash=False)
 
     @property
     def loss_name(self) -> str:

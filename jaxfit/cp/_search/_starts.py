@@ -25,10 +25,10 @@ def draw_starts(data: Data, options: Options, batch: int = 0) -> Model:
     rng = np.random.default_rng([options.seed, batch] if batch else options.seed)
     signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
-    for n, counts in enumerate(data.counts):
-        draw = rng.standard_normal((options.starts, len(counts), options.rank))
+    for n, rows in enumerate(data.fitted_rows):
+        draw = rng.standard_normal((options.starts, len(rows), options.rank))
         draw = np.where(signed & (n not in options.nonnegative), draw, np.abs(draw))
-        factors.append(draw * (counts > 0)[:, None] / math.sqrt(len(counts)))
+        factors.append(draw * rows[:, None] / math.sqrt(len(rows)))
     return Model(factors)
 
 

@@ -9,7 +9,7 @@ from jaxfit.cp._arrays import Flag, Scalar
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._driver import Solver, State
-from jaxfit.cp._solvers._sweep import Packed, pack, project, sweep, unpack
+from jaxfit.cp._solvers._sweep import Packed, column_squares, pack, project, sweep, unpack
 from jaxfit.cp._tolerances import DORMANT
 
 
@@ -67,7 +67,7 @@ def accelerated(problem: Problem, motion: Motion) -> Motion:
     elif not problem.is_squares:  # The loss may not be defined outside the constraints.
         ahead = project(problem, ahead)
     swept, reached = sweep(problem, ahead)
-    squares = jnp.sum(swept**2, axis=2)
+    squares = column_squares(problem, swept)
     multiples = problem.constraints.balancing(jnp.sqrt(squares), least=DORMANT * problem.norm)
     reached += problem.ridge * jnp.sum(squares * (multiples**2 - 1))
     kept = (reached <= value) | (momentum == 0)

@@ -159,7 +159,9 @@ def _sweep(
     def lane(part: tuple[Any, ...] | None, start: Packed) -> tuple[Packed, Scalar]:
         observations, loss, energy = _own_part(problem) if part is None else part
         order, observations = observations.in_best_order()
-        constraints = replace(problem.constraints, codes=problem.constraints.codes[order])
+        codes, metric = problem.constraints.codes[order], observations.metric.reordered(order)
+        constraints = replace(problem.constraints, codes=codes, metric=metric)
+        observations = replace(observations, metric=metric)
         own = replace(
             problem, observations=observations, loss=loss, energy=energy, constraints=constraints
         )

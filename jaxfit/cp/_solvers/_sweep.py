@@ -11,7 +11,9 @@ from jaxtyping import Float
 from jaxfit.cp._arrays import Array, Scalar, nonzero, on_host
 from jaxfit.cp._problem._contract import Rows
 from jaxfit.cp._problem._model import Model
+from jaxfit.cp._problem._observations import RowQuadratics
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._coefficients import stretches, update_coefficients
 from jaxfit.cp._solvers._multiplicative import multiplied
 from jaxfit.cp._solvers._updates import identity_like, times, update
 from jaxfit.cp._tolerances import DORMANT
@@ -45,30 +47,40 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         radius = None
         if constraints.bound is not None:
             radius = _radius(problem, packed, n)
+        basis = observations.bases.get(n) if on_host(n) else None
         if problem.is_multiplicative:
             push, pull = problem.entries.split_slopes(problem.loss, unpack(packed, shape), n)
             old = packed[n][:, : pull.shape[1]]
-            new = multiplied(old, push, pull, problem.ridge, radius)
-            new = jnp.where(constraints.each("movable")[n], new, old)
+            stretch = 1.0 if basis is None else stretches(constraints.metric, n, old)
+            new = multiplied(old * stretch, push / stretch, pull / stretch, problem.ridge, radius)
+            new = jnp.where(constraints.each("movable")[n], new / stretch, old)
             return _with_rows(packed, n, new), memo, quadratic
         if problem.is_squares:
             rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
             (gram, rhs), memo = observations.normal_equations(rows, n, memo)
         else:
             gram, rhs = problem.entries.row_quadratics(problem.loss, unpack(packed, shape), n)
-        old = packed[n][:, : rhs.shape[1]]
-        new = update(constraints, n, old, gram + problem.ridge * identity_like(gram), rhs, radius)
+        if basis is None:
+            old, penalised = (
+                packed[n][:, : rhs.shape[1]],
+                gram + problem.ridge * identity_like(gram),
+            )
+            new = update(constraints, n, old, penalised, rhs, radius)
+        else:
+            old = packed[n][:, : shape[n]]
+            new = update_coefficients(problem, n, old, RowQuadratics(gram, rhs), radius)
         if not (problem.is_squares or problem.loss.has_majorant):
             new = _backtrack(problem, packed, n, old, new - old)
         # A view's last mode is its own, so that mode's quadratic is the view's part of the whole.
         is_last = jnp.any(n == np.array(problem.views.carriers()))
-        quadratic += jnp.where(is_last, jnp.sum(new * (times(gram, new) - 2 * rhs)), 0)
+        levels = new if basis is None else new @ basis.T
+        quadratic += jnp.where(is_last, jnp.sum(levels * (times(gram, levels) - 2 * rhs)), 0)
         return _with_rows(packed, n, new), memo, quadratic
 
     memo = observations.first_memo(packed.shape[1]) if problem.is_squares else None
     carry = (packed, memo, jnp.zeros((), packed.dtype))
-    if on_host(constraints.codes):  # Each mode is compiled for its own length and constraint.
-        for n in range(len(shape)):
+    if on_host(constraints.codes) or observations.bases:
+        for n in range(len(shape)):  # Each mode is compiled for its own length and constraint.
             carry = update_mode(n, carry)
     else:
         carry = lax.fori_loop(0, len(shape), update_mode, carry)
@@ -77,7 +89,15 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         packed = project(problem, packed)  # A shortened step can leave a curved constraint.
     if not (problem.is_squares and observations.has_exact_quadratics) or observations.size < _FEW:
         return packed, problem.value(unpack(packed, shape))
-    return packed, jnp.maximum(problem.energy + quadratic, 0) + problem.ridge * jnp.sum(packed**2)
+    penalty = problem.ridge * jnp.sum(column_squares(problem, packed))
+    return packed, jnp.maximum(problem.energy + quadratic, 0) + penalty
+
+
+def column_squares(problem: Problem, packed: Packed) -> Float[Array, "modes rank"]:
+    """The squared length of each column."""
+    if (metric := problem.constraints.metric).roots:
+        packed = pack(metric.measured(unpack(packed, problem.observations.shape)))
+    return jnp.sum(packed**2, axis=2)
 
 
 def project(problem: Problem, packed: Packed) -> Packed:
@@ -86,7 +106,11 @@ def project(problem: Problem, packed: Packed) -> Packed:
 
 def _radius(problem: Problem, packed: Packed, n: Array) -> Float[Array, " rank"]:
     """How long each column of mode n may be, within the bound."""
-    views, bound, squares = problem.views, problem.constraints.bound, jnp.sum(packed**2, axis=2)
+    views, bound, squares = (
+        problem.views,
+        problem.constraints.bound,
+        column_squares(problem, packed),
+    )
     others = views.products(jnp.where(np.arange(len(packed))[:, None] == n, 1, squares))
     if not views.are_several:
         return bound / nonzero(jnp.sqrt(others[0]))
@@ -103,6 +127,7 @@ def _backtrack(problem: Problem, packed: Packed, n: Array, old: Rows, step: Rows
     # Levels that a constraint ties together succeed or fail together.
     tied = constraints.each("curved")[n]
     tied = tied if constraints.bound is None else tied | jnp.isfinite(constraints.bound)
+    is_smooth = on_host(n) and n in observations.bases
 
     def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         lengths, failed, allowed, count = carry
@@ -110,8 +135,9 @@ def _backtrack(problem: Problem, packed: Packed, n: Array, old: Rows, step: Rows
         rows = old + lengths[None] * step
         model = unpack(_with_rows(packed, n, rows), observations.shape)
         losses = problem.entries.slice_totals(problem.loss, model, n)
-        losses += problem.ridge * jnp.sum(rows**2, axis=0)
-        losses = jnp.where(tied, jnp.sum(losses), losses)
+        pulls = constraints.metric.pull(n, rows.T).T if is_smooth else rows
+        losses += problem.ridge * jnp.sum(rows * pulls, axis=0)
+        losses = jnp.where(tied | is_smooth, jnp.sum(losses), losses)
         # The first attempt is no step at all, and sets the level to beat, give or take rounding.
         slack = 1e3 * jnp.finfo(losses.dtype).eps * jnp.max(jnp.abs(losses))
         allowed = jnp.where(count == 0, losses + slack, allowed)

@@ -16,7 +16,7 @@ from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partn
 from jaxfit.cp._analysis._resampling._draws import METHODS, Spread, draws, spread
 from jaxfit.cp._analysis._resampling._refits import Case, findings
 from jaxfit.cp._analysis._resampling._resampling import BlockSpread, Resampling
-from jaxfit.cp._analysis._samples import samples_of
+from jaxfit.cp._analysis._samples import check_independent, samples_of
 from jaxfit.cp._analysis._sensitivity import weight_units
 from jaxfit.cp._analysis._tabular import plain
 from jaxfit.cp._arrays import own_devices
@@ -74,6 +74,7 @@ def resample(
     require_float64("cp.resample")
     deadline, fit = Deadline(time_limit), fitted(x, result)
     n = samples_of(result, samples, mode)
+    check_independent(result.options.smooth, result.modes, n)
     check_resampling(fit.study, result.rank, n, method, count)
     if not result.sizes.any():
         raise InputError("Every term of this model is zero, so there is nothing to resample.")
@@ -122,13 +123,12 @@ def _refits(fit: Fitted, n: int, drawn: np.ndarray, rng: np.random.Generator) ->
     for part, data in each:
         own = _drawn_model(fit.result, n, part)
         if data.norm:
-            finding = part.study.lined_up(next(found), data, own)
+            finding = part.study.lined_up(data.finding_at_levels(next(found)), data, own)
         else:  # A draw of blank samples alone is fitted exactly, by the zero model.
             nothing = Model(np.zeros_like(factor) for factor in own.factors)
             finding = Finding(nothing, 0, Status.FLAT, Verdict.OPTIMUM)
         share = np.sum(part.levels >= 0) / samples
-        observed = [counts > 0 for counts in data.counts]
-        yield Refit(finding, n, part.levels, observed, data.norm / math.sqrt(share))
+        yield Refit(finding, n, part.levels, data.determined, data.norm / math.sqrt(share))
 
 
 def _drawn_model(result: Result, n: int, part: Part) -> Model:

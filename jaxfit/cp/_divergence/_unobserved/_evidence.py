@@ -91,6 +91,9 @@ def examine_growth(problem: Problem, finding: Finding) -> Finding:
 
 def _may_grow(problem: Problem, model: Model) -> bool:
     """Whether a term could grow on missing entries, in a way that can be followed."""
+    # These limits scale each level on its own, which would take a smooth mode off its splines.
+    if problem.observations.bases:
+        return False
     if not has_missing_entries(problem) or must_have_optimum(problem, model):
         return False
     is_curved = any(kind.curved for kind in problem.constraints.kinds)

@@ -24,10 +24,8 @@ from jaxfit.cp._search._options import Options
 @dataclass(frozen=True)
 class CoupledData(Data):
     def problem(self, options: Options) -> Problem:
-        problem = super().problem(options)
-        return replace(
-            problem, observations=replace(self.observations, rotates=self.rotates(options))
-        )
+        joint = replace(self.observations, rotates=self.rotates(options))
+        return replace(super().problem(options), observations=self.smoothed(joint))
 
     def rotates(self, options: Options) -> bool:
         """Whether the views are all matrices, and any mixing of the terms is as good."""

@@ -14,15 +14,15 @@ from jaxfit.cp._families.coupled._result import CoupledResult
 
 
 def filled_views(
-    given: Any, x: Coupled, counts: Sequence[np.ndarray], result: CoupledResult
+    given: Any, x: Coupled, covered: Sequence[np.ndarray], result: CoupledResult
 ) -> dict[str, Any]:
-    """On the levels of all the views. A level that no view has an entry for stays missing."""
+    """On the levels of all the views. A level that is not `covered` by the fit stays missing."""
     forms = {str(name): view for name, view in given.items()} if isinstance(given, Mapping) else {}
     filled = {}
     for name, model in result.reconstruct().items():
         values, axes = x.views[name]
         for axis, n in enumerate(axes):
-            np.moveaxis(model, axis, 0)[counts[n] == 0] = np.nan
+            np.moveaxis(model, axis, 0)[~covered[n]] = np.nan
         tensor = Tensor(np.where(np.isnan(values), model, values), x.tensor(name).modes)
         filled[name] = _in_form(forms.get(name, tensor), tensor)
     return filled

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
+from jaxfit.cp._arrays import Array, Scalar, Stacked
 from jaxfit.cp._families.coupled._hessian import expand_views
 from jaxfit.cp._families.coupled._matrices import mixings, principal_axes
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._problem._autodiff import can_hold_pairs
-from jaxfit.cp._problem._compress import Compressed
 from jaxfit.cp._problem._contract import Rows, for_mode
 from jaxfit.cp._problem._hessian import Expansion
 from jaxfit.cp._problem._losses import Loss
@@ -102,11 +101,3 @@ class Joint(Observations):
 
     def first_memo(self, rank: int) -> list[Any]:
         return [part.first_memo(rank) for part in self.parts]
-
-    def can_precondition(self, problem: Problem, rank: int) -> bool:
-        return False
-
-    def compressed(
-        self, problem: Problem, factors: Sequence[Factor], model: Model | None = None
-    ) -> Compressed:
-        raise NotImplementedError("No solver asks, since nothing is offered to precondition with.")

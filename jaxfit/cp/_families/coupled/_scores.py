@@ -17,6 +17,7 @@ def sample_scores(x: Coupled, result: CoupledResult) -> Scored:
     """One regression a sample, on its weighted entries in all the views."""
     live, count = result.sizes > 0, x.shape[SAMPLES]
     balanced = [factor[:, live] for factor in balanced_model(result).factors]
+    balanced = result._read_at(balanced, x.modes)
     basis = np.vstack([khatri_rao([balanced[n].T for n in read[1:]]).T for read in x.reads])
     samples = np.hstack(
         [x.in_order(own.name).reshape(count, -1) * own.scale for own in result.records]
@@ -26,5 +27,6 @@ def sample_scores(x: Coupled, result: CoupledResult) -> Scored:
     rows, errors, residuals = regression.solve_all(Design(basis, x, weights) for x in samples)
     scores = np.zeros((count, result.rank))
     scores[:, live] = rows / (norm * column_lengths(balanced[SAMPLES]))
-    rescored = replace(result, factors=(scores, *result.factors[1:]), modes=x.modes)
+    modes = (x.modes[SAMPLES], *result.modes[1:])
+    rescored = replace(result, factors=(scores, *result.factors[1:]), modes=modes)
     return Scored(rescored, errors, residuals)

@@ -133,7 +133,7 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
 
     # Fitting
 
-    def load(self, options: Options) -> CoupledData:
+    def prepared(self, options: Options) -> CoupledData:
         return prepare_views(self.x, self.scales)
 
     def starts(self, data: CoupledData, options: Options, batch: int = 0) -> Model:
@@ -203,7 +203,7 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
         return dict(enumerate(map(SliceMisfits, deviances, data.counts)))
 
     def filled(self, given: Any, data: CoupledData, result: CoupledResult) -> Any:
-        return filled_views(given, self.x, data.counts, result)
+        return filled_views(given, self.x, data.covered, result)
 
     def core_consistency(self, data: CoupledData, result: CoupledResult) -> float | None:
         """A matrix has no core, and a tensor's is undetermined wherever a term is not in it."""
@@ -253,7 +253,8 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
         if preprocessing is not None:
             new = preprocessing.apply(new, n)
         axes = {record.name: record.axes for record in result.records}
-        x = lined_up_views(new, axes, result.modes, result.shape, result._views.reads)
+        smooth = result.options.smooth or ()
+        x = lined_up_views(new, axes, result.modes, result.shape, result._views.reads, smooth)
         return cls(x, scales=tuple(record.scale for record in result.records))
 
     def scored(self, result: CoupledResult, n: int) -> Scored:

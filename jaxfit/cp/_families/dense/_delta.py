@@ -47,7 +47,7 @@ def with_delta(tensor: Tensor, data: Data, options: Options, starts: Model) -> t
             best = improved(replace(data.problem(options), deadline=deadline), pilots)
             if best is None:
                 break
-            residuals = entries - data.norm * full_tensor(best.factors)[seen]
+            residuals = entries - data.norm * full_tensor(data.to_user(best).factors)[seen]
             estimate = DELTA_PER_SIGMA * robust_noise(residuals, parameters)
             last, delta = delta, max(estimate, _LEAST * options.delta)
             scaled = as_deviance(Huber(np.float64(delta)), entries, np.ones_like(entries))

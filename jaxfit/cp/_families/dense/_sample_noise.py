@@ -6,20 +6,25 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._tensor import Tensor
 from jaxfit.cp._present._result import Result
 
 _SAME = 1e-9  # Between logarithms of the noise: rounding, and no more.
 
 
-def entry_precisions(result: Result, n: int) -> Float[np.ndarray, " entries"]:
+def entry_precisions(result: Result, n: int, new: Tensor) -> Float[np.ndarray, " entries"]:
     """1 / noise for the entries of a slice of mode n, with a mean square of 1. NaN if unknown.
 
     The fitted slices must share one pattern. Their own levels of noise do not move their scores,
     unless there is a ridge to weigh them against.
     """
     if result.options.noise is None:
-        return np.ones(math.prod(result.shape) // result.shape[n])
-    noise = np.moveaxis(np.broadcast_to(result.options.noise, result.shape), n, 0)
+        return np.ones(math.prod(new.shape) // new.shape[n])
+    noise = np.broadcast_to(result.options.noise, result.shape)
+    for m in result.options.smooth or ():
+        if new.modes[m] != result.modes[m]:
+            noise = _at_other_levels(noise, m, new)
+    noise = np.moveaxis(noise, n, 0)
     logs = np.ma.log(np.ma.masked_invalid(noise.reshape(len(noise), -1)))
     logs = logs[logs.count(axis=1) > 0]
     shared = logs.count(axis=0) == len(logs)
@@ -34,3 +39,13 @@ def entry_precisions(result: Result, n: int) -> Float[np.ndarray, " entries"]:
         )
     precisions = np.ma.exp(pattern.min() - pattern).filled(np.nan)
     return precisions / np.sqrt(np.nanmean(precisions**2))
+
+
+def _at_other_levels(noise: np.ndarray, m: int, new: Tensor) -> np.ndarray:
+    least, most = (pick.reduce(noise, axis=m, keepdims=True) for pick in (np.fmin, np.fmax))
+    if (most > least * (1 + _SAME)).any():
+        raise InputError(
+            f"The fit's noise differs along {new.modes[m].name}, so that at other levels is "
+            "unknown. Put the new samples on the fitted levels, with NaN where unmeasured."
+        )
+    return least.repeat(new.shape[m], axis=m)

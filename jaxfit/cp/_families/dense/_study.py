@@ -28,6 +28,7 @@ from jaxfit.cp._families._study import (
     taken,
 )
 from jaxfit.cp._families._tensor_study import TensorStudy, peak_levels
+from jaxfit.cp._families.dense._courses._data import prepare_courses
 from jaxfit.cp._families.dense._data import Cells, prepare, relative_weights
 from jaxfit.cp._families.dense._delta import with_delta
 from jaxfit.cp._families.dense._devices import (
@@ -76,6 +77,11 @@ class DenseStudy(TensorStudy):
     # Fitting
 
     def load(self, options: Options) -> Data:
+        is_local = self.mesh is None and not is_distributed(self.x.values)
+        courses = prepare_courses(self.x, options) if is_local and self.noise is None else None
+        return courses or super().load(options)
+
+    def prepared(self, options: Options) -> Data:
         loss, fixed = options.loss_function, bool(options.fixed)
         if self.mesh is not None or is_distributed(self.x.values):
             return distribute(self.x, self.mesh, self.noise, loss, fixed)
@@ -102,8 +108,8 @@ class DenseStudy(TensorStudy):
     def support(self, data: Data, result: Result, n: int) -> Support:
         if not data.has_gaps and self.noise is None:
             return super().support(data, result, n)
-        pairs = zip(self.terms(result).factors, data.counts, strict=True)
-        factors = [factor * (counts > 0)[:, None] for factor, counts in pairs]
+        pairs = zip(self.terms(result).factors, data.covered, strict=True)
+        factors = [factor * covered[:, None] for factor, covered in pairs]
         observed = observed_entries(self.x.values)
         weights = relative_weights(self.x.shape, observed, self.noise)
         return support_of(factors, n, observed, weights)
@@ -129,9 +135,9 @@ class DenseStudy(TensorStudy):
 
     def filled(self, given: Any, data: Data, result: Result) -> Any:
         model = result.predict()
-        for n, counts in enumerate(data.counts):
+        for n, covered in enumerate(data.covered):
             if n not in result.options.fixed:
-                np.moveaxis(model, n, 0)[counts == 0] = np.nan
+                np.moveaxis(model, n, 0)[~covered] = np.nan
         return like(given, np.where(self.observed, self.x.values, model))
 
     def core_consistency(self, data: Data, result: Result) -> float | None:
@@ -183,7 +189,7 @@ class DenseStudy(TensorStudy):
     def designs(self, factors: Sequence[np.ndarray], n: int, result: Result) -> Iterator[Design]:
         check_entries(result.options.loss_function, self.x.values, self.modes)
         basis = khatri_rao([factor.T for m, factor in enumerate(factors) if m != n]).T
-        weights = entry_precisions(result, n) ** 2
+        weights = entry_precisions(result, n, self.x) ** 2
         return (Design(basis, sample, weights) for sample in self._samples(n))
 
     def is_scaled(self, n: int) -> bool:
@@ -197,7 +203,11 @@ class DenseStudy(TensorStudy):
         self, result: Result, n: int, divisors: Divisors
     ) -> Bool[np.ndarray, " samples"]:
         missing = np.moveaxis(~self.observed, n, 0)
-        at_peaks = missing[:, *peak_levels(result, n, divisors).values()]
+        peaks = peak_levels(result, n, divisors)
+        for axis, m in enumerate(peaks, start=1):
+            if m in (result.options.smooth or ()):  # Any visit tells of the whole curve.
+                missing, peaks[m] = missing.all(axis=axis, keepdims=True), 0 * peaks[m]
+        at_peaks = missing[:, *peaks.values()]
         # A mask that all samples share is a matter for the term's caution, and not for each amount.
         at_peaks &= ~at_peaks[self.observed_levels()[n]].all(axis=0)
         return at_peaks[:, result.sizes > 0].any(axis=1) & self.observed_levels()[n]

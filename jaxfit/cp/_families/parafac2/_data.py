@@ -49,14 +49,15 @@ class RaggedData(Data):
         problem = super().problem(options)
         if self.basis is None:
             return problem
-        rows = sum(self.shape[:COLUMNS]) + self.basis.shape[1]
+        rows = sum(map(len, self.fitted_rows[:COLUMNS])) + self.basis.shape[1]
         return replace(problem, present=np.ones((rows, 1), bool))
 
     def screening_problem(self, options: Options) -> Problem:
         """On the `imputed` slices."""
         energy = np.sum(np.asarray(self.imputed.x) ** 2)
+        imputed = self.smoothed(self.imputed)
         return replace(
-            self.problem(options), observations=self.imputed, energy=energy, fully_observed=True
+            self.problem(options), observations=imputed, energy=energy, fully_observed=True
         )
 
     def widened(self, loadings: np.ndarray) -> np.ndarray:
@@ -64,11 +65,11 @@ class RaggedData(Data):
         return loadings if self.basis is None else self.basis @ loadings
 
     def to_user(self, model: Model) -> Model:
-        scores, f, loadings = model.factors
+        scores, f, loadings = super().to_user(model).factors
         return Model([scores, f, self.widened(loadings)])
 
     def to_solver(self, models: Model) -> Model:
-        scores, f, loadings = models.factors
+        scores, f, loadings = super().to_solver(models).factors
         return Model([scores, f, loadings if self.basis is None else self.basis.T @ loadings])
 
     def projections(self, problem: Problem, model: Model) -> tuple[np.ndarray, ...]:

@@ -12,9 +12,8 @@ from jaxfit.cp._families._like import like
 from jaxfit.cp._families.parafac2._result import Parafac2Result
 
 
-def filled_slices(given: Any, slices: Slices, result: Parafac2Result) -> Any:
-    """An absent row has no profile, and a column that no slice has no loadings. Both stay NaN."""
-    columns = np.any([(~np.isnan(matrix)).any(axis=0) for matrix in slices.matrices], axis=0)
+def filled_slices(given: Any, slices: Slices, columns: np.ndarray, result: Parafac2Result) -> Any:
+    """An absent row has no profile, and only these `columns` have loadings. The rest stay NaN."""
     matrices = []
     for matrix, model in zip(slices.matrices, result.reconstruct(), strict=True):
         missing = np.isnan(matrix)

@@ -111,7 +111,8 @@ def _one_sided(
 
 def surveyed(problem: Problem, model: Model) -> Survey:
     """As NumPy arrays that are still padded."""
-    return _by_projection(problem.observations, problem.loss, problem.ridge, model)[2]
+    slices, model = problem.observations.unsmoothed, problem.observations.at_levels(model)
+    return _by_projection(slices, problem.loss, problem.ridge, model)[2]
 
 
 class _Projected(Hessian):

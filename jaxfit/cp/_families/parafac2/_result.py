@@ -70,7 +70,8 @@ def as_parafac2(inner: Result, data: RaggedData, problem: Problem, best: Finding
     changes = {"factors": factors, "projections": data.projections(problem, model)}
     changes["notices"] = (*inner.notices, *_mixed_signs(model.factors[SLICES][:, live], data))
     if inner.limit is not None:
-        changes["limit"] = realigned(replace(best, limit=inner.limit), data, model).limit
+        at_levels = replace(best, model=data.at_levels(best.model), limit=inner.limit)
+        changes["limit"] = realigned(at_levels, data, model).limit
     if inner.verdict == Verdict.UNDECIDED and (kink := _kink(data, problem, best.model)):
         changes["reason"] = kink
     own = {each.name: getattr(inner, each.name) for each in fields(inner)}

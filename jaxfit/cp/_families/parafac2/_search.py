@@ -42,7 +42,8 @@ def draw_ragged_starts(data: RaggedData, options: Options, batch: int = 0) -> Mo
     scores, loadings = unit_columns(
         [rng.uniform(0.5, 1.5, (count, data.shape[SLICES], rank)), loadings]
     )
-    return Model([scores, np.tile(np.eye(rank), (count, 1, 1)), loadings])
+    starts = Model([scores, np.tile(np.eye(rank), (count, 1, 1)), loadings])
+    return data.on_splines(starts)
 
 
 def with_signs(starts: Model, data: RaggedData, options: Options) -> Model:
@@ -58,7 +59,7 @@ def with_signs(starts: Model, data: RaggedData, options: Options) -> Model:
     fitted = sweep_one(problem, pick(starts, -1), _UNSIGNED_SWEEPS).factors
     scores[-1], loadings[-1] = np.abs(fitted[SLICES]), fitted[COLUMNS]
     signed = sorted({*range(2, len(scores), 3), len(scores) - 1})
-    scores[signed] *= signs_seen(data, loadings[signed])
+    scores[signed] *= signs_seen(data, data.at_levels(starts).factors[COLUMNS][signed])
     return starts
 
 

@@ -106,6 +106,7 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
                 f"the other modes, {first} and {last}: nonnegative=[{SLICES}, {COLUMNS}], or "
                 f"--nonnegative {SLICES},{COLUMNS}."
             )
+        self._check_smooth(options)
         slices, _, columns = self.factor_shape(options.rank)
         shape = slices, min(max(1, *map(len, self.x.matrices)), columns), columns
         most = math.prod(shape) // max(shape)
@@ -116,8 +117,23 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
                 f"is {most} at the very most. Lower the rank."
             )
 
-    def load(self, options: Options) -> RaggedData:
-        return prepare_slices(self.x, options.rank, turn_columns=COLUMNS not in options.nonnegative)
+    def _check_smooth(self, options: Options) -> None:
+        first, rows, last = (mode.name for mode in self.modes)
+        if ROWS in (options.smooth or ()):
+            raise InputError(
+                f"smooth: PARAFAC2's profiles over {rows} are Pₖ F, and each slice's Pₖ is free to "
+                f"turn any F off the splines. Smooth {last}. If the rows correspond between "
+                "slices, fit a CP model, in which each slice may still have rows of its own."
+            )
+        if SLICES in (options.smooth or ()) and SLICES not in options.nonnegative:
+            raise InputError(
+                f"smooth: each slice's Pₖ can take up a change of sign, so scores that are free in "
+                f"sign trace no curve along {first}. Make {first} non-negative too."
+            )
+
+    def prepared(self, options: Options) -> RaggedData:
+        is_free = COLUMNS not in (*options.nonnegative, *(options.smooth or ()))
+        return prepare_slices(self.x, options.rank, turn_columns=is_free)
 
     def starts(self, data: RaggedData, options: Options, batch: int = 0) -> Model:
         return draw_ragged_starts(data, options, batch)
@@ -174,7 +190,7 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
         }
 
     def filled(self, given: Any, data: RaggedData, result: Parafac2Result) -> Any:
-        return filled_slices(given, self.x, result)
+        return filled_slices(given, self.x, data.covered[COLUMNS], result)
 
     def core_consistency(self, data: RaggedData, result: Parafac2Result) -> float | None:
         """That of the inner CP model, on the projected slices Pₖᵀ Xₖ."""

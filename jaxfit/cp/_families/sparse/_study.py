@@ -53,7 +53,7 @@ class SparseStudy(TensorStudy):
     def observed_levels(self) -> list[Bool[np.ndarray, " levels"]]:
         return [np.ones(levels, bool) for levels in self.x.shape]
 
-    def load(self, options: Options) -> Data:
+    def prepared(self, options: Options) -> Data:
         return prepare_sparse(self.x, self.mesh, self.noise, options.loss_function)
 
     def count_sums(self, result: Result) -> CountSums:

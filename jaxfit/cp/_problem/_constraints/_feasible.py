@@ -15,6 +15,7 @@ from jaxfit.cp._problem._constraints._fixed import Fixed
 from jaxfit.cp._problem._constraints._kind import Kind
 from jaxfit.cp._problem._constraints._nonnegative import NonNegative
 from jaxfit.cp._problem._constraints._orthogonal import Orthogonal
+from jaxfit.cp._problem._metric import Metric
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._problem._views import Views
@@ -41,6 +42,7 @@ class FeasibleSet:
     codes: Int[Array, " modes"]
     bound: Scalar | None
     views: Views = field(metadata={"static": True})
+    metric: Metric = field(default_factory=Metric)
 
     @classmethod
     def of(cls, asked: Constraints, views: Views) -> "FeasibleSet":
@@ -75,7 +77,8 @@ class FeasibleSet:
         model = Model(self._shaped(model.factors))
         if self.bound is None:
             return model
-        excess = namespace(model.factors[0]).maximum(self.views.sizes(model) / self.bound, 1)
+        sizes = self.views.sizes(self.metric.measured(model))
+        excess = namespace(model.factors[0]).maximum(sizes / self.bound, 1)
         if self.views.are_several:  # Only the first mode is sure to shrink all parts alike.
             return Model([model.factors[0] / excess[None], *model.factors[1:]])
         shares = namespace(excess).where(
@@ -86,7 +89,8 @@ class FeasibleSet:
     def retract(self, model: Model, dead: Scalar | float = 0.0) -> Model:
         """`project`, balance the columns, and set to zero the parts no larger than `dead`."""
         factors = self._shaped(model.factors)
-        norms = namespace(factors[0]).stack([(f**2).sum(axis=0) for f in factors]) ** 0.5
+        measured = self.metric.measured(Model(factors)).factors
+        norms = namespace(factors[0]).stack([(f**2).sum(axis=0) for f in measured]) ** 0.5
         live_parts = self.views.products(norms) > dead
         is_read = (self.views.incidence[:, :, None] & live_parts[:, None]).any(axis=0)
         alive = is_read | ~self.each("movable")[:, None]

@@ -37,11 +37,11 @@ class Arrow:
     rest: Float[Array, "kept kept"]
 
     @classmethod
-    def of(cls, hessian: Hessian, longest: int) -> "Arrow":
+    def of(cls, hessian: Hessian, longest: int | None) -> "Arrow":
         shape = hessian.shape
         blocks = stack_blocks(hessian.blocks, shape)
         xp, (rows, rank, _) = namespace(blocks), blocks.shape
-        eliminated = rows * rank > _FEW
+        eliminated = longest is not None and rows * rank > _FEW
         modes = [n for n in range(len(shape)) if not (eliminated and n == longest)]
         where = dict(zip(modes, spans([shape[n] for n in modes]), strict=True))
         long = spans(shape)[longest] if eliminated else slice(0, 0)

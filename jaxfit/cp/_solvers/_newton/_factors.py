@@ -48,7 +48,8 @@ class Factors(NamedTuple):
 
     def local(self, model: Model, value: Scalar) -> Local:
         problem, shape, point = self.problem, model.shape, stack(model)
-        gradient, hessian = expand(problem, model)
+        slopes, hessian = expand(problem, model)
+        gradient = stack(slopes)
         blocks = stack_blocks(hessian.blocks, shape)
         scale = positive_diagonal(blocks, problem.loss)
         unit = (scale * point**2).sum(axis=0)
@@ -56,16 +57,17 @@ class Factors(NamedTuple):
         compressible = problem.observations.can_precondition(problem, model.rank)
         own = problem.observations.symmetries(model, scale)
         region, bound = self._region(model, point, movable, scale), problem.constraints.bound
+        metric = problem.constraints.metric
         if not problem.views.are_several:
-            imbalances = _imbalances(point, unit, movable, shape)
+            imbalances = _imbalances(stack(metric.pulls(model)), unit, movable, shape)
         else:
             imbalances = _imbalances_of_parts(problem.views, point, scale, shape)
-            if bound is not None:
-                surface = SizeBound(problem.views, model, bound)
-                hessian = surface.lagrangian(stack(gradient), hessian)
-                region = replace(region, headroom=surface.headroom, outward=surface.outward)
+        if bound is not None and (problem.views.are_several or metric.roots):
+            surface = SizeBound(problem.constraints, model)
+            gradient, hessian = surface.lagrangian(gradient, hessian)
+            region = replace(region, headroom=surface.headroom, outward=surface.outward)
         return Local(
-            gradient=stack(gradient),
+            gradient=gradient,
             hessian=hessian,
             symmetries=namespace(point).concatenate([imbalances, own]) if len(own) else imbalances,
             blocks=blocks,

@@ -30,7 +30,8 @@ class Local:
         scale: The positive diagonal that damping and margins are relative to.
         unit: For each column, the squared length under `scale` of a step that counts as 1.
         rounding: The rounding error in the function's value.
-        longest: The longest mode that may move, which a factorisation eliminates first.
+        longest: The longest mode that may move, which a factorisation eliminates first. None if
+            the rows of all such modes interact.
         compressed: On large problems, gives a few orthonormal columns and the function within
             their span.
     """
@@ -43,7 +44,7 @@ class Local:
     unit: Float[Array, " rank"]
     rounding: Scalar
     region: Region
-    longest: int
+    longest: int | None
     compressed: "Callable[[], tuple[Float[Array, 'rows kept'], Local]] | None"
 
     @cached_property
@@ -54,7 +55,7 @@ class Local:
     def kept_parameters(self) -> int:
         """How many parameters are left when the longest mode is eliminated."""
         rows, rank = self.gradient.shape
-        return (rows - self.hessian.shape[self.longest]) * rank
+        return (rows if self.longest is None else rows - self.hessian.shape[self.longest]) * rank
 
     def added(self, face: Face, damping: Scalar | float) -> Float[Array, "rows rank rank"]:
         """The blocks that the constraints and the damping add to the Hessian."""
@@ -87,9 +88,10 @@ class Landscape(Protocol):
         ...
 
 
-def longest_of(modes: Sequence[int], hessian: Hessian) -> int:
+def longest_of(modes: Sequence[int], hessian: Hessian) -> int | None:
     """The mode to eliminate, which must be one whose rows do not interact."""
-    return max((n for n in modes if n not in hessian.interacting), key=lambda n: hessian.shape[n])
+    apart = (n for n in modes if n not in hessian.interacting)
+    return max(apart, key=lambda n: hessian.shape[n], default=None)
 
 
 def positive_diagonal(blocks: Float[Array, "rows rank rank"], loss: Loss) -> Stacked:
