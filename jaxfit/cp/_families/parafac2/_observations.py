@@ -15,7 +15,8 @@ from jaxfit.cp._families.parafac2._gauge import SLICES, rotations, standard_form
 from jaxfit.cp._families.parafac2._hessian import Survey, expand_ragged
 from jaxfit.cp._families.parafac2._jacobi import quick_polar
 from jaxfit.cp._families.parafac2._polar import Tall, polar, singular
-from jaxfit.cp._problem._compress import Compressed
+from jaxfit.cp._families.parafac2._principal import principal_slices
+from jaxfit.cp._problem._compress import Compressed, Subspace
 from jaxfit.cp._problem._contract import Rows, Tree
 from jaxfit.cp._problem._hessian import Expansion
 from jaxfit.cp._problem._losses import Loss
@@ -76,6 +77,9 @@ class Ragged(Observations):
         self, problem: Problem, factors: Sequence[Factor], model: Model | None = None
     ) -> Compressed:
         return few_columns(self, problem, factors, model or Model(factors))
+
+    def screening_subspace(self, problem: Problem, rank: int) -> Subspace | None:
+        return principal_slices(self, problem, rank)
 
     def symmetries(self, model: Model, scale: Stacked) -> Float[Array, "symmetries rows rank"]:
         return rotations(model, scale)
