@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jaxfit import cp, data
+from jaxfit import InputError, cp, data
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._families.parafac2._hessian import smooth_slices
 
@@ -52,3 +52,10 @@ def test_gaps_in_few_columns_are_fitted_no_worse_than_by_direct_fitting(shared_d
     x = np.load(shared_data.parent / "inputs" / "12-parafac2-gaps.npy")
     result = cp.parafac2(x, 3, nonnegative=[0])
     assert result.verdict == "optimum" and result.error <= 0.0215153
+
+
+def test_oversize_slices_are_refused_before_any_is_compressed(monkeypatch):
+    monkeypatch.setattr(np.linalg, "qr", pytest.fail)
+    slices = [np.ones((700, 700)), *[np.ones((2, 700))] * 400]
+    with pytest.raises(InputError, match="padded to the length of slice 0"):
+        cp.parafac2(slices, 2)

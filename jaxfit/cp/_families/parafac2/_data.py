@@ -100,23 +100,28 @@ def prepare_slices(slices: Slices, rank: int, turn_columns: bool) -> RaggedData:
     seen = counts.sum(axis=0) > 0
     kinds = [_rows_by_kind(matrix, seen) for matrix in slices.matrices]
     _check_rows(slices, kinds, rank)
+    complete = not any(gappy.any() for gappy, _ in kinds)
+    lengths = [_compressed_length(len(seen), *kind, rank) for kind in kinds]
+    turns = turn_columns and complete and 2 * sum(lengths) <= len(seen)
+    _check_padding(slices, lengths, sum(lengths) if turns else len(seen), rank)
+
     peak = max(np.nanmax(np.abs(matrix)) for matrix in slices.matrices)
     parts = [
         _compressed(np.where(seen, matrix, 0) / (peak or 1), *kind, rank)
         for matrix, kind in zip(slices.matrices, kinds, strict=True)
     ]
-    rows, complete = np.nan_to_num(np.concatenate(parts)), not any(g.any() for g, _ in kinds)
+    rows = np.nan_to_num(np.concatenate(parts))
     length, basis = float(np.linalg.norm(rows)), None
-    if turn_columns and complete and length and 2 * len(rows) <= len(seen):
+    if turns and length:
         basis, upper = np.linalg.qr(rows.T)
         basis, rows = basis * seen[:, None], upper.T
         parts = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
     rows, parts = rows / (length or 1), [part / (length or 1) for part in parts]
-    observations = imputed = _padded(slices, parts, rank, complete)
+    observations = imputed = _padded(parts, rank, complete)
     if not complete:
         rows = _imputed(np.concatenate(parts), rank)
         filled = np.split(rows, np.cumsum([len(part) for part in parts[:-1]]))
-        imputed = _padded(slices, [np.linalg.qr(part).R for part in filled], rank, True)
+        imputed = _padded([np.linalg.qr(part).R for part in filled], rank, True)
     return RaggedData(
         observations=observations,
         imputed=imputed,
@@ -159,14 +164,28 @@ def _compressed(matrix: np.ndarray, gappy: np.ndarray, whole: np.ndarray, rank: 
     )
 
 
-def _padded(slices: Slices, parts: Sequence[np.ndarray], rank: int, complete: bool) -> Ragged:
-    inner, longest = padded_rank(rank), int(np.argmax([len(part) for part in parts]))
-    shape = padded_shape((len(parts), max(inner, len(parts[longest])), parts[0].shape[1]))
-    if math.prod(shape) > max(_MOST_PADDED, 4 * sum(part.size for part in parts)):
+def _compressed_length(columns: int, gappy: np.ndarray, whole: np.ndarray, rank: int) -> int:
+    count = np.count_nonzero(whole)
+    return int(np.count_nonzero(gappy) + (columns if count > max(columns, rank) else count))
+
+
+def _padded_shape(lengths: Sequence[int], columns: int, rank: int) -> tuple[int, ...]:
+    return padded_shape((len(lengths), max(padded_rank(rank), *lengths), columns))
+
+
+def _check_padding(slices: Slices, lengths: Sequence[int], columns: int, rank: int) -> None:
+    """This needs only the slices' sizes, and so comes before the work of compressing them."""
+    entries = math.prod(_padded_shape(lengths, columns, rank))
+    if entries > max(_MOST_PADDED, 4 * sum(lengths) * columns):
         raise InputError(
-            f"Every slice is padded to the length of {slices.name(longest)}, which would take "
-            f"{8 * math.prod(shape) / 2**30:.3g} GiB. Leave out the longest slices, or split them."
+            f"Every slice is padded to the length of {slices.name(int(np.argmax(lengths)))}, which "
+            f"would take {8 * entries / 2**30:.3g} GiB. Leave out or split the longest slices."
         )
+
+
+def _padded(parts: Sequence[np.ndarray], rank: int, complete: bool) -> Ragged:
+    inner = padded_rank(rank)
+    shape = _padded_shape(list(map(len, parts)), parts[0].shape[1], rank)
     x = np.zeros(shape)
     for padded, part in zip(x, parts, strict=False):
         padded[: len(part), : part.shape[1]] = part
