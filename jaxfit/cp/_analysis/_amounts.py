@@ -150,7 +150,7 @@ def _without_scaling(preprocessing: Any, n: int) -> Any:
 
 
 def _unmeasured(result: Result, n: int) -> tuple[np.ndarray, list[str]]:
-    """Which samples are wholly missing. One saved by jaxfit 0.1.0 shows only loadings of zero."""
+    """Which samples are wholly missing. One saved in format 1 shows only loadings of zero."""
     if result.missing_levels:
         missing = np.isin(range(result.shape[n]), result.missing_levels[n])
         return missing, _about(

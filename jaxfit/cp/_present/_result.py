@@ -42,7 +42,7 @@ class Result:
         modes: The names and labels of the data's modes.
         notices: Anything else that the user should know.
         missing_levels: For each mode, the indices of the levels that have no observed entry.
-            Empty if that is not known, as in a result saved by jaxfit 0.1.0.
+            Empty if that is not known, as in a result saved in format 1.
         scope: "global" where it is proved that a best fit exists, or that none does. That does not
             prove this solution to be the best. With "local", the verdict concerns only this one.
         outliers: Under "huber", the entries that miss the model by more than its noise can explain,
