@@ -1,6 +1,7 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -155,3 +156,12 @@ def test_a_cache_entry_that_was_cut_short_is_replaced_without_a_word(tmp_path):
     entry.write_bytes(entry.read_bytes()[:100])
     assert complaints() == b""
     assert entry.stat().st_size > 100
+
+
+def test_an_interrupted_program_exits_without_pythons_own_shutdown(monkeypatch):
+    """That shutdown crashes while another thread is compiling."""
+    monkeypatch.setattr(cli, "_run", lambda _: signal.default_int_handler(signal.SIGINT, None))
+    monkeypatch.setattr("os._exit", sys.exit)
+    assert cli.main(["fit"]) == 130
+    with pytest.raises(SystemExit, match="130"):
+        cli.main()

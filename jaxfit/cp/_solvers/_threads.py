@@ -35,8 +35,15 @@ def as_they_end(jobs: Sequence[Callable[[], T]], threads: int) -> Iterator[T]:
             return job()
 
     # Jobs that each set this limit would otherwise restore each other's.
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(run, jobs)
+    with one_blas_thread():
+        pool, interrupted = ThreadPoolExecutor(threads), False
+        try:
+            yield from pool.map(run, jobs)
+        except KeyboardInterrupt:  # A compilation cannot be stopped, and Ctrl-C must not wait.
+            interrupted = True
+            raise
+        finally:
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 def one_blas_thread() -> AbstractContextManager:
