@@ -150,7 +150,7 @@ def _changes(original: Fitted) -> Iterator[_Change]:
     for bound in _BOUNDS:
         if bound != options.bound and (result.limit or bound < result.sizes.max() * (1 - 1e-6)):
             yield _Change(f"terms no larger than {bound:g}", "bound", bound)
-    grows = result.limit and result.limit.kind in ("unobserved", "separation")
+    grows = result.limit and result.limit.kind != "cancelling"
     if grows or (options.loss_function.linked and result.verdict == "undecided"):
         ridges = [ridge for ridge in _RIDGES if ridge > options.ridge]
         yield from (_Change(f"ridge {ridge:g}", "ridge", ridge) for ridge in ridges)

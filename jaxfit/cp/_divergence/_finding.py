@@ -62,7 +62,8 @@ class Limit:
     `kind` says how they do. Terms that are "cancelling" have one of the `blocks` for each group.
     Those hold arrays and are not a field, so `dataclasses.asdict` still gives plain JSON. Terms
     that grow on "unobserved" entries have one of the `regions` each. Under "separation" those are
-    the slices in which entries run off. Where no such law is known, `constant` and `exponent` are
+    the slices in which entries run off. "cancelling_and_unobserved" has some terms of each kind.
+    Where no such law is known, `constant` and `exponent` are
     NaN. Where the law is far off for the model returned, `holds_from` is the least size at which it
     was seen to hold, and otherwise zero.
     """

@@ -1,20 +1,22 @@
 """Follow one solution until there is evidence for a verdict, or no more to be had."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from jaxfit.cp._divergence._curves import Curve, near_limit, to_curves, to_model
-from jaxfit.cp._divergence._finding import Finding, Verdict, no_worse
+from jaxfit.cp._divergence._curves import Curve, near_limit, to_curves, to_model, to_point
+from jaxfit.cp._divergence._finding import Finding, Verdict, blocks_of, lawless, no_worse, restated
 from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
-from jaxfit.cp._divergence._limit import descend, law_at
+from jaxfit.cp._divergence._limit import Descent, descend, law_at
 from jaxfit.cp._divergence._roots import MOST_TERMS
 from jaxfit.cp._divergence._rotations import examine_rotations
 from jaxfit.cp._divergence._sensitivity import on_present_levels
 from jaxfit.cp._divergence._separation._evidence import examine_separation
-from jaxfit.cp._divergence._unobserved._evidence import examine_growth
+from jaxfit.cp._divergence._unobserved._evidence import examine_growth, follow_growth, may_grow
+from jaxfit.cp._divergence._unobserved._frame import Frame
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import cancelling_groups, unit_columns
@@ -85,7 +87,7 @@ def decide(problem: Problem, finding: Finding) -> Finding:
     for examine in (examine_separation, examine_growth, follow_groups, *FURTHER_EVIDENCE):
         if finding.is_open:
             finding = examine(problem, finding)
-    return finding
+    return _cancelling_and_growing(problem, finding) if finding.is_open else finding
 
 
 def decide_from(problem: Problem, model: Model, damping: float = FIRST_DAMPING) -> Finding:
@@ -178,6 +180,54 @@ def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None)
         if not finding.is_open or (has_tried_all and not gaining):
             break
     return finding
+
+
+def _cancelling_and_growing(problem: Problem, finding: Finding) -> Finding:
+    """Follow growth on missing entries, with the terms that cancel held at their limit.
+
+    Neither kind of limit can be proved while the other's terms are still on their way.
+    """
+    model, groups = finding.model, _groups(problem, finding.model, _THRESHOLDS[0])
+    is_possible = _can_chart(problem, model) and may_grow(problem, model)
+    if not (groups and is_possible) or problem.constraints.fixed:
+        return finding
+    frame, lifted = Frame.at_limit(problem, _curves(problem, model, groups))
+    if not 0 < len(frame.lone_terms(lifted)) < model.rank:
+        return finding
+
+    def with_lone_terms_finite(best: Finding, lifted: Model) -> tuple[Finding, Model]:
+        limit = descend(problem, _rescaled(problem, frame.curves_at(lifted)))
+        onward = Frame.at_limit(problem, limit.curves)[1]
+        return settle_limit(problem, best, limit.curves), onward
+
+    found = follow_growth(frame, finding, lifted, with_lone_terms_finite)
+    if found.limit is None or not found.limit.regions:
+        return found
+    # With no residual, the two ways back from the limit might undo each other's error.
+    assert found.approach is not None
+    limit = Descent(frame.curves_at(found.approach(math.inf)), found.value, Status.CONVERGED)
+    cancelling = None if found.is_exact else law_at(problem, limit)
+    if cancelling is None:
+        return finding
+    growing = restated(found.limit, frame.lone_terms(lifted))
+    both = replace(
+        cancelling,
+        kind="cancelling_and_unobserved",
+        terms=(*cancelling.terms, *growing.terms),
+        blocks=blocks_of(cancelling),
+        regions=growing.regions,
+    )
+    curves = _rescaled(problem, frame.curves_at(found.model))
+    model = to_model([curve.separated(ROOTS_MET) for curve in curves])
+    return Finding(model, found.value, found.status, found.verdict, lawless(both), curves)
+
+
+def _rescaled(problem: Problem, curves: Sequence[Curve]) -> list[Curve]:
+    """With each lone term's columns back at unit length, as the chart expects them."""
+    lone = [curve for curve in curves if len(curve.terms) == 1]
+    units = _curves(problem, Model(to_point(lone).factors[:-1]), [])
+    groups = [curve for curve in curves if len(curve.terms) > 1]
+    return groups + [replace(new, terms=old.terms) for new, old in zip(units, lone, strict=True)]
 
 
 def _can_chart(problem: Problem, model: Model) -> bool:

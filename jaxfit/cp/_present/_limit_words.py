@@ -1,6 +1,7 @@
 """What is said of each kind of limit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,18 @@ def _unobserved_advice(limit: Limit) -> str:
     )
 
 
+def _of_both(words: Callable[..., str], growing: Callable[..., str]) -> Callable[..., str]:
+    """What is said of the terms that cancel, and then of those that grow on missing entries."""
+
+    def both(limit: Limit, *rest: Data) -> str:
+        lone = tuple(region.term for region in limit.regions)
+        cancelling = tuple(r for r in limit.terms if r not in lone)
+        first, second = (replace(limit, terms=terms) for terms in (cancelling, lone))
+        return f"{words(first, *rest)} {growing(second, *rest)}"
+
+    return both
+
+
 def _separation_reason(limit: Limit, data: Data) -> str:
     places = " and in ".join(_place(region, data) or "every slice" for region in limit.regions)
     return (
@@ -76,5 +89,9 @@ def _separation_advice(_: Limit) -> str:
 LIMIT_WORDS = {
     "cancelling": Words(_cancelling_reason, _cancelling_advice),
     "unobserved": Words(_unobserved_reason, _unobserved_advice),
+    "cancelling_and_unobserved": Words(
+        _of_both(_cancelling_reason, _unobserved_reason),
+        _of_both(_cancelling_advice, _unobserved_advice),
+    ),
     "separation": Words(_separation_reason, _separation_advice),
 }

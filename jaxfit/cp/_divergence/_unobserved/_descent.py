@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxfit.cp._divergence._sensitivity import observed_sizes, sensitivity_at
+from jaxfit.cp._divergence._unobserved._frame import Frame
 from jaxfit.cp._divergence._unobserved._landscape import minimise_across
 from jaxfit.cp._divergence._unobserved._scalings import (
     MOST_SCALINGS,
@@ -36,13 +37,15 @@ class Side(NamedTuple):
     amplitudes: Float[np.ndarray, " orders"]
 
 
-def gentle_scalings(problem: Problem, model: Model, most: float) -> list[Scalings]:
+def gentle_scalings(frame: Frame, model: Model, most: float) -> list[Scalings]:
     """For each term that has some, the scalings that cost less than `most`."""
+    problem = frame.problem
     sensitivity = sensitivity_at(problem, model)
     if not sensitivity.explicit:
         return []
     seen, found = observed_sizes(model, sensitivity), []
-    for term in np.flatnonzero((seen > 0) & (seen < _MOSTLY_SEEN * problem.sizes(model))).tolist():
+    is_unseen = (seen > 0) & (seen < _MOSTLY_SEEN * problem.sizes(model))
+    for term in filter(is_unseen.item, frame.lone_terms(model)):
         own = scalings(problem, model, sensitivity, term)
         costs = np.append(own.costs, 1)
         ends = (costs[:-1] < most) & (costs[1:] > _GAP * costs[:-1])
@@ -52,18 +55,19 @@ def gentle_scalings(problem: Problem, model: Model, most: float) -> list[Scaling
     return found
 
 
-def towards_limit(problem: Problem, model: Model, gentle: list[Scalings]) -> Model:
+def towards_limit(frame: Frame, model: Model, gentle: list[Scalings]) -> Model:
     """Go on along the scalings until they cost nothing.
 
     They are only roughly known at first, so the term is refitted after each stage.
     """
+    problem = frame.problem
     for _ in range(_STAGES):
         if not (moving := [found for found in gentle if found.costs[-1] >= FREE_SCALING]):
             break
         for found in moving:
             by = multipliers(problem, model, found, _onward(model, found))
             model = rescaled(model, found.term, by)
-        model = minimise_across(problem, model, gentle, _STAGE_STEPS).model
+        model = minimise_across(frame, model, gentle, _STAGE_STEPS).model
         sensitivity = sensitivity_at(problem, model)
         seen = observed_sizes(model, sensitivity)
         after = [
@@ -75,17 +79,17 @@ def towards_limit(problem: Problem, model: Model, gentle: list[Scalings]) -> Mod
     return model
 
 
-def tilings(problem: Problem, model: Model) -> list[Tiling]:
+def tilings(frame: Frame, model: Model) -> list[Tiling]:
     """Those of the terms that have observed entries on the way to zero."""
-    tiled = (tile(problem, model, own) for own in gentle_scalings(problem, model, FREE_SCALING))
+    tiled = (tile(frame.problem, model, own) for own in gentle_scalings(frame, model, FREE_SCALING))
     return [tiling for tiling in tiled if tiling is not None and len(tiling.orders)]
 
 
-def at_limit(problem: Problem, model: Model) -> Model:
+def at_limit(frame: Frame, model: Model) -> Model:
     """With the entries that have all but vanished put below rounding."""
-    for tiling in tilings(problem, model):
+    for tiling in tilings(frame, model):
         unflipped = np.zeros(len(tiling.bands), bool)
-        model = placed(problem, model, side_of(tiling, unflipped, 0.0))
+        model = placed(frame.problem, model, side_of(tiling, unflipped, 0.0))
     return model
 
 

@@ -6,6 +6,7 @@ the answer only where the constraints forbid that sign, or where the data ask fo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -24,6 +25,7 @@ from jaxfit.cp._divergence._unobserved._descent import (
     tilings,
     towards_limit,
 )
+from jaxfit.cp._divergence._unobserved._frame import Frame
 from jaxfit.cp._divergence._unobserved._landscape import minimise_across
 from jaxfit.cp._divergence._unobserved._scalings import Scalings
 from jaxfit.cp._divergence._unobserved._tiles import Tiling
@@ -50,31 +52,49 @@ _SHOWN_SIZE = 3
 
 def examine_growth(problem: Problem, finding: Finding) -> Finding:
     """Follow any terms that grow on missing entries, to a limit or to a finite optimum."""
-    model = finding.model
-    if not _may_grow(problem, model):
+    if not may_grow(problem, finding.model):
         return finding
+
+    def ordinary(best: Finding, model: Model) -> tuple[Finding, Model]:
+        polished = polish(problem, model)
+        best = polished if no_worse(polished.value, best.value) else best
+        return best, best.model
+
+    return follow_growth(Frame(problem), finding, finding.model, ordinary)
+
+
+def follow_growth(
+    frame: Frame,
+    finding: Finding,
+    model: Model,
+    ordinary: Callable[[Finding, Model], tuple[Finding, Model]],
+) -> Finding:
+    """`finding`, or one that is no worse. A limit's terms are columns of the frame's `model`.
+
+    Where no term is at a limit of this kind, `ordinary` minimises as if none could be. It gives the
+    better finding, and the model to go on from.
+    """
+    problem, fallback = frame.problem, model
     has_turned_back = False  # Whether the last round left a limit for a side that is lower.
     for threshold in _THRESHOLDS:
         if not has_turned_back:
-            gentle = gentle_scalings(problem, model, threshold)
+            gentle = gentle_scalings(frame, model, threshold)
             if not gentle:
                 continue
-            model = towards_limit(problem, model, gentle)
+            model = towards_limit(frame, model, gentle)
         has_turned_back = False
-        model = at_limit(problem, model)
-        free = gentle_scalings(problem, model, FREE_SCALING)
-        if not free:  # No term is at a limit, so this is an ordinary minimisation.
-            polished = polish(problem, model)
-            if no_worse(polished.value, finding.value):
-                finding = polished
+        model = at_limit(frame, model)
+        free = gentle_scalings(frame, model, FREE_SCALING)
+        if not free:
+            finding, fallback = ordinary(finding, model)
             if finding.verdict != Verdict.UNDECIDED:
                 break
-            model = finding.model
+            model = fallback
             continue
 
-        limit, proved = _minimise_limit(problem, model, free)
+        limit, proved = _minimise_limit(frame, model, free)
         model = limit.model
-        tiled = tilings(problem, model)
+        tiled = tilings(frame, model)
         lower_sides = [side for tiling in tiled if (side := _way_down(tiling, limit.error))]
         for side in lower_sides:
             model = placed(problem, model, side)
@@ -82,14 +102,14 @@ def examine_growth(problem: Problem, finding: Finding) -> Finding:
         # The proof took each of the free scalings for a symmetry, so each must still be one.
         are_still_free = [len(t.scalings.costs) for t in tiled] == [len(f.costs) for f in free]
         if proved and are_still_free and not lower_sides:
-            found = _established(problem, limit, tiled)
+            found = _established(frame, limit, tiled)
             if found is not None and no_worse(found.value, finding.value):
                 return found
-            model = finding.model
+            model = fallback
     return finding
 
 
-def _may_grow(problem: Problem, model: Model) -> bool:
+def may_grow(problem: Problem, model: Model) -> bool:
     """Whether a term could grow on missing entries, in a way that can be followed."""
     # These limits scale each level on its own, which would take a smooth mode off its splines.
     if problem.observations.bases:
@@ -100,12 +120,12 @@ def _may_grow(problem: Problem, model: Model) -> bool:
     return not is_curved and sum(model.shape) <= _MOST_ROWS
 
 
-def _minimise_limit(problem: Problem, model: Model, free: list[Scalings]) -> tuple[Finding, bool]:
+def _minimise_limit(frame: Frame, model: Model, free: list[Scalings]) -> tuple[Finding, bool]:
     """The minimum of the limit model, and whether it is proved."""
-    solution = minimise_across(problem, model, free, _STEPS)
+    solution = minimise_across(frame, model, free, _STEPS)
     proved = bool(solution.status == Status.CONVERGED)
     if proved:  # Once more, since a slope of zero has to be told from a very small one.
-        solution = minimise_across(problem, solution.model, free, _STEPS)
+        solution = minimise_across(frame, solution.model, free, _STEPS)
     return Finding(solution.model, float(solution.value), Status.CONVERGED), proved
 
 
@@ -123,14 +143,14 @@ def _way_down(tiling: Tiling, distance: float) -> Side | None:
     return side_of(tiling, flips[best], amplitudes) if amplitudes.any() else None
 
 
-def _established(problem: Problem, limit: Finding, tiled: list[Tiling]) -> Finding | None:
+def _established(frame: Frame, limit: Finding, tiled: list[Tiling]) -> Finding | None:
     """The finding, if this minimum of the limit model beats all the finite models near it."""
-    growths, laws = [], []
+    problem, growths, laws = frame.problem, [], []
     for tiling in tiled:
         exponents = tiling.logs(np.ones(len(tiling.orders)))
         if exponents is None or tiling.amplitudes.max() > VANISHED:
             return None
-        excesses = [_excess(problem, limit, tiled, tiling, flip) for flip in tiling.flips()]
+        excesses = [_excess(frame, limit, tiled, tiling, flip) for flip in tiling.flips()]
         if min(excess for excess, _ in excesses) <= 0:
             return None
         growths.append(_growth(limit.model, tiling, exponents))
@@ -160,7 +180,7 @@ def _near_limit(problem: Problem, model: Model, tiled: list[Tiling], growth: flo
 
 
 def _excess(
-    problem: Problem, limit: Finding, tiled: list[Tiling], tiling: Tiling, flip: np.ndarray
+    frame: Frame, limit: Finding, tiled: list[Tiling], tiling: Tiling, flip: np.ndarray
 ) -> tuple[float, int]:
     """How much higher the objective is at `OPENING` on one side, and as which power of it.
 
@@ -174,10 +194,10 @@ def _excess(
     if uphill[tiling.leading].all():
         return 2 * size * float(rises[tiling.leading].sum()), 1
     # With no slope, what counts is the part of those entries that other loadings cannot absorb.
-    opened = placed(problem, limit.model, side_of(tiling, flip, OPENING * ~uphill))
-    refitted = minimise_across(problem, opened, [each.scalings for each in tiled], _STEPS // 2)
+    opened = placed(frame.problem, limit.model, side_of(tiling, flip, OPENING * ~uphill))
+    refitted = minimise_across(frame, opened, [each.scalings for each in tiled], _STEPS // 2)
     excess = float(refitted.value) - limit.value
-    rounding = EXACT * abs(limit.error) + (CLEAR_OF_EXACT * problem.resolution) ** 2
+    rounding = EXACT * abs(limit.error) + (CLEAR_OF_EXACT * frame.problem.resolution) ** 2
     return (excess, 2) if excess > max((UNABSORBED * size) ** 2, rounding) else (0.0, 0)
 
 
