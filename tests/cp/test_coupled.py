@@ -125,6 +125,15 @@ def test_with_noise_that_limit_becomes_an_optimum_with_very_large_terms():
     assert results[0].sizes.min() > 10 and results[0].cautions == (("cancels",), ("cancels",))
 
 
+def test_terms_that_cancel_in_a_view_of_little_weight_are_not_read():
+    a, b, c, v = factors(2)
+    a[:, 1] = a[:, 0] + 0.3 * a[:, 1]
+    v[:, 1] = -v[:, 0] + 0.1 * v[:, 1]
+    result = cp.coupled(views_of(a, b, c, v, noise=0.01), 2, {"x": 1, "y": 1e-3})
+    assert result.verdict == "optimum" and result.grounds[0].congruence > -0.5
+    assert result.cautions == (("cancels",), ("cancels",))
+
+
 def cancelling():
     """The limit of a pair in both views, beside a little noise."""
     (a, da), (b, db), (c, dc), (v, dv) = (factor.T for factor in factors(2, seed=1))

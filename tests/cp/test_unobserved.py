@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -150,3 +151,25 @@ def test_spikes_fitted_to_noise_lie_in_the_mask_and_bounded_fits_never_beat_them
     assert all(np.isnan(x[np.ix_(*region.levels)]).all() for region in result.limit.regions)
     far = cp.fit(x, 3, nonnegative=True, bound=3000, init=result)
     assert 0 < far.error - result.limit.distance < 1e-5
+
+
+def test_terms_can_cancel_while_another_grows_on_missing_entries():
+    """Three samples hold a spike, and three others the limit of a pair."""
+    rng = np.random.default_rng(0)
+    (a, p), (b, q), (c, r) = (rng.random((2, n)) + 0.5 for n in (6, 7, 5))
+    dp, dq, dr = (rng.standard_normal(n) for n in (6, 7, 5))
+    outer = partial(np.einsum, "i,j,k")
+    x = outer(a, b, c)
+    x[:, 3:, 2:] *= -0.05
+    x[3:] = (outer(dp, q, r) + outer(p, dq, r) + outer(p, q, dr) - 0.05 * outer(dp, dq, dr))[3:] / 2
+    x += 0.002 * rng.standard_normal(x.shape)
+    x[:3, :3, :2] = NAN
+    result = cp.fit(x, 3, nonnegative=[1, 2], starts=4)
+    limit = result.limit
+    assert (result.verdict, limit.kind) == ("no_optimum", "cancelling_and_unobserved")
+    ((block,), (region,)) = result.blocks, limit.regions
+    assert sorted([*block.terms, region.term]) == list(limit.terms) == [0, 1, 2]
+    assert region.levels == ((0, 1, 2), (0, 1, 2), (0, 1))
+    assert "cancel each other" in result.reason and "missing there" in result.reason
+    excess = np.array(cp.size_curve(x, result).errors) - limit.distance
+    assert (np.diff(excess) < 0).all() and 0 < excess[-1] < excess[3] / 10

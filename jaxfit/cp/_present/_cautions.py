@@ -38,11 +38,13 @@ class Support(NamedTuple):
         peak_ratios: Each term's largest missing entry, over its largest observed one.
         seen: The share of each term's squares in each sample that lies on observed entries.
         weighed: The same, with each entry weighted as it is in the objective.
+        groups: Sets of terms that cancel in a part of the data, if not in the whole.
     """
 
     peak_ratios: Float[np.ndarray, " rank"]
     seen: Float[np.ndarray, "samples rank"]
     weighed: Float[np.ndarray, "samples rank"]
+    groups: Sequence[tuple[int, ...]] = ()
 
     @classmethod
     def complete(cls, samples: int, rank: int) -> "Support":
@@ -94,7 +96,7 @@ def with_cautions(
 ) -> "Result":
     """For samples in mode n, and terms that have these `cosines` with each other."""
     present = ~np.isin(range(len(support.seen)), result.missing_levels[n])
-    groups = cancelling_groups(cosines, result.sizes)
+    groups = cancelling_groups(cosines, result.sizes, support.groups)
     live = result.sizes > 0
     grounds = []
     for r in range(result.rank):
@@ -124,13 +126,15 @@ def with_cautions(
 
 
 def cancelling_groups(
-    cosines: Float[np.ndarray, "rank rank"], sizes: Float[np.ndarray, " rank"]
+    cosines: Float[np.ndarray, "rank rank"],
+    sizes: Float[np.ndarray, " rank"],
+    known: Sequence[tuple[int, ...]] = (),
 ) -> list[tuple[int, ...]]:
-    """Sets of live terms that mostly cancel. No two sets share a term."""
+    """Sets of live terms that mostly cancel, or are `known` to. No two sets share a term."""
     live = np.flatnonzero(sizes).tolist()
     products = cosines * np.outer(sizes, sizes)
     found = [{r, s} for r in live for s in live if r < s and cosines[r, s] < CANCELLING]
-    found += [_smallest_group(products, r, live) for r in live]
+    found += [_smallest_group(products, r, live) for r in live] + list(map(set, known))
     merged: list[set[int]] = []
     for group in filter(None, found):
         touching = [other for other in merged if other & group]

@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._labelled._coupled import Coupled
+from jaxfit.cp._arrays import nonzero
 from jaxfit.cp._families.coupled._data import norm_of
 from jaxfit.cp._families.coupled._result import CoupledResult, ViewRecord
+from jaxfit.cp._present._cautions import cancelling_groups
 from jaxfit.cp._present._explain import NOT_UNIQUE, WITHIN_NOISE
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
@@ -23,6 +25,8 @@ from jaxfit.cp._problem._views import Views
 _NEGLIGIBLE = 1e-12
 # In standard deviations of the noise. The norm of white noise passes its mean by this once in 400.
 _MARGIN = 2
+# Parts that hold less than this share of a view may cancel there, and mislead no one.
+_SLIGHT = 0.01
 
 
 def with_views(x: Coupled, scales: Sequence[float], result: Result, rotates: bool) -> CoupledResult:
@@ -38,6 +42,19 @@ def with_views(x: Coupled, scales: Sequence[float], result: Result, rotates: boo
     return replace(coupled, notices=(*coupled.notices, *notices))
 
 
+def cancelling_in_views(
+    x: Coupled, scales: Sequence[float], result: Result
+) -> list[tuple[int, ...]]:
+    """The sets of terms that cancel on the observed entries of some view."""
+    groups = []
+    for name, scale in zip(x.views, scales, strict=True):
+        products = _measure(x, name, scale, result).products
+        sizes = np.sqrt(np.diag(products))
+        cosines = products / nonzero(np.outer(sizes, sizes))
+        groups += cancelling_groups(cosines, sizes * (sizes**2 > _SLIGHT))
+    return groups
+
+
 def _records(
     x: Coupled, scales: Sequence[float], result: Result, measured: Sequence["_Measures"]
 ) -> Iterator[ViewRecord]:
@@ -49,7 +66,7 @@ def _records(
     found |= is_anchored & np.array([own.adds > own.held_noise for own in measured])
     each = zip(x.views.items(), x.reads, scales, measured, found.tolist(), strict=True)
     for (name, view), read, scale, own, is_found in each:
-        shares = tuple(own.shares.tolist())
+        shares = tuple(np.diag(own.products).tolist())
         yield ViewRecord(name, view.axes, read, scale, own.error, shares, tuple(is_found))
 
 
@@ -101,14 +118,15 @@ class _Measures(NamedTuple):
     """Of the terms in one view. Sums of squares are shares of the view's.
 
     Attributes:
-        patterns: The terms' inner products in all modes but the samples.
+        products: The terms' inner products, over the observed entries.
+        patterns: Those in all modes but the samples.
         adds: What dropping each term would cost.
         free_noise: What the best term would add if the view were noise, as large as its residual.
         held_noise: The same for a term whose scores are set elsewhere, and seldom any more.
     """
 
     error: float
-    shares: Float[np.ndarray, " rank"]
+    products: Float[np.ndarray, "rank rank"]
     patterns: Float[np.ndarray, "rank rank"]
     adds: Float[np.ndarray, " rank"]
     free_noise: float
@@ -135,9 +153,7 @@ def _measure(x: Coupled, name: str, scale: float, result: Result) -> _Measures:
     )
     weights = result.weights / scale / norm
     patterns = math.prod(f.T @ f for f in others) * np.outer(weights, weights) * observed.mean()
-    return _Measures(
-        math.sqrt(squares), np.diag(products), patterns, _own_squares(products), *noises
-    )
+    return _Measures(math.sqrt(squares), products, patterns, _own_squares(products), *noises)
 
 
 def _observed_products(

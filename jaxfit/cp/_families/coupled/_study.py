@@ -33,7 +33,7 @@ from jaxfit.cp._families.coupled._data import CoupledData, norm_of, prepare_view
 from jaxfit.cp._families.coupled._fill import filled_views
 from jaxfit.cp._families.coupled._result import CoupledResult
 from jaxfit.cp._families.coupled._scores import sample_scores
-from jaxfit.cp._families.coupled._shares import with_views
+from jaxfit.cp._families.coupled._shares import cancelling_in_views, with_views
 from jaxfit.cp._families.dense._hidden import hidden_cells, visit_modes
 from jaxfit.cp._families.dense._support import support_of
 from jaxfit.cp._present._cautions import Support
@@ -162,8 +162,9 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
     # A result beside its data
 
     def support(self, data: CoupledData, result: CoupledResult, n: int) -> Support:
+        groups = cancelling_in_views(self.x, self.scales, result)
         if not data.has_gaps:
-            return super().support(data, result, n)
+            return super().support(data, result, n)._replace(groups=groups)
         pairs = zip(unit_columns(result.factors), data.counts, strict=True)
         units = Model(factor * (counts > 0)[:, None] for factor, counts in pairs)
         shares = self.views.part_sizes(Model(result.factors)) ** 2
@@ -175,7 +176,7 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
             # A part that only fits noise may peak anywhere, unless it is most of its term.
             counts = np.array(record.found) | (share == shares.max(axis=0))
             ratios, seen = np.maximum(ratios, own.peak_ratios * counts), seen + share * own.seen
-        return Support(ratios, seen, seen)
+        return Support(ratios, seen, seen, groups)
 
     def check_shape(self, result: CoupledResult) -> None:
         def described(names: Sequence[str], axes: Sequence[Any], shape: Sequence[int]) -> str:
