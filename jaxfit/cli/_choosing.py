@@ -25,7 +25,7 @@ def add_arguments(add: Callable[..., Any]) -> None:
 def add_labels(add: Callable[..., Any]) -> None:
     about = "label a mode, with a list or with FIRST:LAST:STEP, as in excitation=250:450:5"
     add("--labels", **by_mode("LABELS", _labels), help=about)
-    add("--names", **by_mode("NAME", str), help="rename a mode, as in 'row=emission (nm)'")
+    add("--names", **by_mode("NAME", _name), help="rename a mode, as in 'row=emission (nm)'")
 
 
 def keywords(args: argparse.Namespace, modes: Sequence["Mode"]) -> dict[str, Any]:
@@ -89,3 +89,9 @@ def _range(text: str) -> tuple[float | None, ...]:
     if not ends:
         raise ValueError(text)
     return tuple(None if end is None else float(end) for end in ends.groups())
+
+
+def _name(text: str) -> str:
+    if re.search(r",[^,()]*=", text):
+        raise argparse.ArgumentTypeError(f"{text!r} names several modes. Repeat --names for each")
+    return text

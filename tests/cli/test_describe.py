@@ -58,3 +58,7 @@ def test_a_blank_is_read_as_the_samples_are(tmp_path, jaxfit):
         (tmp_path / f"{name}.txt").write_text(f"9:250:260\n300:{level}:2\n310:2:2\n")
     flags = f"--separator : --header 0 --row-labels --blank {tmp_path}/water.txt --json"
     assert jaxfit(f"describe {tmp_path}/eems {flags}")["preprocessed"]["maximum"] == 5
+
+
+def test_several_names_in_one_flag_are_not_taken_for_one(x, refusal):
+    assert "Repeat --names for each" in refusal("describe x.npy --names 0=site,1=ion")

@@ -15,3 +15,11 @@ def test_jacobi_gives_the_polar_factors_of_the_svd(inner):
     matrices[100] = 0
     matrices[101] = np.eye(16, inner)  # equal singular values
     assert np.allclose(jax.jit(quick_polar)(matrices), polar(matrices), rtol=0, atol=1e-10)
+
+
+def test_columns_stay_orthonormal_where_the_rank_is_low_or_nearly_so():
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.standard_normal((200, n, 4))).Q for n in (16, 4))
+    values = np.repeat([[1, 1e-3, 0, 0], [1, 1e-5, 1e-9, 1e-10]], 100, axis=0)
+    found = np.linalg.svdvals(jax.jit(quick_polar)(left * values[:, None] @ right))
+    assert np.allclose(found, values > 0, rtol=0, atol=1e-6)

@@ -14,7 +14,14 @@ def test_remedies_are_priced_by_parafac2_fits(near_boundary):
     slices = near_boundary(-0.1, 0.003)
     result = cp.parafac2(slices, 2, starts=2)
     rows = {row.keyword: row for row in cp.remedies(slices, result).rows}
-    assert list(rows) == ["bound=3.0", "bound=1.0", "nonnegative=[0]", "rank=1", "rank=3"]
+    assert list(rows) == [
+        "ridge='auto'",
+        "bound=3.0",
+        "bound=1.0",
+        "nonnegative=[0]",
+        "rank=1",
+        "rank=3",
+    ]
     assert rows["bound=3.0"].error == pytest.approx(result.error)
     assert rows["bound=3.0"].predicted == pytest.approx(result.error, rel=0.01)
     assert rows["rank=1"].error == pytest.approx(cp.parafac2(slices, 1).error)

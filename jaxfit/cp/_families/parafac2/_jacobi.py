@@ -1,8 +1,7 @@
 """Polar factors for the sweeps, which need thousands of small ones and no derivative.
 
 LAPACK's SVD is called once a matrix, and would take most of a sweep. Jacobi's rotations vectorise
-over the matrices. They work on Gram matrices, so they blur two terms that are both 10⁴ times
-smaller than the largest. Newton's method uses the SVD, and makes that good.
+over the matrices.
 """
 
 import jax.numpy as jnp
@@ -19,8 +18,18 @@ Squares = Float[Array, "inner inner slices"]
 
 def quick_polar(matrices: Tall) -> Tall:
     """As `polar`, for an even number of columns."""
-    v = jnp.moveaxis(_eigenvectors(jnp.moveaxis(matrices.mT @ matrices, 0, -1)), -1, 0)
-    scaled = matrices @ v
+
+    def orthogonalised(_: Array, state: tuple[Tall, Array]) -> tuple[Tall, Array]:
+        scaled, v = state
+        gram = jnp.moveaxis(scaled.mT @ scaled, 0, -1)
+        turn = jnp.moveaxis(_eigenvectors(gram), -1, 0)
+        return scaled @ turn, v @ turn
+
+    # A Gram matrix loses the small singular values. Once the columns are nearly orthogonal it keeps
+    # them, each on its own scale, so a second pass is as accurate as the SVD.
+    slices, _, inner = matrices.shape
+    identity = jnp.broadcast_to(np.eye(inner), (slices, inner, inner))
+    scaled, v = lax.fori_loop(0, 2, orthogonalised, (matrices, identity))
     values = jnp.linalg.norm(scaled, axis=1)
     return scaled @ (reciprocal(values * resolved(values))[..., None] * v.mT)
 
@@ -45,7 +54,7 @@ def _eigenvectors(gram: Squares) -> Squares:
         angle = cosine, cosine * tangent
         return rotated(rotated(gram, *angle).swapaxes(0, 1), *angle), rotated(vectors, *angle)
 
-    cycles = 2 + inner.bit_length()  # Convergence is quadratic, and this leaves only rounding.
+    cycles = inner.bit_length()  # Convergence is quadratic, and two passes leave only rounding.
     identity = jnp.broadcast_to(np.eye(inner)[..., None], gram.shape)
     return lax.fori_loop(0, cycles * (inner - 1), step, (gram, identity))[1]
 
