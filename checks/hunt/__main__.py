@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 
-from checks.hunt._faults import run
+from checks.hunt._faults import Outcome, run
 from checks.hunt._trials import trial
 
 
@@ -37,7 +37,10 @@ def _row(number: int) -> dict:
     drawn = trial(number)
     about = {"trial": number, "name": drawn.name, "loss": drawn.loss, "truth": drawn.truth}
     began = time.process_time()
-    outcome = run(drawn, seed=number)
+    try:
+        outcome = run(drawn, seed=number)
+    except Exception as error:  # Every trial is valid input, so any error is a fault.
+        outcome = Outcome([], [f"raised {error!r}"])
     return about | outcome._asdict() | {"cpu_seconds": round(time.process_time() - began, 2)}
 
 

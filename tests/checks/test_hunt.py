@@ -33,6 +33,10 @@ def test_a_missing_slice_a_permutation_or_sparse_storage_changes_no_answer(loss,
     assert set(verdicts) in ({"optimum"}, {"no_optimum"})
 
 
+def test_a_term_that_overflows_the_loss_where_data_are_missing_raises_nothing():
+    assert _faults.run(drawn(_trials.awkward, "poisson_log", 189), 189).faults == []
+
+
 def test_planted_faults_are_found():
     trial = replace(drawn(_trials.noisy, "squares", 1), options={})
     sound = cp.fit(trial.x, 1, starts=1)

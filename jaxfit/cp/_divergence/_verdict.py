@@ -119,8 +119,9 @@ def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
     if not near:
         return None
     collapsed = [curve.collapsed() for curve in _curves(problem, exact.model, near)]
-    # Further off than this, a limit that fits is another solution, and says nothing of this one.
-    if not descend(problem, collapsed, steps=0).value < _ROOTS_CLOSE**4:
+    # If collapsing costs half the digits, the fit rests on the gap between the roots. A limit that
+    # fits too is then another solution, as there are many at a rank above the data's.
+    if not descend(problem, collapsed, steps=0).value < problem.resolution:
         return None
     limit = descend(problem, collapsed)
     if not no_worse(limit.value, exact.value):

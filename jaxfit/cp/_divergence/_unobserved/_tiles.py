@@ -107,7 +107,7 @@ class Tiling:
 
 
 def tile(problem: Problem, model: Model, found: Scalings) -> Tiling | None:
-    """None if the powers do not fall into a few bands."""
+    """None if the powers do not fall into a few bands, or the term is so large as to overflow."""
     shape, powers, fixed = model.shape, found.powers, problem.constraints.fixed
     powers = powers / np.abs(powers).max(axis=0, keepdims=True)
     counted = found.live | rows_of(fixed, shape)[:, 0]
@@ -126,8 +126,11 @@ def tile(problem: Problem, model: Model, found: Scalings) -> Tiling | None:
         for factor, own, rows in zip(model.factors, by_mode, spans(shape), strict=True)
     ]
     reads = [read for read in problem.views.reads if all(counts[n] for n in read)]
-    probed = [_probe(problem, model, {n: columns[n] for n in read}) for read in reads]
+    with np.errstate(over="ignore", invalid="ignore"):
+        probed = [_probe(problem, model, {n: columns[n] for n in read}) for read in reads]
     squares, slopes = map(np.concatenate, zip(*probed, strict=True))
+    if not np.isfinite([squares, slopes]).all():
+        return None
     tiles = np.vstack([_tiles(counts, read) for read in reads])
     band_powers = powers[np.argmax(bands * (1 + np.abs(found.shares)), axis=1)]
     return Tiling(found, bands, band_powers, tiles, squares, slopes, signed)
