@@ -14,6 +14,7 @@ from jaxfit._errors import InputError
 from jaxfit._labelled._align import label_keys
 from jaxfit._labelled._sparse import SparseTensor
 from jaxfit._labelled._tensor import Mode, Tensor, mode_index
+from jaxfit._listing import first_few
 from jaxfit.data._options import listed
 
 _Any = TypeVar("_Any", Tensor, SparseTensor)
@@ -111,10 +112,15 @@ def losses(selection: Selection | None, reason: str) -> list[str]:
         return []
     return [
         f"{reason}: {len(dropped)} of the {selection.shape[n]} levels of "
-        f"{selection.modes[n].name} ({listed(dropped)})."
+        f"{selection.modes[n].name} ({_some(dropped)})."
         for n in selection.narrowed
         if (dropped := selection.dropped(n))
     ]
+
+
+def _some(labels: Sequence[object]) -> str:
+    shown = first_few(labels)
+    return listed([*shown, *labels[len(shown) :]], most=len(shown))
 
 
 def _with_mode(tensor: _Any, n: int, mode: Mode) -> _Any:

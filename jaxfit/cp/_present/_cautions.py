@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # These are conventions. None is a law, and none was fitted to any data.
 
-# The triple cosine below which two terms are called degenerate, as in CMTFtoolbox.
+# The usual bar for degeneracy, here on the triple cosine. CMTFtoolbox puts it on one mode's cosine.
 CANCELLING = -0.85
 # Our own: a real peak that is masked or saturated can be a few times what is seen of it.
 PEAK_RATIO = 5
