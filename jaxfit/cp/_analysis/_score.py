@@ -160,8 +160,8 @@ def _about_limits(
 ) -> Iterator[str]:
     if limits is not None:
         marked = [label for label, own in zip(labels, beyond, strict=True) if own]
-        which = f": {listed('sample', marked)}" if marked else ""
-        yield f"Beyond a limit are {len(marked)} of {len(labels)}{which}. {limits}"
+        which = f" ({listed('sample', marked)})" if marked else ""
+        yield f"Beyond a limit: {len(marked)} of {len(labels)}{which}. {limits}"
     total = "sum of squared residuals" if result.options.loss_kind.least_squares else "deviance"
     meaning = (
         f"Residual is the {total} (Q), which shows what the model lacks. Distance is Hotelling's "

@@ -49,7 +49,7 @@ class ScoreLimits:
     def __str__(self) -> str:
         return (
             f"The limits are {self.residual:.4g} for the residual and {self.distance:.4g} for the "
-            f"distance. About {1 - self.level:.0%} of ordinary samples pass each. They come from "
+            f"distance. About {1 - self.level:.0%} of ordinary samples exceed each. They come from "
             f"{self.samples} fitted samples, each scored on a model that had not seen it."
         )
 

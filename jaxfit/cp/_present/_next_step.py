@@ -38,6 +38,9 @@ def next_step(result: "Result", unreplicated: Sequence[int] | None = None) -> st
         return _look_at_samples(result, lone)
     if unreplicated:
         return f"Do not publish {listed('term', unreplicated)} without more samples."
+    is_rare = result.agreeing < ENOUGH_AGREEING and result.error > EXACT
+    if is_rare and unreplicated is None:  # Halves that find the same terms are evidence enough.
+        return f"Refit with more starts than {result.options.starts}: too few found this solution."
     return _doubt(result) or _publish(unreplicated is not None)
 
 
@@ -90,8 +93,6 @@ def _doubt(result: "Result") -> str | None:
         BOUND_HOLDS: "Read the loadings but not the weights, since the bound sets a term's size.",
         WITHIN_NOISE: f"Not every term stands clear of the noise (see the note). {lower}",
     }
-    if result.agreeing < ENOUGH_AGREEING and result.error > EXACT:
-        return f"Refit with more than {result.options.starts} starts: too few found this solution."
     if below := list(emitting_below(result)):
         return (
             f"Do not take {listed('term', below)} for fluorescence. Look for scatter that is left "

@@ -69,7 +69,7 @@ class RidgePath:
             for step in self.steps
         ]
         key = (
-            f"Each row is a fit to all but some {self.hidden}, and held-out is its error on those. "
+            f"Some {self.hidden} were hidden from each fit, and held-out is its error on those. "
             "Of the ridges within one standard error (±) of the best, the choice is the strongest "
             "that keeps as many terms as any. Under a strong ridge, part of the terms' "
             "separation comes from the penalty."

@@ -48,7 +48,7 @@ def test_a_foreign_pattern_shows_in_the_residual_and_a_strange_mixture_in_the_di
     new[1, 0, 0] += 3
     scores = cp.score(new, result, limits=limits)
     assert scores.beyond == ((), ("residual",), ("distance",))
-    assert scores.notes[0].startswith("Beyond a limit are 2 of 3: samples 1 and 2.")
+    assert scores.notes[0].startswith("Beyond a limit: 2 of 3 (samples 1 and 2).")
 
 
 def test_limits_are_saved_and_exported(fit, tmp_path):
