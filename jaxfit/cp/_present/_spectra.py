@@ -17,7 +17,7 @@ def emitting_below(result: "Result") -> dict[int, tuple[float, float]]:
     pair = fluorescence_modes(modes)
     if pair is None or result.options.loss_kind.linked:
         return {}
-    em, ex = (np.take(modes[n].labels, np.abs(result.factors[n]).argmax(axis=0)) for n in pair)
+    em, ex = (np.array(modes[n].labels)[np.abs(result.factors[n]).argmax(axis=0)] for n in pair)
     below = np.flatnonzero((em <= ex) & (result.sizes > 0))
     return {r: (float(em[r]), float(ex[r])) for r in below.tolist()}
 

@@ -40,4 +40,4 @@ def hidden_cells(
 
 def _any_in(observed: np.ndarray, kept: tuple[int, ...]) -> np.ndarray:
     others = tuple(m for m in range(observed.ndim) if m not in kept)
-    return observed.any(axis=others, keepdims=True)
+    return np.asarray(observed.any(axis=others, keepdims=True))
