@@ -1,8 +1,8 @@
 """A model that another tool fitted, with what its file records of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,9 +41,30 @@ class GivenModel:
     def rank(self) -> int:
         return len(self.weights)
 
+    def _take(self, n: int, levels: Sequence[int]) -> Self:
+        """With only these levels of mode `n`, in this order. Columns may lose their unit length."""
+        factors = (*self.factors[:n], self.factors[n][list(levels)], *self.factors[n + 1 :])
+        modes = (*self.modes[:n], self.modes[n].take(levels), *self.modes[n + 1 :])
+        return replace(self, factors=factors, modes=modes)
+
+    def _transposed(self, order: Sequence[int]) -> Self:
+        constraints = dict(self.constraints)
+        if "nonnegative" in constraints:
+            constraints["nonnegative"] = tuple(sorted(map(order.index, constraints["nonnegative"])))
+        if constraints.get("orthogonal") is not None:
+            constraints["orthogonal"] = order.index(constraints["orthogonal"])
+        if "fixed" in constraints:
+            constraints["fixed"] = {order.index(n): f for n, f in constraints["fixed"].items()}
+        factors, modes = (tuple(each[n] for n in order) for each in (self.factors, self.modes))
+        return replace(self, factors=factors, modes=modes, constraints=constraints)
+
 
 @dataclass(frozen=True, eq=False)
 class GivenParafac2(GivenModel):
     """A PARAFAC2 model. Its `factors` and `projections` are as in `cp.Parafac2Result`."""
 
     projections: tuple[np.ndarray, ...] = field(default=(), repr=False)
+
+    def _take(self, n: int, levels: Sequence[int]) -> Self:
+        projections = tuple(self.projections[k] for k in levels) if n == 0 else self.projections
+        return replace(super()._take(n, levels), projections=projections)

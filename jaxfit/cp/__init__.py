@@ -2,6 +2,8 @@
 
 from jaxfit.cp._analysis._amounts import Amounts, amounts
 from jaxfit.cp._analysis._calibrate import Calibration, calibrate
+from jaxfit.cp._analysis._check._check import check
+from jaxfit.cp._analysis._check._findings import Check
 from jaxfit.cp._analysis._choose_rank import RankChoice, choose_rank
 from jaxfit.cp._analysis._compare import Similarity, compare
 from jaxfit.cp._analysis._convert import to_frame, to_pyttb, to_tensorly, to_xarray
@@ -40,6 +42,7 @@ __all__ = [
     "ALS",
     "Amounts",
     "Calibration",
+    "Check",
     "ClosedForm",
     "Constraints",
     "CoupledResult",
@@ -71,6 +74,7 @@ __all__ = [
     "amounts",
     "as_terms",
     "calibrate",
+    "check",
     "choose_rank",
     "closed_form",
     "compare",

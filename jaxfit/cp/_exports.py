@@ -2,6 +2,8 @@
 
 from jaxfit.cp._analysis._amounts import check_additive, is_additive
 from jaxfit.cp._analysis._calibrate import Concentrations, Line
+from jaxfit.cp._analysis._check._check import follow, lined_up_with, unmodelled_notes
+from jaxfit.cp._analysis._check._words import account
 from jaxfit.cp._analysis._compare import check_labels
 from jaxfit.cp._analysis._fitted import check_result
 from jaxfit.cp._analysis._known import lined_up
@@ -44,6 +46,7 @@ __all__ = [
     "Spread",
     "UNSAVED_LOSS",
     "ViewRecord",
+    "account",
     "as_array",
     "caution_notes",
     "cell",
@@ -55,11 +58,13 @@ __all__ = [
     "family_for",
     "family_of",
     "fit_model",
+    "follow",
     "has_enough",
     "is_additive",
     "known_cautions",
     "limit_parts",
     "lined_up",
+    "lined_up_with",
     "listed",
     "metadata_cell",
     "plain_metadata",
@@ -67,5 +72,6 @@ __all__ = [
     "spectral_notices",
     "summary",
     "term_names",
+    "unmodelled_notes",
     "vector_names",
 ]

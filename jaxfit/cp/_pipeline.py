@@ -100,12 +100,21 @@ def _for_choosing(study: Study, asked: Request, began: float) -> tuple[Data, Opt
     options, fixed, _ = checked(study, asked)
     data = study.load(options)
     _check_coverage(data)
-    is_tuned = None not in options.loss_function.settings.values()
-    options = replace(options, **unscaled(data.loss).settings)
-    if data.norm and not is_tuned:  # Once for all those fits, so that their errors compare.
-        _, options = study.tuned(data, options, _starts(study, data, options, fixed))
+    # Once for all those fits, so that their errors compare.
+    _, options = with_loss_settled(study, data, options, _starts(study, data, options, fixed))
     halfway = began + (options.time_limit or math.inf) / 2
     return replace(data, deadline=halfway), options, partial(_starts, fixed=fixed)
+
+
+def with_loss_settled(
+    study: Study, data: Data, options: Options, pilots: Model
+) -> tuple[Data, Options]:
+    """With any setting that the loss left open taken from fits that begin at the `pilots`."""
+    is_tuned = None not in options.loss_function.settings.values()
+    options = replace(options, **unscaled(data.loss).settings)
+    if is_tuned or data.norm == 0:
+        return data, options
+    return study.tuned(data, options, pilots)
 
 
 def _fit(study: Study, asked: Request, began: float) -> Result:

@@ -16,8 +16,10 @@ from jax.sharding import Mesh
 from jaxtyping import Bool, Float, Int
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._given import GivenModel
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._arguments import Request
+from jaxfit.cp._arrays import real_array
 from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
@@ -111,6 +113,7 @@ class Study(abc.ABC, Generic[D, R]):
         rotating: The modes whose factor is known only up to a rotation, and has no levels to read.
         amount: What a term's amount in a sample is, in a word. Empty if it has none.
         no_standard_errors: Why the delta method does not apply, if it does not.
+        no_check: Why no model of this kind can be checked, if none can.
     """
 
     x: Any
@@ -125,6 +128,7 @@ class Study(abc.ABC, Generic[D, R]):
     rotating: ClassVar[tuple[int, ...]] = ()
     amount: ClassVar[str]
     no_standard_errors: ClassVar[str | None] = None
+    no_check: ClassVar[str | None] = None
 
     # What it is
 
@@ -289,6 +293,25 @@ class Study(abc.ABC, Generic[D, R]):
     @abc.abstractmethod
     def held_out(self, n: int, rng: np.random.Generator) -> HeldOut:
         """A test of prediction, for samples in mode n."""
+
+    # A model from elsewhere
+
+    def narrowed(self, n: int, levels: Sequence[int]) -> Self:
+        """With only these levels of mode n, and their labels."""
+        noise = self.noise
+        if noise is not None:
+            noise = np.array(real_array("noise", noise), ndmin=len(self.modes))
+            noise = noise.take(levels, n) if noise.shape[n] == self.x.shape[n] else noise
+        return replace(self, x=self.x._take(n, levels), noise=noise)
+
+    def given_error(self, data: D, given: GivenModel) -> float | None:
+        """The model's error, if that rests on more than its `terms`."""
+        return None
+
+    @classmethod
+    def near(cls, model: Model, like: Model) -> Model:
+        """Moved by its own symmetries to be near `like`. Both are in the user's levels."""
+        return model
 
     # Samples, fitted or new
 

@@ -55,6 +55,10 @@ def column_lengths(factor: np.ndarray) -> np.ndarray:
 
 
 def _parts(model: Any) -> tuple[Any, Any]:
+    if hasattr(model, "core") and not hasattr(
+        model, "data_vars"
+    ):  # Its factors could pass for CP's.
+        raise InputError("This is a Tucker model, and jaxfit has none. Give a CP model.")
     if hasattr(model, "data_vars"):
         names = [name for name, variable in model.data_vars.items() if _is_factor(variable)]
         if set(names) == set(numbered := [f"factor_{n}" for n in range(len(names))]):

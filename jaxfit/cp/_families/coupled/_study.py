@@ -66,6 +66,10 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
         "The delta method needs one level of noise, and each view has its own. cp.resample gives "
         "standard errors from the samples."
     )
+    no_check: ClassVar[str | None] = (
+        "Only CP and PARAFAC2 models are checked. To continue a coupled one and try fresh starts "
+        "beside it, use cp.coupled(views, rank, init=model, starts=32)."
+    )
 
     @classmethod
     def of(cls, x: Any, noise: Any = None, mesh: Mesh | None = None) -> Self:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Float
 
 from jaxfit._errors import InputError
+from jaxfit._labelled._given import GivenModel, GivenParafac2
 from jaxfit._labelled._slices import as_slices
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp._divergence._finding import Finding
@@ -28,7 +30,7 @@ from jaxfit.cp._families._study import (
 from jaxfit.cp._families._tensor_study import MOST_NEGATIVE
 from jaxfit.cp._families.parafac2._data import RaggedData, prepare_slices
 from jaxfit.cp._families.parafac2._fill import filled_slices
-from jaxfit.cp._families.parafac2._gauge import COLUMNS, ROWS, SLICES
+from jaxfit.cp._families.parafac2._gauge import COLUMNS, ROWS, SLICES, alignment
 from jaxfit.cp._families.parafac2._held_out import held_out_entries
 from jaxfit.cp._families.parafac2._result import Parafac2Result, as_parafac2, realigned
 from jaxfit.cp._families.parafac2._scores import new_slices, slice_scores
@@ -220,6 +222,40 @@ class Parafac2Study(Study[RaggedData, Parafac2Result]):
 
     def held_out(self, n: int, rng: np.random.Generator) -> HeldOut:
         return held_out_entries(self.x, rng, Parafac2Study)
+
+    # A model from elsewhere
+
+    def narrowed(self, n: int, levels: Sequence[int]) -> Self:
+        if n == SLICES:
+            return replace(self, x=self.x.take(levels))
+        matrices = tuple(matrix[:, list(levels)] for matrix in self.x.matrices)
+        modes = (*self.modes[:COLUMNS], self.modes[COLUMNS].take(levels))
+        return replace(self, x=replace(self.x, matrices=matrices, modes=modes))
+
+    def given_error(self, data: RaggedData, given: GivenModel) -> float:
+        """With its own projections, where the solvers would take the best ones."""
+        scores, f, loadings = given.factors
+        squares = 0.0
+        for k, projection in enumerate(cast(GivenParafac2, given).projections):
+            matrix = self.x.matrices[k]
+            if len(matrix) != len(projection):  # One of them may be padded with absent rows.
+                matrix = matrix[~np.isnan(matrix).all(axis=1)]
+            if len(matrix) != len(projection):
+                projection = projection[projection.any(axis=1)]
+            if projection.shape != (len(matrix), len(f)) or not np.isfinite(projection).all():
+                raise InputError(
+                    f"In {self.x.name(k)}, the data have {len(matrix)} rows, so the model needs a "
+                    f"finite projection of shape {(len(matrix), len(f))}, and has one of shape "
+                    f"{projection.shape}. Give the slices that it was fitted to."
+                )
+            own = projection @ f * (scores[k] * given.weights) @ loadings.T
+            squares += np.nansum(((matrix - own) / data.norm) ** 2)
+        return math.sqrt(squares)
+
+    @classmethod
+    def near(cls, model: Model, like: Model) -> Model:
+        (scores, f, loadings), (signs, turn) = model.factors, alignment(model, like)
+        return Model([signs * scores, turn @ f, loadings])
 
     # Samples, fitted or new
 

@@ -1,0 +1,233 @@
+"""`check`: continue a model from elsewhere, and then try to beat it."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from jaxfit._errors import InputError
+from jaxfit._labelled._given import GivenModel
+from jaxfit._labelled._tensor import Mode
+from jaxfit._precision import require_float64
+from jaxfit.cp._analysis._check._doubts import doubts
+from jaxfit.cp._analysis._check._findings import Check
+from jaxfit.cp._analysis._check._given import LinedUp, as_given, left_out, line_ups
+from jaxfit.cp._analysis._check._own import Trial, as_model, with_signs_for
+from jaxfit.cp._analysis._check._thresholds import reached
+from jaxfit.cp._analysis._compare import Similarity, similarity
+from jaxfit.cp._arguments import Request
+from jaxfit.cp._arrays import own_devices
+from jaxfit.cp._families._study import Study
+from jaxfit.cp._families._table import family_of
+from jaxfit.cp._pipeline import checked, fit_study, study_for, with_loss_settled
+from jaxfit.cp._present._result import Result
+from jaxfit.cp._present._scale import balanced_model
+from jaxfit.cp._present._terms import Terms, as_terms
+from jaxfit.cp._problem._model import Model
+from jaxfit.cp._search._starts import batched
+
+_KEYWORDS = [each.name for each in fields(Request) if each.name not in ("rank", "init", "weights")]
+_CLEARLY_LOWER = 0.9  # Of the error, for the modes to be taken in another order on that alone.
+# A model fits far worse than it should if it misses this share of what can be explained, or the
+# smaller share at several times the error. In a swamp, a fit that stops early misses far less.
+_MUCH, _SOME, _SEVERAL_TIMES = 0.1, 0.02, 3
+_SAME = 1e-6  # Two errors within this share are those of one solution.
+
+
+def check(x: Any, model: Any, **options: Any) -> Check:
+    """Say whether a model from elsewhere had converged, can be beaten, and can be read.
+
+    Args:
+        x: The data that it was fitted to, preprocessed as they were then, in any form that `fit`
+            or `parafac2` takes. Modes are lined up by name, and levels by label. Those that the
+            model lacks are left out.
+        model: From `data.read_model`, or anything that `as_terms` takes, or a PARAFAC2 model.
+        options: The keywords of `fit`, with modes as the data have them. They should be those of
+            the model's own fit, and replace any constraint that its file records. `starts` is the
+            number of fresh starts.
+
+    >>> import numpy as np
+    >>> factors = [np.array([[1.0], [2.0]])] * 3
+    >>> x = np.einsum("ir,jr,kr->ijk", *factors)
+    >>> check(x, factors).converged
+    True
+    """
+    return follow(x, model, **options).with_fresh_starts()
+
+
+@dataclass(frozen=True)
+class Followed:
+    """The `check` as far as the given model leads, and what it takes to go on from there."""
+
+    check: Check
+    study: Study
+    asked: Request
+    trial: Trial
+    start: Model
+
+    @own_devices()
+    def with_fresh_starts(self, **keywords: Any) -> Check:
+        """`keywords` replace those that were asked for."""
+        fresh = fit_study(self.study, replace(self.asked, **keywords))
+        continued = self.check.continued
+        own, rival = self._objective(continued), self._objective(fresh)
+        is_tie = math.isclose(own, rival, rel_tol=_SAME, abs_tol=1e-9)
+        is_beaten = rival < own and not is_tie
+        # Where the loadings are not unique, the fresh ones would differ from the model's for nothing.
+        best = replace(
+            continued,
+            agreeing=1 + fresh.agreeing * is_tie,
+            options=replace(continued.options, starts=1 + fresh.options.starts),
+        )
+        if is_beaten or (is_tie and continued.verdict == "undecided" != fresh.verdict):
+            best = fresh
+        return replace(self.check, **_against(self.study, self.start, best), beaten=is_beaten)
+
+    def _objective(self, result: Result) -> float:
+        """Its square root, which is the error if there is no ridge."""
+        penalty = self.trial.data.problem(result.options).penalty(balanced_model(result))
+        return math.sqrt(reached(result) ** 2 + penalty)
+
+
+@own_devices()
+def follow(x: Any, model: Any, **options: Any) -> Followed:
+    """The first half of `check`, which tries no other start."""
+    require_float64("cp.check")
+    given = as_given(model)
+    whole = _study(x, given, options)
+    lined, asked, trial = _best_order(whole, given, options)
+    study, given, n = lined.study, lined.given, trial.options.samples or 0
+    stored_error = study.given_error(trial.data, given)
+    start = as_model(given)
+    stored_error = trial.error(start) if stored_error is None else stored_error
+
+    is_rescored = False
+    if n not in trial.options.fixed:
+        refitted = trial.refitted(start, n)
+        is_rescored = given.normalised or trial.is_on_another_scale(start, refitted, n)
+        start = refitted if is_rescored else start
+    error = trial.error(start) if is_rescored else stored_error
+
+    continued = fit_study(study, replace(asked, init=_as_init(given, start), starts=1))
+    held = (*trial.options.fixed, *study.rotating, *[n] * is_rescored)
+    free = [m for m in range(len(study.modes)) if m not in held]
+    data_differ = _is_far_worse(error, reached(continued)) and not (
+        math.isfinite(error) and trial.has_solved_mode(start, free, reached(continued))
+    )
+    against = _against(study, start, continued)
+    found = Check(
+        error=error,
+        continued=continued,
+        **against,
+        moves=against["congruences"],
+        successors=against["partners"],
+        beaten=None,
+        data_differ=data_differ,
+        stored_error=stored_error if is_rescored else None,
+        doubts=tuple(doubts(lined, continued, given.normalised and not whole.is_scaled(n))),
+        notes=(*given.notices, *unmodelled_notes(lined), *lined.notes),
+        given=given,
+        x=study.x,
+    )
+    return Followed(found, study, asked, trial, start)
+
+
+def lined_up_with(x: Any, model: Any) -> LinedUp:
+    """For a caller that leaves out the `unmodelled` levels itself, before it preprocesses."""
+    given = as_given(model)
+    return next(line_ups(_study(x, given, {}), given))
+
+
+def unmodelled_notes(lined: LinedUp) -> list[str]:
+    lacking = left_out(lined.study.modes, lined.unmodelled)
+    return [f"The model lacks {lacking}, so the data were checked without."] if lacking else []
+
+
+def _study(x: Any, given: GivenModel, options: dict[str, Any]) -> Study:
+    for name in sorted(set(options) - set(_KEYWORDS)):
+        raise InputError(f"check does not take {name}. It takes {', '.join(_KEYWORDS)}.")
+    asked = Request(given.rank, **options)
+    if asked.chooses_ridge:
+        raise InputError(
+            "A model is checked under the ridge that it was fitted with, which auto cannot know. "
+            "Give that number, or no ridge."
+        )
+    return study_for(family_of(given).model, x, asked)
+
+
+def _best_order(
+    study: Study, given: GivenModel, options: dict[str, Any]
+) -> tuple[LinedUp, Request, Trial]:
+    """Where modes have the same length and no labels, only the data can tell them apart."""
+    first, *others = line_ups(study, given)
+    best = _set_up(first, options)
+    if others:
+        errors = [best[2].error(as_model(lined.given)) for lined in (first, *others)]
+        if min(errors) < _CLEARLY_LOWER * min(errors[0], 1) - 1e-9:
+            return _set_up(others[np.argmin(errors[1:])], options)
+    return best
+
+
+def _set_up(lined: LinedUp, options: dict[str, Any]) -> tuple[LinedUp, Request, Trial]:
+    """The recorded constraints under the user's keywords, and the data as they ask for them."""
+    study, given = lined.study, lined.given
+    recorded = dict(given.constraints)
+    if "loss" in options:  # These may have come with another loss.
+        recorded.pop("delta", None)
+    recorded["fixed"] = {n: given.factors[n] for n in recorded.get("fixed", ())}
+    keywords = recorded | {"samples": None if study.rotating else lined.samples or None}
+    keywords |= {name: value for name, value in options.items() if value is not None}
+    asked = Request(given.rank, **keywords | {"noise": study.noise})
+    settings, _, _ = checked(study, asked)
+    data = study.load(settings)
+    if data.norm == 0:
+        raise InputError("The data are all zeros, so no model can be checked on them.")
+
+    given = with_signs_for(given, settings.nonnegative)
+    if "fixed" not in options:
+        asked = replace(asked, fixed={n: given.factors[n] for n in settings.fixed})
+    # A fit has no loadings where there are no data, so the model's are no part of a congruence.
+    seen = (
+        factor if n in settings.fixed else factor * (counts > 0)[:, None]
+        for n, (factor, counts) in enumerate(zip(given.factors, data.counts, strict=True))
+    )
+    given = replace(given, factors=tuple(seen))
+    pilot = Trial(data, settings).inward(as_model(given))
+    data, settings = with_loss_settled(study, data, settings, batched([pilot]))
+    # Both fits get the same settings of the loss, so that their errors compare.
+    asked = replace(asked, delta=settings.delta)
+    return replace(lined, given=given), asked, Trial(data, settings)
+
+
+def _as_init(given: GivenModel, start: Model) -> GivenModel:
+    """Of the given model's own class, by which its family knows it."""
+    return replace(given, weights=np.ones(given.rank), factors=tuple(start.factors))
+
+
+def _is_far_worse(error: float, finished: float) -> bool:
+    missed, explained = error**2 - finished**2, 1 - finished**2
+    return missed > explained * (_SOME if error > _SEVERAL_TIMES * finished else _MUCH)
+
+
+def _against(study: Study, start: Model, result: Result) -> dict[str, Any]:
+    """The fields of a `Check` that has this `result` as its best."""
+    found = _compared(study, start, result)
+    congruences, partners = [0.0] * start.rank, [None] * start.rank
+    for match in found.matches:
+        partner, r = match.terms
+        congruences[r], partners[r] = match.congruence, partner  # type: ignore
+    return {
+        "best": result,
+        "congruences": tuple(congruences),
+        "partners": tuple(partners),
+        "aligned": found.aligned,
+    }
+
+
+def _compared(study: Study, start: Model, result: Result) -> Similarity:
+    terms: Terms = study.terms(result)
+    first, *others = terms.factors
+    near = study.near(start, Model([first * terms.weights / (terms.weights.max() or 1), *others]))
+    modes = [Mode(mode.name) for mode in study.modes]  # The two are lined up already.
+    return similarity(terms, as_terms(list(near.factors)), study.rotating, modes, modes)
