@@ -57,13 +57,13 @@ class FactoredBorder(NamedTuple):
         moves = long.reshape(len(long), *self.factor.shape)
         curved = np.einsum("brs,rsj->sbj", moves.mT @ self.factor, self.curvature)
         sloped = moves.transpose(2, 0, 1) @ self.slopes.swapaxes(0, 1)
-        return (curved + sloped).swapaxes(0, 1).reshape(len(long), -1)
+        return (curved + sloped).swapaxes(0, 1).reshape(len(long), self.slopes[0].size)
 
     def to_long(self, kept: Kept) -> Long:
         moves = kept.reshape(len(kept), *self.slopes.shape[1:])
         curved = self.factor @ np.einsum("bsj,rsj->bsr", moves, self.curvature)
         sloped = self.slopes.swapaxes(0, 1) @ moves.transpose(1, 2, 0)
-        return (curved + sloped.T).reshape(len(kept), -1)
+        return (curved + sloped.T).reshape(len(kept), self.factor.size)
 
     def eliminated_from(self, matrix: Square, roots: Roots) -> Square:
         """Rows share one root unless they have an entry at a limit. Those are written out."""
