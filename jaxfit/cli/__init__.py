@@ -16,12 +16,12 @@ from contextlib import suppress
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _cache, _compare, _describe, _fit, _rank, _score, _source, _views
+from jaxfit.cli import _audit, _cache, _check, _compare, _describe, _fit, _rank, _score, _source, _views
 from jaxfit.cli._stdout import NamedOutput
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[ModuleType, ...] = (_describe, _fit, _rank, _score, _compare, _audit)
+_COMMANDS: tuple[ModuleType, ...] = (_describe, _fit, _rank, _check, _score, _compare, _audit)
 
 # What a shell reports for a program stopped by SIGINT and by SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -166,14 +166,18 @@ def result_fields(result: "Result") -> dict[str, Any]:
     return fields | {"readable": result.readable, "limit_parts": parts and parts.parts}
 
 
-def save_result(args: argparse.Namespace, prepared: "Preprocessed", result: "Result") -> None:
+def save_result(
+    args: argparse.Namespace, prepared: "Preprocessed", result: "Result", overwrite: bool = False
+) -> None:
     """Save the fit at once, so that it outlives whatever stops the rest."""
     from jaxfit.data._saved import RESULT_FILE, saved_bytes
     from jaxfit.data._writing import write_folder
 
     if args.out:
         write_folder(
-            args.out, {RESULT_FILE: saved_bytes(result, prepared, None, None)}, args.overwrite
+            args.out,
+            {RESULT_FILE: saved_bytes(result, prepared, None, None)},
+            args.overwrite or overwrite,
         )
 
 
@@ -213,7 +217,7 @@ def write_report(
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    sources = [getattr(args, name, None) for name in ("known", "noise")] + _views.paths(args)
+    sources = [getattr(args, name, None) for name in ("given", "known", "noise")] + _views.paths(args)
     return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 

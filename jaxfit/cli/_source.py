@@ -1,6 +1,7 @@
 """The arguments that name a tensor and prepare it, for every command that reads one."""
 
 import argparse
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from jaxfit.cli import _choosing, _fluorescence, _model, _views
@@ -56,10 +57,10 @@ def load(args: argparse.Namespace) -> "Preprocessed":
     from jaxfit import data
 
     if not _views.are_several(args):
-        return prepare(args, _announced(args, read(args), "Read"))
+        return prepare(args, announced(args, read(args), "Read"))
     sources, tensors, prepared = _views.each(args), read_views(args), {}
     for name, tensor in tensors.items():
-        _announced(args, tensor, f"Read {name}:")
+        announced(args, tensor, f"Read {name}:")
     _views.check_distinct(list(tensors.values()))
     for name, own in sources.items():
         with _views.about(name, args):
@@ -76,7 +77,7 @@ def read_views(args: argparse.Namespace) -> dict[str, "Tensor"]:
     return tensors
 
 
-def _announced(args: argparse.Namespace, tensor: "Tensor", opening: str) -> "Tensor":
+def announced(args: argparse.Namespace, tensor: "Tensor", opening: str) -> "Tensor":
     from jaxfit.data._description import describe
 
     if not getattr(args, "json", False):
@@ -84,12 +85,14 @@ def _announced(args: argparse.Namespace, tensor: "Tensor", opening: str) -> "Ten
     return tensor
 
 
-def prepare(args: argparse.Namespace, tensor: "Tensor") -> "Preprocessed":
-    """`tensor`, preprocessed as the arguments ask."""
+def prepare(args: argparse.Namespace, tensor: "Tensor", excluded: Mapping[int, list[str]] | None = None) -> "Preprocessed":
+    """`tensor`, preprocessed as the arguments ask, and without any further `excluded` labels."""
     from jaxfit import data
 
     keywords = {name: getattr(args, name) for name in _PREPROCESSING}
     keywords |= _choosing.keywords(args, tensor.modes)
+    for n, labels in (excluded or {}).items():
+        keywords["exclude"].setdefault(n, []).extend(labels)
     keywords |= _fluorescence.sources(args) | _fluorescence.curves(args)
     return data.preprocess(tensor, **keywords, ragged=_model.is_ragged(args))
 

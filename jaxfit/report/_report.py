@@ -17,6 +17,7 @@ from jaxfit._labelled._tensor import Tensor, mode_index
 from jaxfit.cp import (
     Amounts,
     Calibration,
+    Check,
     CoupledResult,
     Diagnosis,
     Parafac2Result,
@@ -30,6 +31,7 @@ from jaxfit.cp import (
 )
 from jaxfit.cp._exports import (
     Concentrations,
+    account,
     check_preprocessing,
     check_result,
     family_of,
@@ -47,6 +49,7 @@ from jaxfit.report import _words
 from jaxfit.report._blocks import block_panels
 from jaxfit.report._calibration import calibration_panels
 from jaxfit.report._exclude import exclusion
+from jaxfit.report._given import given_panels
 from jaxfit.report._leading import Leader, leaders, leading_csv, leading_tables
 from jaxfit.report._loadings import (
     Intervals,
@@ -67,6 +70,7 @@ from jaxfit.report._style import FORMATS, SCREEN_DPI, saved, screen_width, settl
 
 PAGE_FILE = "report.html"
 _FIGURES = (
+    "check",
     "ranks",
     "ridge",
     "halves",
@@ -114,6 +118,7 @@ class Report:
         samples: The mode of the samples. By default, the fit's.
         color_by: The metadata to group loadings by. By default, each mode's first few.
         term_names: A name for each term, or a mapping from some terms' numbers to their names.
+        check: From `cp.check`, whose `best` is the result. The page then opens with it.
         title: The name of the data.
         command: What reproduces the result. By default, the call of `cp.fit`.
     """
@@ -135,6 +140,7 @@ class Report:
     title: str = "Data"
     command: str | None = None
     term_names: TermNames = None
+    check: Check | None = None
 
     def __post_init__(self) -> None:
         check_result(self.result)
@@ -147,6 +153,8 @@ class Report:
             raise InputError("errors is of another fit. Give cp.standard_errors(x, result).")
         if self.amounts and self.amounts.weights != tuple(self.result.weights):
             raise InputError("amounts is of another fit. Give cp.amounts(result, preprocessing).")
+        if self.check and self.check.best is not self.result:
+            raise InputError("check is of another fit. Give Report(check.best, check=check).")
         if self.calibration:
             self.calibration._check_model(self.result)
         if self.resampling:
@@ -203,6 +211,7 @@ class Report:
             report=self,
             result=self.result,
             summary=summary(self.result, self._plotter.titles, self._unreplicated()),
+            account=self.check and account(self.check),
             about=_words.about(self.result, self.preprocessing),
             leading=list(leading_tables(self._leaders(), self._intervals())),
             numbers=_words.loading_tables(self.result._inner(), self._plotter.captions),
@@ -253,6 +262,8 @@ class Report:
                 panels["worst"] = worst_panels(plotter, pair, x.values)
         if self.calibration:
             panels["calibration"] = calibration_panels(self.calibration, plotter.names)
+        if self.check:
+            panels["check"] = given_panels(plotter, self.check)
         if self.ranks:
             panels["ranks"] = rank_panels(self.ranks)
             panels["halves"] = half_panels(plotter, self.ranks)

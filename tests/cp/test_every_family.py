@@ -1,6 +1,7 @@
 """Every analysis on every family and loss, against the manual's table of what works with what."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -145,6 +146,17 @@ def compare(case, result):
     assert cp.compare(result, result).score == pytest.approx(1)
 
 
+def check(case, result):
+    keywords = {"starts": 2} | case.keywords
+    found = cp.check(case.x, result, **keywords)
+    assert found.converged and not found.beaten and found.error == pytest.approx(result.error)
+    *others, last = result.factors
+    tilted = replace(result, factors=(*others, last * np.linspace(0.85, 1.15, len(last))[:, None]))
+    found = cp.check(case.x, tilted, **keywords)
+    assert not found.converged and 0.9 < found.congruences[0] < 0.999
+    assert found.continued.error == pytest.approx(result.error)
+
+
 def score(case, result):
     assert cp.score(case.x, result, samples=0).values == pytest.approx(result.factors[0], abs=1e-4)
 
@@ -188,7 +200,7 @@ def differentiable(case, result):
 
 
 ANALYSES = (
-    *(residuals, fill, diagnose, compare, score, amounts),
+    *(residuals, fill, diagnose, compare, check, score, amounts),
     *(choose_rank, resample, size_curve, remedies, standard_errors, differentiable),
 )
 

@@ -14,6 +14,7 @@ from jaxfit.report._modes._drawing import (
     Room,
     Series,
     bar_style,
+    circles,
     crosses,
     marks,
     value_axis,
@@ -70,6 +71,8 @@ class Leading(Drawing):
             axes.hlines(at, *series.band[:, levels], color=ink(), lw=0.8)
         for other in series.others:
             axes.plot(other[levels], at, ".", ms=2, color=ink(), alpha=0.35)
+        if series.given is not None:
+            circles(axes, series.given[levels], at)
         crosses(axes, values, at, np.flatnonzero(np.isin(levels, series.flagged)).tolist())
         axes.axvline(0, color=GREY, lw=0.6)
         axes.set_yticks(at, names, linespacing=1.05, **LITERAL)

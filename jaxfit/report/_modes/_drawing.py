@@ -9,11 +9,12 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxfit.report._style import GREY, LITERAL, colour, ink
+from jaxfit.report._style import GREY, LITERAL, RED, colour, ink
 from jaxfit.report._text import LINE, line_count, widest, wrapped
 
 PLOT_WIDTH, PLOT_HEIGHT = 1.25, 0.85
 NUMBERS_WIDTH = 0.5  # of the numbers on a vertical axis
+_MOST_LARGE_CIRCLES = 60
 _MOST_LARGE_CROSSES = 10
 _NARROWEST = 0.85  # of a plot of a few named levels
 _ALONE, _AMONG_OTHERS = 2.4, 1.4  # the widths that lying names may take in a column
@@ -28,6 +29,7 @@ class Series(NamedTuple):
         flagged: The levels to mark with a cross.
         others: Further estimates of the values, to draw faintly.
         scores: Where each slice has a line of its own, how much of it the slice holds.
+        given: The values in a model from elsewhere, to draw in a second colour.
     """
 
     values: Float[np.ndarray, " levels"]
@@ -36,6 +38,7 @@ class Series(NamedTuple):
     flagged: Sequence[int] = ()
     others: Sequence[Float[np.ndarray, " levels"]] = ()
     scores: Float[np.ndarray, " slices"] | None = None
+    given: Float[np.ndarray, " levels"] | None = None
 
     @property
     def colour(self) -> Any:
@@ -93,7 +96,14 @@ def marks(axes: Axes, at: np.ndarray, series: Series) -> None:
         axes.vlines(at, *series.band, color=ink(), lw=0.8 if len(at) < 100 else 0.3)
     for other in series.others:
         axes.plot(at, other, ".", ms=2, color=ink(), alpha=0.35)
+    if series.given is not None:
+        circles(axes, at, series.given)
     crosses(axes, at, series.values, series.flagged)
+
+
+def circles(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
+    size, edge = (5, 0.7) if len(x) <= _MOST_LARGE_CIRCLES else (1.6, 0.4)
+    axes.plot(x, y, "o", ms=size, mew=edge, mfc="none", mec=RED, zorder=3)
 
 
 def crosses(axes: Axes, x: np.ndarray, y: np.ndarray, which: Sequence[int]) -> None:

@@ -22,7 +22,7 @@ from jaxfit.report._modes._drawing import (
     position_axis,
     value_axis,
 )
-from jaxfit.report._style import LITERAL, ink
+from jaxfit.report._style import LITERAL, RED, ink
 
 _MOST_PEAKS = 12  # sticks that may be named
 _MOST_PROFILES, _FAINTEST = 100, 0.06
@@ -57,6 +57,8 @@ class Line(Drawing):
             axes.fill_between(at, *series.band[:, order], color=color, alpha=0.25, lw=0)
         for other in series.others:
             axes.plot(at, other[order], ls="-", lw=0.5, zorder=1, color=ink(), alpha=0.35)
+        if series.given is not None:
+            axes.plot(at, series.given[order], ls="-", lw=0.8, color=RED)
 
     def label(self, axes: Axes, quantity: str) -> None:
         if is_dilution(self.at):

@@ -14,7 +14,7 @@ from jaxfit.cp._analysis._check._doubts import doubts
 from jaxfit.cp._analysis._check._findings import Check
 from jaxfit.cp._analysis._check._given import LinedUp, as_given, left_out, line_ups
 from jaxfit.cp._analysis._check._own import Trial, as_model, with_signs_for
-from jaxfit.cp._analysis._check._thresholds import reached
+from jaxfit.cp._analysis._check._thresholds import is_far_worse, reached
 from jaxfit.cp._analysis._compare import Similarity, similarity
 from jaxfit.cp._arguments import Request
 from jaxfit.cp._arrays import own_devices
@@ -29,9 +29,6 @@ from jaxfit.cp._search._starts import batched
 
 _KEYWORDS = [each.name for each in fields(Request) if each.name not in ("rank", "init", "weights")]
 _CLEARLY_LOWER = 0.9  # Of the error, for the modes to be taken in another order on that alone.
-# A model fits far worse than it should if it misses this share of what can be explained, or the
-# smaller share at several times the error. In a swamp, a fit that stops early misses far less.
-_MUCH, _SOME, _SEVERAL_TIMES = 0.1, 0.02, 3
 _SAME = 1e-6  # Two errors within this share are those of one solution.
 
 
@@ -74,7 +71,7 @@ class Followed:
         own, rival = self._objective(continued), self._objective(fresh)
         is_tie = math.isclose(own, rival, rel_tol=_SAME, abs_tol=1e-9)
         is_beaten = rival < own and not is_tie
-        # Where the loadings are not unique, the fresh ones would differ from the model's for nothing.
+        # Where the loadings are not unique, fresh ones would differ from the model's for nothing.
         best = replace(
             continued,
             agreeing=1 + fresh.agreeing * is_tie,
@@ -112,7 +109,7 @@ def follow(x: Any, model: Any, **options: Any) -> Followed:
     continued = fit_study(study, replace(asked, init=_as_init(given, start), starts=1))
     held = (*trial.options.fixed, *study.rotating, *[n] * is_rescored)
     free = [m for m in range(len(study.modes)) if m not in held]
-    data_differ = _is_far_worse(error, reached(continued)) and not (
+    data_differ = is_far_worse(error, reached(continued)) and not (
         math.isfinite(error) and trial.has_solved_mode(start, free, reached(continued))
     )
     against = _against(study, start, continued)
@@ -203,11 +200,6 @@ def _set_up(lined: LinedUp, options: dict[str, Any]) -> tuple[LinedUp, Request, 
 def _as_init(given: GivenModel, start: Model) -> GivenModel:
     """Of the given model's own class, by which its family knows it."""
     return replace(given, weights=np.ones(given.rank), factors=tuple(start.factors))
-
-
-def _is_far_worse(error: float, finished: float) -> bool:
-    missed, explained = error**2 - finished**2, 1 - finished**2
-    return missed > explained * (_SOME if error > _SEVERAL_TIMES * finished else _MUCH)
 
 
 def _against(study: Study, start: Model, result: Result) -> dict[str, Any]:

@@ -7,7 +7,13 @@ from typing import Any
 from jaxfit._labelled._given import GivenModel
 from jaxfit._table import Table, cell
 from jaxfit.cp._analysis._check import _words
-from jaxfit.cp._analysis._check._thresholds import SAME_TERM, SETTLED_ERROR, UNMOVED, reached
+from jaxfit.cp._analysis._check._thresholds import (
+    SAME_TERM,
+    SETTLED_ERROR,
+    SETTLED_SHARE,
+    UNMOVED,
+    reached,
+)
 from jaxfit.cp._analysis._tabular import Tabular
 from jaxfit.cp._present._caution_words import known_cautions
 from jaxfit.cp._present._result import Result
@@ -89,9 +95,15 @@ class Check(Tabular):
     @property
     def _stays(self) -> bool:
         """Whether going on changes neither its terms nor its error to speak of."""
-        is_level = self.error <= (1 + SETTLED_ERROR) * reached(self.continued) + SETTLED_ERROR / 10
+        # Under a ridge, going on can also raise the error.
+        least = reached(self.continued)
+        is_level = abs(self.error - least) <= SETTLED_SHARE * least + SETTLED_ERROR
         moves = (move for move, own in zip(self.moves, self.given.weights, strict=True) if own)
         return is_level and min(moves) >= UNMOVED
+
+    @property
+    def _passes(self) -> bool:
+        return bool(self.converged and self.beaten is False and all(self.readable or [False]))
 
     def _cautions(self, r: int) -> tuple[str, ...]:
         if not self.given.weights[r]:

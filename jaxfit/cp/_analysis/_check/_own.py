@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit._labelled._given import GivenModel
+from jaxfit.cp._analysis._check._thresholds import is_far_worse
 from jaxfit.cp._divergence._finding import error_of
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._present._terms import as_terms
@@ -58,6 +59,9 @@ class Trial:
         """Whether the scores of `model`, in mode n, are those of `refitted` but for their scale."""
         stored, least = self.error(model), self.error(refitted)
         if not stored > _WORSE * least + 1e-6:
+            return False
+        # A ridge or a bound shrinks the scores, which is no more than was asked for.
+        if (self.options.ridge or self.options.bound) and not is_far_worse(stored, least):
             return False
         scaled = self.error(_scaled_like(model, refitted, n))
         # Past the null model's error, how much further off the scale is shows nothing more.

@@ -69,8 +69,10 @@ def _headline(check: "Check") -> str:
     if rank == 1:
         return f"{state}. Its one term {'can' if count else 'cannot'} be read."
     if count == rank:
-        return f"{state}. {'Both its' if rank == 2 else f'All its {rank}'} terms can be read."
-    return f"{state}. {count or 'None'} of its {rank} terms can be read."
+        return f"{state}. {'Both of its' if rank == 2 else f'All its {rank}'} terms can be read."
+    return (
+        f"{state}. {count or ('Neither' if rank == 2 else 'None')} of its {rank} terms can be read."
+    )
 
 
 def _convergence(check: "Check") -> str:
@@ -171,12 +173,13 @@ def _next_step(check: "Check") -> str:
         )
     if check.converged is None and check.doubts:
         return "Settle what the first note says, and check again."
+    step = next_step(check.best)
+    is_same_order = list(check.partners) == list(range(len(check.partners)))
+    if not (is_same_order or all(check.best.readable or ())):
+        step = f"With the terms numbered as in the best fit: {step}"
     if check.converged and not check.beaten:
-        is_same_order = list(check.partners) == list(range(len(check.partners)))
-        step = next_step(check.best)
-        return step if is_same_order or all(check.readable or [0]) else f"In the best fit: {step}"
-    use = "Use the best fit (check.best, or --out) in place of the model."
-    return use if all(check.best.readable or ()) else f"{use} In it: {next_step(check.best)}"
+        return step
+    return f"Go on from the best fit (check.best, or --out), and not from the model. {step}"
 
 
 def _notes(check: "Check") -> Iterator[str]:
