@@ -16,7 +16,18 @@ from contextlib import suppress
 from types import ModuleType
 
 from jaxfit import InputError, __version__
-from jaxfit.cli import _audit, _cache, _check, _compare, _describe, _fit, _rank, _score, _source, _views
+from jaxfit.cli import (
+    _audit,
+    _cache,
+    _check,
+    _compare,
+    _describe,
+    _fit,
+    _rank,
+    _score,
+    _source,
+    _views,
+)
 from jaxfit.cli._stdout import NamedOutput
 
 __all__ = ["main"]

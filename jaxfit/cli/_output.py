@@ -217,7 +217,9 @@ def write_report(
 
 
 def _is_source(args: argparse.Namespace, target: Path) -> bool:
-    sources = [getattr(args, name, None) for name in ("given", "known", "noise")] + _views.paths(args)
+    sources = [getattr(args, name, None) for name in ("given", "known", "noise")] + _views.paths(
+        args
+    )
     return any(target.resolve() == Path(s).expanduser().resolve() for s in sources if s)
 
 

@@ -85,7 +85,9 @@ def announced(args: argparse.Namespace, tensor: "Tensor", opening: str) -> "Tens
     return tensor
 
 
-def prepare(args: argparse.Namespace, tensor: "Tensor", excluded: Mapping[int, list[str]] | None = None) -> "Preprocessed":
+def prepare(
+    args: argparse.Namespace, tensor: "Tensor", excluded: Mapping[int, list[str]] | None = None
+) -> "Preprocessed":
     """`tensor`, preprocessed as the arguments ask, and without any further `excluded` labels."""
     from jaxfit import data
 

@@ -5,7 +5,7 @@ from jaxfit.report._grid import Column, grid_panel
 from jaxfit.report._panels import Panel
 from jaxfit.report._plotter import Plotter
 
-_KEY = "Thin orange lines and circles: the model as given. The rest: the best fit."
+_KEY = "Orange, thin or hollow: the given model, with its congruence."
 
 
 def given_panels(plotter: Plotter, check: Check) -> list[Panel]:

@@ -51,7 +51,7 @@ def test_the_continued_fit_outlives_an_interruption(main, model, monkeypatch, ca
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Followed, "with_fresh_starts", interrupted)
-    assert main("check x.csv model --center site --out out".split()) == 130
+    assert main(["check", "x.csv", "model", "--center", "site", "--out", "out"]) == 130
     assert "better solution? None were tried." in capsys.readouterr().out
 
 

@@ -228,7 +228,7 @@ def test_an_analysis_works_or_is_refused_as_the_manual_says(name, analysis):
         analysis(case, result)
     else:
         with pytest.raises(
-            InputError, match="least squares|log-odds|delta method|derivative|units"
+            InputError, match="least squares|are checked|log-odds|delta method|derivative|units"
         ):
             analysis(case, result)
 

@@ -14,6 +14,7 @@ from tensorly.decomposition import non_negative_parafac_hals, parafac, parafac2,
 from jaxfit import InputError, cp, data, report
 from jaxfit._labelled._given import GivenModel
 from jaxfit._labelled._overlap import Axis, overlap
+from jaxfit.cp._exports import follow
 from jaxfit.data import Mode, Tensor
 
 RNG = np.random.default_rng(0)
@@ -267,3 +268,19 @@ def test_the_report_draws_each_given_term_with_its_partner():
         assert np.abs(own) == pytest.approx(np.abs(cp.as_terms(model).factors[1][:, r]))
     with pytest.raises(InputError, match="check is of another fit"):
         report.Report(cp.fit(X, 2, starts=4), check=found)
+
+
+def test_tensorlys_fit_of_the_tv_ratings_is_heading_for_a_limit(shared_data):
+    x = data.preprocess(np.load(shared_data / "tv.npy"), center=[0, 1]).tensor.values
+    found = check(x, parafac(x, 3))
+    assert found.continued.verdict == "no_optimum" and found.cautions.count(("diverges",)) == 2
+
+
+def test_stardoms_tutorial_model_had_not_converged(shared_data):
+    measured = data.read(shared_data / "portsurvey.npz")
+    x = data.preprocess(measured, rayleigh=15, raman=(15, 15), zero_below=True, scale=0).tensor
+    found = follow(x, data.read_model(shared_data / "stardom-models.rda", "pf3:6")).check
+    assert found.error == pytest.approx(0.019222, abs=1e-6) and found.converged is False
+    assert found.continued.error == pytest.approx(0.01575010, abs=1e-8)
+    in_order = np.array(found.moves)[np.argsort(found.successors)]
+    assert in_order == pytest.approx([0.84, 0.87, 0.98, 0.96, 0.88, 0.93], abs=0.005)

@@ -23,7 +23,7 @@ from jaxfit.cp._families._table import family_of
 from jaxfit.cp._pipeline import checked, fit_study, study_for, with_loss_settled
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._scale import balanced_model
-from jaxfit.cp._present._terms import Terms, as_terms
+from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._starts import batched
 
@@ -54,6 +54,19 @@ def check(x: Any, model: Any, **options: Any) -> Check:
 
 
 @dataclass(frozen=True)
+class Start:
+    """The given `model` as it is continued, and its `error`.
+
+    If its scores were refitted, they are in mode `rescored`, and it had the `stored_error`.
+    """
+
+    model: Model
+    error: float
+    rescored: int | None = None
+    stored_error: float | None = None
+
+
+@dataclass(frozen=True)
 class Followed:
     """The `check` as far as the given model leads, and what it takes to go on from there."""
 
@@ -61,7 +74,7 @@ class Followed:
     study: Study
     asked: Request
     trial: Trial
-    start: Model
+    start: Start
 
     @own_devices()
     def with_fresh_starts(self, **keywords: Any) -> Check:
@@ -71,7 +84,7 @@ class Followed:
         own, rival = self._objective(continued), self._objective(fresh)
         is_tie = math.isclose(own, rival, rel_tol=_SAME, abs_tol=1e-9)
         is_beaten = rival < own and not is_tie
-        # Where the loadings are not unique, fresh ones would differ from the model's for nothing.
+        # A tie goes to the continued fit, since loadings that are not unique differ for nothing.
         best = replace(
             continued,
             agreeing=1 + fresh.agreeing * is_tie,
@@ -94,35 +107,28 @@ def follow(x: Any, model: Any, **options: Any) -> Followed:
     given = as_given(model)
     whole = _study(x, given, options)
     lined, asked, trial = _best_order(whole, given, options)
-    study, given, n = lined.study, lined.given, trial.options.samples or 0
-    stored_error = study.given_error(trial.data, given)
-    start = as_model(given)
-    stored_error = trial.error(start) if stored_error is None else stored_error
+    study, given = lined.study, lined.given
+    start = _start(study, given, trial)
 
-    is_rescored = False
-    if n not in trial.options.fixed:
-        refitted = trial.refitted(start, n)
-        is_rescored = given.normalised or trial.is_on_another_scale(start, refitted, n)
-        start = refitted if is_rescored else start
-    error = trial.error(start) if is_rescored else stored_error
+    # Of the given model's own class, by which its family knows it.
+    init = replace(given, weights=np.ones(given.rank), factors=tuple(start.model.factors))
+    continued = fit_study(study, replace(asked, init=init, starts=1))
+    data_differ = is_far_worse(start.error, reached(continued))
+    if data_differ and start.rescored is None:
+        data_differ = not trial.is_from_these_data(start.model, _free_modes(study, trial))
 
-    continued = fit_study(study, replace(asked, init=_as_init(given, start), starts=1))
-    held = (*trial.options.fixed, *study.rotating, *[n] * is_rescored)
-    free = [m for m in range(len(study.modes)) if m not in held]
-    data_differ = is_far_worse(error, reached(continued)) and not (
-        math.isfinite(error) and trial.has_solved_mode(start, free, reached(continued))
-    )
+    lacks_scaling = given.normalised and not whole.is_scaled(trial.options.samples or 0)
     against = _against(study, start, continued)
     found = Check(
-        error=error,
+        error=start.error,
         continued=continued,
         **against,
         moves=against["congruences"],
         successors=against["partners"],
         beaten=None,
         data_differ=data_differ,
-        stored_error=stored_error if is_rescored else None,
-        doubts=tuple(doubts(lined, continued, given.normalised and not whole.is_scaled(n))),
+        stored_error=start.stored_error,
+        doubts=tuple(doubts(lined, continued, lacks_scaling)),
         notes=(*given.notices, *unmodelled_notes(lined), *lined.notes),
         given=given,
         x=study.x,
@@ -197,29 +203,43 @@ def _set_up(lined: LinedUp, options: dict[str, Any]) -> tuple[LinedUp, Request, 
     return replace(lined, given=given), asked, Trial(data, settings)
 
 
-def _as_init(given: GivenModel, start: Model) -> GivenModel:
-    """Of the given model's own class, by which its family knows it."""
-    return replace(given, weights=np.ones(given.rank), factors=tuple(start.factors))
+def _start(study: Study, given: GivenModel, trial: Trial) -> Start:
+    model, n = as_model(given), trial.options.samples or 0
+    error = study.given_error(trial.data, given)
+    stored = Start(model, trial.error(model) if error is None else error)
+    if n in trial.options.fixed:
+        return stored
+    refitted = trial.refitted(model, n)
+    if given.normalised or (
+        trial.is_on_another_scale(model, refitted, n)
+        and not trial.is_from_these_data(model, _free_modes(study, trial))
+    ):
+        return Start(refitted, trial.error(refitted), n, stored.error)
+    return stored
 
 
-def _against(study: Study, start: Model, result: Result) -> dict[str, Any]:
+def _free_modes(study: Study, trial: Trial) -> list[int]:
+    return [n for n in range(len(study.modes)) if n not in trial.options.fixed]
+
+
+def _against(study: Study, start: Start, result: Result) -> dict[str, Any]:
     """The fields of a `Check` that has this `result` as its best."""
-    found = _compared(study, start, result)
-    congruences, partners = [0.0] * start.rank, [None] * start.rank
-    for match in found.matches:
-        partner, r = match.terms
-        congruences[r], partners[r] = match.congruence, partner  # type: ignore
+    found, rank = _compared(study, start, result), start.model.rank
+    matches = {match.terms[1]: match for match in found.matches}
     return {
         "best": result,
-        "congruences": tuple(congruences),
-        "partners": tuple(partners),
+        "congruences": tuple(matches[r].congruence if r in matches else 0.0 for r in range(rank)),
+        "partners": tuple(matches[r].terms[0] if r in matches else None for r in range(rank)),
         "aligned": found.aligned,
     }
 
 
-def _compared(study: Study, start: Model, result: Result) -> Similarity:
-    terms: Terms = study.terms(result)
+def _compared(study: Study, start: Start, result: Result) -> Similarity:
+    """Refitted scores are not the model's own, so they have no part in a congruence."""
+    terms = study.terms(result)
     first, *others = terms.factors
-    near = study.near(start, Model([first * terms.weights / (terms.weights.max() or 1), *others]))
+    like = Model([first * terms.weights / (terms.weights.max() or 1), *others])
+    given = as_terms(list(study.near(start.model, like).factors))
+    skipped = {*study.rotating, *([] if start.rescored is None else [start.rescored])}
     modes = [Mode(mode.name) for mode in study.modes]  # The two are lined up already.
-    return similarity(terms, as_terms(list(near.factors)), study.rotating, modes, modes)
+    return similarity(terms, given, skipped, modes, modes)

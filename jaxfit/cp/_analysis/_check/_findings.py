@@ -28,7 +28,8 @@ class Check(Tabular):
         error: The model's own, on these data.
         continued: The result that it leads to.
         best: The best result, with fresh starts too.
-        congruences: Each term's with its partner in `best`, or 0 if it has none.
+        congruences: Each term's with its partner in `best`, or 0 if it has none. Scores that were
+            refitted have no part in it.
         partners: Those terms of `best`.
         moves, successors: The same two, for `continued`.
         beaten: Whether fresh starts found a better solution. None if none were tried.

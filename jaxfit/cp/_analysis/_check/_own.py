@@ -1,6 +1,7 @@
 """The given model on these data, before it is continued: its signs, its scores and its error."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,6 @@ from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._present._terms import as_terms
 from jaxfit.cp._problem._constraints import FeasibleSet
 from jaxfit.cp._problem._model import Model
-from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._batch import sweep_one
@@ -22,8 +22,8 @@ _SWEEPS, _SCALING_ROUNDS = 10, 20
 # Scores are on another scale if they fit this much worse than refitted ones, and a factor for each
 # sample and each term makes up this share of the gap. Unfinished scores are wrong in other ways.
 _WORSE, _MADE_UP = 1.05, 0.95
-# A mode is solved if refitting it gains less than this share of what the whole fit has to gain.
-_SOLVED = 1e-3
+# A mode is solved if refitting it gains less than this share of the squared error.
+_SOLVED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,14 @@ class Trial:
         # Past the null model's error, how much further off the scale is shows nothing more.
         return scaled**2 - least**2 < (1 - _MADE_UP) * (min(stored, 1) ** 2 - least**2)
 
-    def has_solved_mode(self, model: Model, modes: list[int], finished: float) -> bool:
-        """Whether one of these modes is the best for the others, in a fit that can be `finished`.
+    def is_from_these_data(self, model: Model, modes: Iterable[int]) -> bool:
+        """Whether one of these modes is the best for the others, as on other data none would be.
 
-        Alternating least squares leaves its last mode so, however soon it stops. On other data than
-        it was run on, no mode would be.
+        Alternating least squares leaves its last mode so, however soon it stops.
         """
         own = self.error(model) ** 2
         gains = (own - self.error(self.refitted(model, n)) ** 2 for n in modes)
-        return any(abs(gain) < _SOLVED * (own - finished**2) for gain in gains)
+        return math.isfinite(own) and any(abs(gain) < _SOLVED * own for gain in gains)
 
     def inward(self, model: Model, n: int = 0) -> Model:
         """As the solvers take it, with all of each term's size in mode n."""
@@ -104,18 +103,16 @@ def _sized_in(model: Model, n: int, unit: float = 1.0) -> Model:
 
 def _scaled_like(model: Model, refitted: Model, n: int) -> Model:
     """With each sample and each term multiplied so as to bring the two tensors nearest."""
+    weights, factors = as_terms(list(model.factors))
     size = as_terms(list(refitted.factors)).weights.max() or 1
-    scores, target = unit_columns(model.factors)[n], _sized_in(refitted, n, size).factors[n]
-    factors = list(unit_columns(model.factors))
+    # Both have a largest term of size 1, so that no square overflows.
+    scores, target = factors[n] * weights / weights.max(), _sized_in(refitted, n, size).factors[n]
     gram = math.prod(f.T @ f for m, f in enumerate(factors) if m != n)
-    weights = as_terms(list(model.factors)).weights
-    scores = scores * weights / weights.max()
     for _ in range(_SCALING_ROUNDS):
         scores = scores * _sample_scales(scores, target, gram)[:, None]
         crossed = np.sum(scores * (target @ gram), axis=0)
         scores = scores * np.linalg.lstsq(scores.T @ scores * gram, crossed)[0]
-    factors[n] = scores * size
-    return Model(factors)
+    return Model(scores * size if m == n else f for m, f in enumerate(factors))
 
 
 def _sample_scales(

@@ -59,8 +59,11 @@ def _headline(check: "Check") -> str:
         state = "The model was heading for a limit, and not for a fit"
     elif check.converged is None:
         state = "It is undecided whether the model had converged"
+    elif check.converged:
+        state = "The model had converged"
     else:
-        state = f"The model had {'' if check.converged else 'not '}converged"
+        quite = "quite " * (min(check.moves) >= SAME_TERM)
+        state = f"On these data, the model had not {quite}converged"
     if check.beaten:
         state += f", {'but' if check.converged else 'and'} a better solution exists"
     if check.readable is None:
@@ -88,7 +91,7 @@ def _convergence(check: "Check") -> str:
     answer = {True: "Yes.", False: "No.", None: "Undecided."}[check.converged]
     if check.converged is False and check.given.converged:
         count = f" after {check.given.iterations} iterations" if check.given.iterations else ""
-        answer = f"No, although its file says that it had{count}."
+        answer = f"No, although its own tool said so{count}."
     if check.continued.limit:  # Its terms are compared with those of a model that stands in.
         return f"{answer} {errors}"
     return " ".join([answer, errors, _moves(check)])
@@ -191,8 +194,8 @@ def _notes(check: "Check") -> Iterator[str]:
             else ("Its scores are on another scale than these data")
         )
         yield (
-            f"{cause}, so the scores were refitted, with the other modes held. As stored, they "
-            f"give an error of {check.stored_error:.6g}."
+            f"{cause}, so the scores were refitted, with the other modes held, and are left out "
+            f"of the congruences. As stored, they give an error of {check.stored_error:.6g}."
         )
     if check.converged is False and check.continued.limit is None:
         yield (
