@@ -44,7 +44,7 @@ def add_parser(subparsers: Any) -> None:
         help="a file from R (multiway, staRdom) or MATLAB (N-way, drEEM, Tensor Toolbox), or a "
         "folder, a pattern or a workbook with a table for each mode",
     )
-    parser.set_defaults(model=None, term_names=None)
+    parser.set_defaults(model=None, others=[], term_names=None)
 
 
 def run(args: argparse.Namespace) -> None:

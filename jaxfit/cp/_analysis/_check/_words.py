@@ -176,6 +176,8 @@ def _next_step(check: "Check") -> str:
         )
     if check.converged is None and check.doubts:
         return "Settle what the first note says, and check again."
+    if check.beaten is None:
+        return "Check again with fresh starts, since a better solution may have other terms."
     step = next_step(check.best)
     is_same_order = list(check.partners) == list(range(len(check.partners)))
     if not (is_same_order or all(check.best.readable or ())):
