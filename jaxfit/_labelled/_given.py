@@ -51,10 +51,12 @@ class GivenModel:
         constraints = dict(self.constraints)
         if "nonnegative" in constraints:
             constraints["nonnegative"] = tuple(sorted(map(order.index, constraints["nonnegative"])))
-        if constraints.get("orthogonal") is not None:
-            constraints["orthogonal"] = order.index(constraints["orthogonal"])
-        if "fixed" in constraints:
-            constraints["fixed"] = {order.index(n): f for n, f in constraints["fixed"].items()}
+        for name in ("orthogonal", "samples"):
+            if constraints.get(name) is not None:
+                constraints[name] = order.index(constraints[name])
+        for name in ("fixed", "smooth"):
+            if constraints.get(name):
+                constraints[name] = {order.index(n): own for n, own in constraints[name].items()}
         factors, modes = (tuple(each[n] for n in order) for each in (self.factors, self.modes))
         return replace(self, factors=factors, modes=modes, constraints=constraints)
 

@@ -7,6 +7,8 @@ from tensorly.decomposition import parafac
 
 from jaxfit import cp, data
 from jaxfit.cp._analysis._check._check import Followed
+from tests.data.test_models import r_list, r_matrix
+from tests.data.test_r_files import written
 
 
 @pytest.fixture
@@ -65,3 +67,19 @@ def test_a_files_models_are_listed_and_picked_from(jaxfit, refusal, x):
     assert "is a CP model" in refusal("check x.npy m.mat --model-variable :1 --model parafac2")
     assert "Add --out" in refusal("check x.npy m.mat --model-variable :1 --figures svg")
     assert "4 levels" in refusal("check x.npy m.mat --model-variable :1 --exclude 2=0")
+
+
+def test_multiways_parafac2_says_how_the_data_are_read(jaxfit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, f = np.random.default_rng(0), np.array([[1, 0.3], [0, 1]])
+    scores, loadings = rng.uniform(0.2, 2, (8, 2)), rng.uniform(0, 1, (6, 2)) ** 3
+    profiles = [np.linalg.qr(rng.standard_normal((8 + k, 2))).Q @ f for k in range(8)]
+    Path("runs").mkdir()
+    for k, profile in enumerate(profiles):
+        np.savetxt(f"runs/run{k}.csv", profile * scores[k] @ loadings.T, delimiter=",")
+    slices = r_list(**{f"run{k}": r_matrix(profiles[k]) for k in range(7)})
+    top = r_list("parafac2", A=slices, B=r_matrix(loadings), C=r_matrix(scores[:7]))
+    written(tmp_path / "m.rds", top)
+    found = jaxfit("check runs m.rds --starts 2 --json")
+    assert found["error"] < 1e-12 and found["converged"]
+    assert found["best"]["shape"] == [7, 15, 6] and "lacks level run7" in found["notes"][0]

@@ -151,7 +151,8 @@ def check(case, result):
     found = cp.check(case.x, result, **keywords)
     assert found.converged and not found.beaten and found.error == pytest.approx(result.error)
     *others, last = result.factors
-    tilted = replace(result, factors=(*others, last * np.linspace(0.85, 1.15, len(last))[:, None]))
+    is_least = np.arange(len(last))[:, None] == np.argmin(np.abs(last))
+    tilted = replace(result, factors=(*others, last + 0.15 * is_least))
     found = cp.check(case.x, tilted, **keywords)
     assert not found.converged and 0.9 < found.congruences[0] < 0.999
     assert found.continued.error == pytest.approx(result.error)

@@ -58,7 +58,7 @@ def check_result(result: Any) -> None:
     if not isinstance(result, Result):
         raise InputError(
             f"This needs a result of cp.fit, not a {type(result).__name__}. To get one for a model "
-            "from elsewhere, refit it: cp.fit(x, rank, init=model)."
+            "from elsewhere, use cp.check(x, model).best, or cp.fit(x, rank, init=model)."
         )
 
 

@@ -19,8 +19,7 @@ def as_terms(model: Any) -> Terms:
     """Any CP model, with unit columns and weights that are not negative. Terms keep their order.
 
     `model` is a result, a `Model`, a TensorLy `CPTensor`, a pyttb `ktensor`, a Dataset from
-    `to_xarray`, a (weights, factors) pair or a list of factors. To get a verdict on it, refit it:
-    `fit(x, rank, init=model)`.
+    `to_xarray`, a (weights, factors) pair or a list of factors. `check` gives a verdict on it.
 
     >>> as_terms([[[3.0], [4.0]], [[2.0]], [[-1.0]]]).weights
     array([10.])

@@ -14,7 +14,9 @@ from tensorly.decomposition import non_negative_parafac_hals, parafac, parafac2,
 from jaxfit import InputError, cp, data, report
 from jaxfit._labelled._given import GivenModel
 from jaxfit._labelled._overlap import Axis, overlap
+from jaxfit.cp._analysis._check import _words
 from jaxfit.cp._exports import follow
+from jaxfit.cp._present._limit_words import LIMIT_WORDS
 from jaxfit.data import Mode, Tensor
 
 RNG = np.random.default_rng(0)
@@ -79,6 +81,10 @@ def test_a_model_on_its_way_to_a_limit():
     assert (found.continued.verdict, found.converged) == ("no_optimum", False)
     assert found.cautions == (("diverges",),) * 2 and not found.beaten
     assert "set by when the fit stopped" in str(found)
+
+
+def test_every_kind_of_limit_has_words():
+    assert set(_words._GROWTH) == set(LIMIT_WORDS)
 
 
 def test_a_local_minimum_had_converged_and_is_beaten():
@@ -156,7 +162,15 @@ def test_a_constraint_that_cannot_be_imposed_leaves_it_open_only_if_the_model_mo
 
 
 @pytest.mark.parametrize(
-    "keywords", [{"ridge": 0.02}, {"orthogonal": 1}, {"fixed": {2: TRUTH[2] + 0.1}}, {"bound": 0.5}]
+    "keywords",
+    [
+        {"ridge": 0.02},
+        {"orthogonal": 1},
+        {"fixed": {2: TRUTH[2] + 0.1}},
+        {"bound": 0.5},
+        {"smooth": {1: 5}},
+        {"noise": 1 + np.arange(6.0)},
+    ],
 )
 def test_our_own_result_is_checked_under_its_settings(keywords):
     result = cp.fit(X, 2, starts=4, **keywords)
@@ -249,7 +263,7 @@ def with_modes(n, **changes):
         (lambda: with_modes(0, labels=tuple("abcdefgh")), {}, "labels of sample differ"),
         (lambda: with_modes(0, labels=("0a",) * 8), {}, "repeat"),
         (lambda: with_modes(1, labels=tuple(np.arange(400.0, 428, 4))), {}, "with 2 in common"),
-        (good, {"ridge": "auto"}, "ridge that it was fitted with"),
+        (good, {"ridge": "auto"}, "that it was fitted with"),
         (good, {"rank": 2}, "does not take rank"),
     ],
 )

@@ -16,7 +16,7 @@ from jaxfit.cp._analysis._check._given import LinedUp, as_given, left_out, line_
 from jaxfit.cp._analysis._check._own import Trial, as_model, with_signs_for
 from jaxfit.cp._analysis._check._thresholds import is_far_worse, reached
 from jaxfit.cp._analysis._compare import Similarity, similarity
-from jaxfit.cp._arguments import Request
+from jaxfit.cp._arguments import Request, open_modes
 from jaxfit.cp._arrays import own_devices
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_of
@@ -96,7 +96,8 @@ class Followed:
 
     def _objective(self, result: Result) -> float:
         """Its square root, which is the error if there is no ridge."""
-        penalty = self.trial.data.problem(result.options).penalty(balanced_model(result))
+        data = self.study.load(result.options) if result.options.smooth else self.trial.data
+        penalty = data.problem(result.options).penalty(data.to_solver(balanced_model(result)))
         return math.sqrt(reached(result) ** 2 + penalty)
 
 
@@ -105,6 +106,9 @@ def follow(x: Any, model: Any, **options: Any) -> Followed:
     """The first half of `check`, which tries no other start."""
     require_float64("cp.check")
     given = as_given(model)
+    options = {name: value for name, value in options.items() if value is not None}
+    if isinstance(model, Result):
+        options.setdefault("noise", model.options.noise)
     whole = _study(x, given, options)
     lined, asked, trial = _best_order(whole, given, options)
     study, given = lined.study, lined.given
@@ -151,12 +155,13 @@ def _study(x: Any, given: GivenModel, options: dict[str, Any]) -> Study:
     for name in sorted(set(options) - set(_KEYWORDS)):
         raise InputError(f"check does not take {name}. It takes {', '.join(_KEYWORDS)}.")
     asked = Request(given.rank, **options)
-    if asked.chooses_ridge:
+    study = study_for(family_of(given).model, x, asked)
+    if asked.chooses_ridge or open_modes(asked.smooth, study.modes):
         raise InputError(
-            "A model is checked under the ridge that it was fitted with, which auto cannot know. "
-            "Give that number, or no ridge."
+            "A model is checked under the ridge and the splines that it was fitted with, which "
+            "auto cannot know. Give their numbers, or leave them out."
         )
-    return study_for(family_of(given).model, x, asked)
+    return study
 
 
 def _best_order(
@@ -175,15 +180,13 @@ def _best_order(
 def _set_up(lined: LinedUp, options: dict[str, Any]) -> tuple[LinedUp, Request, Trial]:
     """The recorded constraints under the user's keywords, and the data as they ask for them."""
     study, given = lined.study, lined.given
-    recorded = dict(given.constraints)
-    if "loss" in options:  # These may have come with another loss.
+    recorded = {"samples": None if study.rotating else lined.samples or None, **given.constraints}
+    if options.get("loss", recorded.get("loss")) != recorded.get("loss"):
         recorded.pop("delta", None)
     recorded["fixed"] = {n: given.factors[n] for n in recorded.get("fixed", ())}
-    keywords = recorded | {"samples": None if study.rotating else lined.samples or None}
-    keywords |= {name: value for name, value in options.items() if value is not None}
-    asked = Request(given.rank, **keywords | {"noise": study.noise})
+    asked = Request(given.rank, **recorded | options | {"noise": study.noise})
     settings, _, _ = checked(study, asked)
-    data = study.load(settings)
+    data = study.prepared(settings)  # With no splines, on which the given model need not lie.
     if data.norm == 0:
         raise InputError("The data are all zeros, so no model can be checked on them.")
 
@@ -191,8 +194,9 @@ def _set_up(lined: LinedUp, options: dict[str, Any]) -> tuple[LinedUp, Request, 
     if "fixed" not in options:
         asked = replace(asked, fixed={n: given.factors[n] for n in settings.fixed})
     # A fit has no loadings where there are no data, so the model's are no part of a congruence.
+    whole = (*settings.fixed, *(settings.smooth or ()))
     seen = (
-        factor if n in settings.fixed else factor * (counts > 0)[:, None]
+        factor if n in whole else factor * (counts > 0)[:, None]
         for n, (factor, counts) in enumerate(zip(given.factors, data.counts, strict=True))
     )
     given = replace(given, factors=tuple(seen))
@@ -219,7 +223,8 @@ def _start(study: Study, given: GivenModel, trial: Trial) -> Start:
 
 
 def _free_modes(study: Study, trial: Trial) -> list[int]:
-    return [n for n in range(len(study.modes)) if n not in trial.options.fixed]
+    held = (*trial.options.fixed, *study.rotating)
+    return [n for n in range(len(study.modes)) if n not in held]
 
 
 def _against(study: Study, start: Start, result: Result) -> dict[str, Any]:

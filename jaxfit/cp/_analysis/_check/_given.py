@@ -12,7 +12,6 @@ from jaxfit._labelled._given import GivenModel, GivenParafac2
 from jaxfit._labelled._overlap import Axis, Overlap, mode_orders, overlap
 from jaxfit._labelled._roles import called_samples, only
 from jaxfit._labelled._tensor import Mode
-from jaxfit.cp._analysis._fitted import require_loss
 from jaxfit.cp._analysis._shared_axes import named_modes
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._families._table import family_of
@@ -60,8 +59,7 @@ def as_given(model: Any) -> GivenModel:
 
 def _settings(result: Result) -> dict[str, Any]:
     """What one of our own results records, as a file's constraints are recorded."""
-    require_loss(result)
-    names = ("nonnegative", "orthogonal", "loss", "delta", "ridge", "bound")
+    names = ("nonnegative", "orthogonal", "smooth", "samples", "loss", "delta", "ridge", "bound")
     fixed = {n: result.factors[n] for n in result.options.fixed}
     return {name: getattr(result.options, name) for name in names} | {"fixed": fixed}
 

@@ -18,6 +18,7 @@ KEY = (
 _GROWTH = {
     "cancelling": "grow for ever and cancel",
     "unobserved": "grow for ever where no data were observed",
+    "cancelling_and_unobserved": "grow for ever, by cancelling and where no data were observed",
     "separation": "grow for ever, since some entries are fitted better the larger they are",
 }
 _CAUTIONS = {"differs": "not in the best solution", "one_sample": "rests on one sample"}
@@ -72,7 +73,7 @@ def _headline(check: "Check") -> str:
     if rank == 1:
         return f"{state}. Its one term {'can' if count else 'cannot'} be read."
     if count == rank:
-        return f"{state}. {'Both of its' if rank == 2 else f'All its {rank}'} terms can be read."
+        return f"{state}. {'Both of its' if rank == 2 else f'All {rank} of its'} terms can be read."
     return (
         f"{state}. {count or ('Neither' if rank == 2 else 'None')} of its {rank} terms can be read."
     )
@@ -84,7 +85,7 @@ def _convergence(check: "Check") -> str:
         return (
             f"These data cannot show. Its error on them is {own}, where a fit that starts from it "
             f"reaches {least}. A gap so wide more likely comes from the data or their "
-            "preprocessing than from the model."
+            "preprocessing than from the model, unless its fit took only a few steps."
         )
     towards = "towards" if check.continued.limit else "to"
     errors = f"Its error is {own}, and goes {towards} {least} when the fit is continued."
@@ -120,15 +121,10 @@ def _destination(check: "Check") -> str:
     growing = [r for r, own in enumerate(check.successors) if own in result.limit.terms]
     if not growing:
         return "No. When it is continued, a term that it left at zero grows for ever."
-    growth = _GROWTH[result.limit.kind]
-    if len(growing) == 1:
-        return (
-            f"No. Term {growing[0]} would {growth}, so its loadings were set by when the fit "
-            "stopped."
-        )
+    whose = "its" if len(growing) == 1 else "their"
     return (
-        f"No. {listed('Term', growing)} {growth}, so their loadings were set by when the fit "
-        "stopped."
+        f"No. {listed('Term', growing)} would {_GROWTH[result.limit.kind]}, so {whose} loadings "
+        "were set by when the fit stopped."
     )
 
 
@@ -201,8 +197,8 @@ def _notes(check: "Check") -> Iterator[str]:
         )
     if check.converged is False and check.continued.limit is None:
         yield (
-            "If the model's data were treated otherwise than these, as by another mask or by "
-            "interpolation, part of the gap comes from that."
+            "If the model was fitted otherwise, as with another mask, interpolation or another "
+            "loss, part of the gap comes from that."
         )
     yield from check.notes
     yield f"The check was made with {_settings(check.continued)}."
@@ -217,6 +213,7 @@ def _settings(result: Result) -> str:
 
     orthogonal = () if options.orthogonal is None else (options.orthogonal,)
     kinds = {"non-negative": options.nonnegative, "orthogonal": orthogonal, "fixed": options.fixed}
+    kinds["smooth"] = tuple(options.smooth or ())
     settings = [f"{names(modes)} {kind}" for kind, modes in kinds.items() if modes]
     numbers = {"ridge": options.ridge, "bound": options.bound}
     settings += [f"a {name} of {value:g}" for name, value in numbers.items() if value]
