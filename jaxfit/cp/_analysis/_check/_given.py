@@ -50,11 +50,9 @@ def as_given(model: Any) -> GivenModel:
     if isinstance(model, GivenModel):
         return model
     given = GivenModel(weights, factors, named_modes(model, len(factors)))
-    if isinstance(model, Result):
-        given = replace(given, constraints=_settings(model))
     if family.rotating:
-        return GivenParafac2(**vars(given), projections=tuple(map(np.asarray, model.projections)))
-    return given
+        given = GivenParafac2(**vars(given), projections=tuple(map(np.asarray, model.projections)))
+    return replace(given, constraints=_settings(model)) if isinstance(model, Result) else given
 
 
 def _settings(result: Result) -> dict[str, Any]:

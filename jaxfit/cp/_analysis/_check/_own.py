@@ -107,7 +107,7 @@ def _scaled_like(model: Model, refitted: Model, n: int) -> Model:
     size = as_terms(list(refitted.factors)).weights.max() or 1
     # Both have a largest term of size 1, so that no square overflows.
     scores, target = factors[n] * weights / weights.max(), _sized_in(refitted, n, size).factors[n]
-    gram = math.prod(f.T @ f for m, f in enumerate(factors) if m != n)
+    gram = np.prod([f.T @ f for m, f in enumerate(factors) if m != n], axis=0)
     for _ in range(_SCALING_ROUNDS):
         scores = scores * _sample_scales(scores, target, gram)[:, None]
         crossed = np.sum(scores * (target @ gram), axis=0)
