@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,6 +43,15 @@ def pytree(cls: type[T]) -> type[T]:
     would be half of a Newton step on a small problem.
     """
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+class Module(eqx.Module):
+    """An Equinox module whose methods are plain ones, which are not pytrees themselves.
+
+    Making them so builds a module at each look-up, and a Newton step makes dozens.
+    """
+
+    __getattribute__ = object.__getattribute__  # type: ignore
 
 
 def on_host(array: Array) -> bool:

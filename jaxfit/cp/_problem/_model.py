@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Float, PRNGKeyArray
 
-from jaxfit.cp._arrays import Array, Factor, Stacked, namespace
+from jaxfit.cp._arrays import Array, Factor, Module, Stacked, namespace
 from jaxfit.cp._problem._contract import outer
 
 
-class Model(eqx.Module):
+class Model(Module):
     """A sum of rank-one terms: term r is the outer product of column r of every factor.
 
     There are no separate weights. A term's scale lives in its columns.

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
+from jaxfit.cp._arrays import Array, Factor, Module, Scalar, Stacked
 from jaxfit.cp._problem._contract import Grams, Pairs, Rows
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._metric import Metric
@@ -61,7 +61,7 @@ class Costs(NamedTuple):
     specialises: bool = False
 
 
-class Observations(eqx.Module):
+class Observations(Module):
     """What the solvers may ask of any data. `mesh` holds the devices, if there are several.
 
     A `mode` may be traced, and results are then padded as by `for_mode`.

@@ -4,11 +4,10 @@ import abc
 import math
 from typing import ClassVar, NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit.cp._arrays import Array
+from jaxfit.cp._arrays import Array, Module
 
 Entries = Float[np.ndarray, " entries"]
 
@@ -34,7 +33,7 @@ class Support(NamedTuple):
     remedy: str = ""
 
 
-class Loss(eqx.Module):
+class Loss(Module):
     """The cost of the model's value m at an entry x. All its derivatives come from autodiff.
 
     Attributes:
