@@ -33,7 +33,8 @@ SETTLED = 1e-6
 # A start might yet gain this many times what its last round did.
 ROUNDS_AHEAD = 30
 # Where a Newton step costs hundreds of sweeps, so many of the best starts are swept on alone, for
-# up to so many rounds, until they gain less than STOPPED.
+# up to so many rounds, until they gain less than STOPPED. In a subspace the best has as many rounds
+# in which to settle.
 MOST_SWEPT_ON, MOST_ROUNDS_ON, STOPPED = 2, 15, 1e-11
 # Sweeps on the whole data, in which a start from a subspace takes up what lies outside it.
 WIDENING_SWEEPS = 3

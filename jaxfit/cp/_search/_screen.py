@@ -44,7 +44,7 @@ def screen(
     race = _Race(problem, starts)
     race.run(progress)
     if problem.costs.slow_steps:
-        race.sweep_on(schedule.MOST_SWEPT_ON, until_gain=schedule.STOPPED)
+        race.sweep_on()
     return race.outcome()
 
 
@@ -86,10 +86,9 @@ class _Race:
                 return
             running = self._next_batches(running, contending, distinct)
 
-    def sweep_on(self, most: int, until_gain: float) -> None:
+    def sweep_on(self) -> None:
         """Sweep each of the best distinct starts alone, until it all but stops or cannot win."""
-        distinct = np.flatnonzero(self.leader == np.arange(self.count))
-        for start in self._ranked(distinct)[:most]:
+        for start in self._leaders()[: schedule.MOST_SWEPT_ON]:
             gain = math.inf
             for _ in range(schedule.MOST_ROUNDS_ON):
                 if time.monotonic() > self.deadline:
@@ -98,9 +97,23 @@ class _Race:
                 self._sweep(np.array([start]), schedule.ROUNDS[-1])
                 gain = before - self.values[start]
                 reach = self.values[start] - schedule.ROUNDS_AHEAD * gain
-                if not gain > until_gain * before or reach > self.values.min():
+                if not gain > schedule.STOPPED * before or reach > self.values.min():
                     break
             self.lowest[start] = self.values[start] - schedule.ROUNDS_AHEAD * max(gain, 0)
+
+    def settle_best(self) -> None:
+        """Sweep the best start until it settles. Its nearest rivals fill the rest of its batch."""
+        for _ in range(schedule.MOST_ROUNDS_ON):
+            if time.monotonic() > self.deadline:
+                return
+            batch = self._leaders()[: self.width]
+            before = self.values[batch]
+            self._sweep(batch, schedule.ROUNDS[-1])
+            after = self.values[batch]
+            gains = np.maximum(before - after, 0)
+            self.lowest[batch] = after - schedule.ROUNDS_AHEAD * gains
+            if not gains[np.argmin(after)] > schedule.SETTLED * after.min():
+                return
 
     def outcome(self) -> Screened:
         lowest, leader = self.lowest, self.leader
@@ -113,6 +126,10 @@ class _Race:
         if self.is_costly:
             return schedule.COSTLY_ROUNDS
         return schedule.CHEAP_ROUNDS if self.problem.costs.cheap_sweeps else schedule.ROUNDS
+
+    def _leaders(self) -> Indices:
+        """The starts that have joined no other, from the best down."""
+        return self._ranked(np.flatnonzero(self.leader == np.arange(self.count)))
 
     def _ranked(self, some: Indices) -> Indices:
         """Those whose value is finite, from the best down."""
@@ -155,7 +172,7 @@ def _screen_in(
     """Screen on the small problem, and let the best few take up what lies outside it."""
     race = _Race(subspace.problem, subspace.narrowed(starts))
     race.run(progress, rounds)
-    race.sweep_on(1, until_gain=schedule.SETTLED)
+    race.settle_best()
     inner, values, lowest = race.outcome()
     swept = subspace.widened(inner)
 
