@@ -6,7 +6,7 @@ import pytest
 from jaxfit import cp
 from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._families.dense._data import prepare
-from jaxfit.cp._search import _screen
+from jaxfit.cp._search import _schedule, _screen
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 
@@ -30,7 +30,7 @@ def best_start(monkeypatch, late_bloomer, costly):
 
     monkeypatch.setattr(_screen, "sweep_batch", sweep_batch)
     monkeypatch.setattr(_screen, "batch_width", lambda *_: 1)  # No spare lane can save a start.
-    monkeypatch.setattr(_screen, "COSTLY", 0 if costly else np.inf)
+    monkeypatch.setattr(_schedule, "COSTLY", 0 if costly else np.inf)
     return np.argmin(_screen.screen(problem, starts, Progress(False, "")).values)
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from checks.reference.limit import plant
 from jaxfit import InputError, _memory, cp, data
 from jaxfit.cp._families import _tensor_study
-from jaxfit.cp._search import _search
+from jaxfit.cp._search import _schedule
 
 SHAPE = (8, 7, 6)
 
@@ -60,19 +60,19 @@ def test_the_pencil_alone_gives_the_terms(monkeypatch, shape):
 def test_starts_are_drawn_until_enough_agree_and_within_a_budget(monkeypatch):
     x = with_weights((1, 1), 0) + 0.01 * np.random.default_rng(1).standard_normal(SHAPE)
     assert cp.fit(x, 2).options.starts == 32
-    monkeypatch.setattr(_search, "ENOUGH_AGREEING", 40)
+    monkeypatch.setattr(_schedule, "ENOUGH_AGREEING", 40)
     one, other = cp.fit(x, 2), cp.fit(x, 2)
     assert one.options.starts == 64 >= one.agreeing >= 40
     assert np.array_equal(one.factors[0], other.factors[0])
     assert cp.fit(x, 2, starts=32).options.starts == 32
-    monkeypatch.setattr(_search, "ENOUGH_AGREEING", 1000)
+    monkeypatch.setattr(_schedule, "ENOUGH_AGREEING", 1000)
     assert cp.fit(x, 2).options.starts == 128
 
 
 @pytest.mark.parametrize(("starts", "doubted"), [(2, True), (8, False)])
 def test_a_solution_that_few_starts_found_is_doubted(starts, doubted):
     x = with_weights((1,), 0) + 0.01 * np.random.default_rng(1).standard_normal(SHAPE)
-    assert ("A better one may exist" in str(cp.fit(x, 1, starts=starts))) == doubted
+    assert ("a better one may exist" in str(cp.fit(x, 1, starts=starts))) == doubted
 
 
 @pytest.mark.parametrize("offset", [0.01, -0.01])

@@ -146,7 +146,7 @@ def test_spikes_fitted_to_noise_lie_in_the_mask_and_bounded_fits_never_beat_them
     x = np.einsum("ir,jr,kr", *(rng.random((n, 2)) ** 2 for n in (5, 8, 8)))
     x += 0.05 * rng.standard_normal(x.shape)
     x[:, np.triu(np.ones((8, 8), bool), 2)] = NAN
-    result = cp.fit(x, 3, nonnegative=True, starts=4)
+    result = cp.fit(x, 3, nonnegative=True, starts=16)
     assert result.limit.kind == "unobserved"
     assert all(np.isnan(x[np.ix_(*region.levels)]).all() for region in result.limit.regions)
     far = cp.fit(x, 3, nonnegative=True, bound=3000, init=result)

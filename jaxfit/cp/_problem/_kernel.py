@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 # Up to this many entries, a call costs more than its arithmetic, so coarse padding is free.
 TINY = 1 << 14
+LEAST_RANK = 4  # Lower ranks are padded to this.
 
 
 def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
@@ -61,7 +62,7 @@ class Kernel(Generic[T]):
         if not on_host(models[0].factors[0]):
             return self._inlined(observations, loss, ridge, *models)
         # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
-        rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else 4)
+        rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else LEAST_RANK)
         rows = (pad(model, observations.shape, rank) for model in models)
         compiled = self._on_lists if observations.costs(loss).scatters else self._on_arrays
         return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
@@ -83,7 +84,7 @@ def padded_count(count: int) -> int:
     return _round_up(count, max(8, _octave(count) // 8))
 
 
-def padded_rank(rank: int, least: int = 4) -> int:
+def padded_rank(rank: int, least: int = LEAST_RANK) -> int:
     return max(least, _round_up(rank, 2 if rank <= 12 else 4))
 
 

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._problem._constraints import Update
 from jaxfit.cp._problem._contract import tree_split
-from jaxfit.cp._problem._kernel import jit_quickly, padded_rank, shard
+from jaxfit.cp._problem._kernel import LEAST_RANK, jit_quickly, padded_rank, shard
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
@@ -133,7 +133,12 @@ def _in_general(problem: Problem) -> Problem:
 def _packed(problem: Problem, starts: Model) -> Packed:
     """NumPy starts, padded to the shape and rank that are compiled."""
     observations = problem.observations
-    rank = starts.rank if observations.is_large else padded_rank(starts.rank)
+    if observations.is_large:
+        rank = starts.rank
+    elif problem.costs.specialises:  # Over so many sweeps, a spare term outweighs a compilation.
+        rank = max(starts.rank, LEAST_RANK)
+    else:
+        rank = padded_rank(starts.rank)
     packed = np.zeros((len(starts.factors[0]), len(starts.shape), rank, max(observations.shape)))
     for n, factor in enumerate(starts.factors):
         packed[:, n, : starts.rank, : starts.shape[n]] = factor.mT

@@ -28,7 +28,7 @@ from jaxfit.cp._problem._contract import (
     summed_like,
     symmetric,
 )
-from jaxfit.cp._problem._kernel import padded_rank
+from jaxfit.cp._problem._kernel import LEAST_RANK
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import Costs, Observations, RowQuadratics
@@ -128,7 +128,7 @@ def worth_projecting(problem: Problem, rank: int) -> list[int]:
     shape = problem.observations.shape
     if not problem.is_squares or problem.observations.size * rank < _LEAST_WORK:
         return []
-    least = _LEAST_SAVING * _COMPONENTS * padded_rank(rank)
+    least = _LEAST_SAVING * _components(rank)
     return sorted((n for n, levels in enumerate(shape) if levels >= least), key=lambda n: -shape[n])
 
 
@@ -145,9 +145,8 @@ def projected(problem: Problem, rank: int, unfoldings: Iterable[Unfolding]) -> S
         return None
     (along, x, _, folded), own = best
 
-    components = _COMPONENTS * padded_rank(rank)
     with one_blas_thread():
-        basis, x = _leading_components(x, own.weights, own.where, components)
+        basis, x = _leading_components(x, own.weights, own.where, _components(rank))
         core = basis @ x
     weights, squares = None, np.einsum("lc,lc->c", x, x)
     if own.weights is not None:
@@ -157,6 +156,10 @@ def projected(problem: Problem, rank: int, unfoldings: Iterable[Unfolding]) -> S
     energy = np.sum(squares)
     small = Projected(*jax.device_put((folded(core), basis, weights, energy)), along=along)
     return Subspace(replace(problem, observations=small, energy=energy), bases=None)
+
+
+def _components(rank: int) -> int:
+    return _COMPONENTS * max(rank, LEAST_RANK)
 
 
 class _Gaps(NamedTuple):
