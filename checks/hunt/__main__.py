@@ -20,8 +20,9 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--out", type=Path, help="a JSON line a trial; the hunt resumes from it")
     args = parser.parse_args(argv)
     jax.config.update("jax_enable_x64", True)
-    resumed = args.out is not None and args.out.exists()
-    rows = [json.loads(line) for line in args.out.read_text().splitlines()] if resumed else []
+    rows = []
+    if args.out is not None and args.out.exists():
+        rows = [json.loads(line) for line in args.out.read_text().splitlines()]
     while sum(len(row["verdicts"]) for row in rows) < args.fits:
         rows.append(row := _row(args.first + len(rows)))
         for fault in row["faults"]:

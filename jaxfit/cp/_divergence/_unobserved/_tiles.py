@@ -139,7 +139,7 @@ def tile(problem: Problem, model: Model, found: Scalings) -> Tiling | None:
 def _tiles(counts: list[int], read: tuple[int, ...]) -> Bool[np.ndarray, "tiles bands"]:
     """Each way to take one band from every mode of a view."""
     members = _combinations([counts[n] for n in read]) + np.cumsum([0, *counts])[list(read)]
-    return np.eye(sum(counts), dtype=bool)[members].any(axis=1)
+    return np.asarray(np.eye(sum(counts), dtype=bool)[members].any(axis=1))
 
 
 def _probe(
