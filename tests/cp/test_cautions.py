@@ -78,7 +78,7 @@ def test_a_term_in_one_sample_is_marked_in_the_mode_of_the_samples():
     assert result.cautions == (("one_sample",), (), ())
     assert result.grounds[0].sample == 5
     turned = np.moveaxis(tensor(factors), 0, 2), [*factors[1:], factors[0]]
-    assert fit_near(*turned).readable == (True,) * 3  # Mode 0 is too short to say.
+    assert fit_near(*turned).readable == (True,) * 3  # Mode 0 is not the samples.
     assert fit_near(*turned, samples=2).cautions == result.cautions
 
 

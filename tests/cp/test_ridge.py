@@ -50,6 +50,8 @@ def test_the_choice_is_the_strongest_within_one_standard_error_that_keeps_its_te
     assert path(*steps).chosen.ridge == 1e-2
     assert path(*steps[:3], (0.1, 0.505, 1)).chosen.ridge == 1e-2
     assert path(*steps[:3], (0.1, 0.4, 1)).chosen.ridge == 0.1
+    assert path((0, 0.0, 2), (1e-6, 0.1, 2)).chosen.ridge == 1e-6
+    assert path((0, 0.0, 2), (1e-6, 0.1, 1)).chosen.ridge == 0
 
 
 def test_noise_is_said_to_predict_no_better_than_zero():

@@ -24,6 +24,7 @@ from jaxfit.cp._families._deviances import HELD_OUT
 from jaxfit.cp._families._study import Study
 from jaxfit.cp._pipeline import checked, fit_study, study_for
 from jaxfit.cp._present._caution_words import known_cautions
+from jaxfit.cp._present._cautions import FEWEST_SAMPLES
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._present._terms import Terms
 from jaxfit.cp._problem._model import Model
@@ -32,7 +33,6 @@ from jaxfit.cp._search._progress import Progress
 # Each split costs two fits a rank, so past so many entries there are fewer by default.
 _SPLITS, _FEWER_SPLITS, _MANY_ENTRIES = 10, 5, 1 << 15
 _MOST_SPLITS = 1000
-_ENOUGH_SAMPLES = 8  # For halves that can be compared, whatever the ranks.
 
 
 @dataclass(frozen=True)
@@ -259,7 +259,7 @@ def _split_mode(study: Study, highest: int, samples: Any, split: Any) -> int:
     if samples is None and split is None:
         samples = study.default_samples()
     if samples is None and split is None:
-        enough = min(2 * highest, _ENOUGH_SAMPLES)
+        enough = min(2 * highest, FEWEST_SAMPLES)
         # Neighbouring wavelengths share their artefacts, so halves of an axis agree too readily.
         able = [n for n, m in enumerate(study.modes) if not m.is_numeric and lengths[n] >= enough]
         called = [n for n in called_samples(study.modes) if lengths[n] >= enough]

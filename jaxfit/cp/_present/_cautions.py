@@ -25,8 +25,8 @@ PEAK_RATIO = 5
 # Our own: one score is twice as large as all the others together, in root sum of squares. The usual
 # bars of regression, from 0.2 to 0.5, would catch any term whose amounts are skewed.
 LEVERAGE = 0.8
-# With ten normal scores, one passes that bar by chance in about one term in 500.
-FEWEST_SAMPLES = 10
+# Enough to halve. Of eight normal scores, one passes that bar by chance in one term in 100.
+FEWEST_SAMPLES = 8
 # Our own: a sample shows under a tenth as much of a term as the mean sample does.
 LEAST_SEEN = 0.1
 

@@ -51,7 +51,11 @@ class RidgePath:
         # the error on the fitted data must be within the same bar, if any ridge's is.
         most_fitted = max(most, min(step.error for step in self.steps) + best.standard_error)
         close = [step for step in self.steps if step.held_out <= most and step.error <= most_fitted]
-        return max(close, key=lambda step: (step.terms, step.ridge), default=best)
+        chosen = max(close, key=lambda step: (step.terms, step.ridge), default=best)
+        # With no ridge there may be no optimum, and the weakest one changes next to nothing.
+        if not chosen.ridge and self.steps[1].terms >= chosen.terms:
+            return self.steps[1]
+        return chosen
 
     @property
     def table(self) -> Table:

@@ -47,7 +47,7 @@ def test_each_remedy_is_the_fit_that_its_keyword_gives(degenerate):
     assert rows["--orthogonal 1"].error == cp.fit(x, 2, orthogonal=1).error
     assert rows["--rank 3"].cost == pytest.approx(-result.limit.distance, abs=1e-7)
     assert all(row.cost > 0 for row in table.rows[:-1])
-    assert json.loads(json.dumps(asdict(table), allow_nan=False))["rows"][2]["predicted"] is None
+    assert json.loads(json.dumps(asdict(table), allow_nan=False))["rows"][3]["predicted"] is None
 
 
 @pytest.fixture
