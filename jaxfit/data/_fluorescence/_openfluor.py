@@ -77,7 +77,7 @@ def _check(result: "Result", steps: Preprocessed | None, wavelengths: tuple[int,
             "This model has no optimum, or no terms, so it has no spectra to publish. "
             f"Try {remedy}a lower rank."
         )
-    has_link = result.options.loss in ("poisson_log", "bernoulli")
+    has_link = result.options.loss_kind.linked
     if has_link or (steps and (steps.transform or set(steps.center) & set(wavelengths))):
         raise InputError(
             "Loadings are not spectra after a transform, a loss with a link, or centring across "
