@@ -102,9 +102,9 @@ def test_whenever_the_time_runs_out_the_verdict_is_right_or_undecided(
     assert data.load(data.save(tmp_path / "result.npz", result)).result.options.time_limit == 1000
 
 
-def test_a_rank_that_no_tensor_can_need_is_refused_before_any_work(compilations):
-    with pytest.raises(InputError, match=r"rank 200 is more than .* 80 at the very most"):
-        cp.fit(np.ones((12, 10, 8)), 200)
+def test_a_vast_rank_and_no_time_are_refused_before_any_work(compilations):
+    with pytest.raises(InputError, match="rank 5000 is too large"):
+        cp.fit(np.ones((12, 10, 8)), 5000)
     with pytest.raises(InputError, match="time_limit"):
         cp.fit(np.ones((12, 10, 8)), 2, time_limit=0)
     assert compilations == []
