@@ -121,17 +121,63 @@ def test_growth_where_missing_has_a_law_at_distance_zero_under_any_loss(loss, ex
     assert limit.error_at(30) == pytest.approx(at_30, rel=0.02)
 
 
-def test_a_limit_that_the_model_returned_beats_is_left_behind():
+def refit_near_triple(monkeypatch, x, *by_term):
+    """The distance that the search reaches from these terms, and the one that is returned.
+
+    Few random starts lead to these limits, so the fit starts beside them.
+    """
+    reached = []
+    falsify(monkeypatch, lambda best: reached.append(best.error) or best)
+    result = cp.fit(x, 3, nonnegative=[0, 1], init=[np.array(rows).T for rows in by_term])
+    return *reached, result.limit.distance
+
+
+def test_a_limit_that_the_model_returned_beats_is_left_behind(monkeypatch):
     rng = np.random.default_rng(17)
     x = np.einsum("ir,jr,kr->ijk", *[rng.random((n, 2)) ** 2 for n in SHAPE])
-    result = cp.fit(x * (rng.random(SHAPE) < 0.5), 3, nonnegative=[0, 1], starts=8)
-    assert result.limit.distance == pytest.approx(0.328014, abs=1e-6)
-    assert result.limit.distance < result.error
+    distances = refit_near_triple(
+        monkeypatch,
+        x * (rng.random(SHAPE) < 0.5),
+        [
+            [0.6966, 0.3896, 0.1626, 0.0, 0.5875, 0.0],
+            [0.692, 0.3946, 0.163, 0.0228, 0.5852, 0.0208],
+            [0.6872, 0.4002, 0.1634, 0.0453, 0.5826, 0.0416],
+        ],
+        [
+            [0.9615, 0.192, 0.0092, 0.0297, 0.2005],
+            [0.9598, 0.1913, 0.0327, 0.0298, 0.2022],
+            [0.9579, 0.1914, 0.0565, 0.0298, 0.2039],
+        ],
+        [
+            [32.4318, -13.3112, 14.218, 101.6662],
+            [-66.585, 14.9765, -28.7742, -204.4895],
+            [34.1856, -1.5783, 14.5679, 102.9003],
+        ],
+    )
+    assert distances == pytest.approx((0.345394, 0.328014), abs=1e-6)
 
 
-def test_a_limit_that_bounded_fits_pass_is_left_behind(shared_input):
-    result = cp.fit(shared_input("13-limit-beaten.npy"), 3, nonnegative=[0, 1], starts=8)
-    assert result.limit.distance == pytest.approx(0.038691, abs=1e-6)
+def test_a_limit_that_bounded_fits_pass_is_left_behind(monkeypatch, shared_input):
+    distances = refit_near_triple(
+        monkeypatch,
+        shared_input("13-limit-beaten.npy"),
+        [
+            [0.1158, 0.2103, 0.1704, 0.3113, 0.9372, 0.0024],
+            [0.1341, 0.2326, 0.1617, 0.295, 0.9328, 0.0012],
+            [0.1531, 0.2534, 0.1518, 0.2763, 0.9298, 0.0],
+        ],
+        [
+            [0.1329, 0.0644, 0.9127, 0.2008, 0.4123],
+            [0.1274, 0.0341, 0.9061, 0.2178, 0.4108],
+            [0.1228, 0.0, 0.9017, 0.2342, 0.4058],
+        ],
+        [
+            [115.0261, -155.8829, -1.9842, 70.6551],
+            [-206.716, 311.4175, 4.0961, -140.4876],
+            [94.0418, -154.9084, -2.1058, 70.9311],
+        ],
+    )
+    assert distances == pytest.approx((0.038753, 0.038691), abs=1e-6)
 
 
 def test_a_law_that_is_slow_to_take_hold_says_so_and_no_warning_leaks(shared_input, tmp_path):
