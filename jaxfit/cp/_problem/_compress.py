@@ -8,6 +8,7 @@ model's own columns.
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from jaxtyping import Float
@@ -30,21 +31,20 @@ class Compressed(NamedTuple):
 class Subspace(NamedTuple):
     """A small `problem` whose sweeps give about the whole one's values.
 
-    Its models are in each mode's basis, or with no `bases`, are those of the whole problem.
+    Its models are in the basis of each mode that has one. With no `bases` at all, they are those of
+    the whole problem.
     """
 
     problem: Problem
-    bases: list[Factor] | None
+    bases: Sequence[Factor | None] | None
 
     def narrowed(self, models: Model) -> Model:
-        if self.bases is None:
-            return models
-        return Model(b.T @ factor for b, factor in zip(self.bases, models.factors, strict=True))
+        pairs = zip(self.bases or repeat(None), models.factors, strict=False)
+        return Model(factor if b is None else b.T @ factor for b, factor in pairs)
 
     def widened(self, models: Model) -> Model:
-        if self.bases is None:
-            return models
-        return Model(b @ factor for b, factor in zip(self.bases, models.factors, strict=True))
+        pairs = zip(self.bases or repeat(None), models.factors, strict=False)
+        return Model(factor if b is None else b @ factor for b, factor in pairs)
 
 
 def can_compress(problem: Problem, rank: int, per_term: int = 1) -> bool:

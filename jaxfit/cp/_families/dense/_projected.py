@@ -146,7 +146,7 @@ def projected(problem: Problem, rank: int, unfoldings: Iterable[Unfolding]) -> S
     (along, x, _, folded), own = best
 
     with one_blas_thread():
-        basis, x = _leading_components(x, own.weights, own.where, _components(rank))
+        basis, x = leading_components(x, own.weights, own.where, _components(rank))
         core = basis @ x
     weights, squares = None, np.einsum("lc,lc->c", x, x)
     if own.weights is not None:
@@ -186,7 +186,7 @@ def _own_gaps(unfolding: Unfolding) -> _Gaps | None:
     return _Gaps(shared, where if shares.any() else None, float(shares.mean()))
 
 
-def _leading_components(
+def leading_components(
     x: Unfolded, weights: Unfolded | None, gaps: Bool[np.ndarray, "levels cells"] | None, count: int
 ) -> tuple[Float[np.ndarray, "count levels"], Unfolded]:
     """By the power method, and `x` with its `gaps` filled in from those components as it goes."""

@@ -41,7 +41,7 @@ from jaxfit.cp._families.dense._hidden import hidden_cells, visit_modes
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._outliers import with_outliers
 from jaxfit.cp._families.dense._sample_noise import entry_precisions
-from jaxfit.cp._families.dense._support import support_of
+from jaxfit.cp._families.dense._support import support_of, without_whole_modes
 from jaxfit.cp._present._cautions import Support
 from jaxfit.cp._present._result import Result
 from jaxfit.cp._problem._contract import khatri_rao, slice_sums
@@ -111,7 +111,9 @@ class DenseStudy(TensorStudy):
         pairs = zip(self.terms(result).factors, data.covered, strict=True)
         factors = [factor * covered[:, None] for factor, covered in pairs]
         observed = observed_entries(self.x.values)
-        weights = relative_weights(self.x.shape, observed, self.noise)
+        if self.noise is None:
+            factors, observed = without_whole_modes(factors, n, observed)
+        weights = relative_weights(observed.shape, observed, self.noise)
         return support_of(factors, n, observed, weights)
 
     def error(self, data: Data, result: Result) -> float:

@@ -34,3 +34,21 @@ def support_of(
         seen[i] = squares @ is_seen
         weighed[i] = squares @ weights[i].ravel()
     return Support(peak_ratios(*peaks), seen, weighed)
+
+
+def without_whole_modes(
+    factors: Sequence[Float[np.ndarray, "levels rank"]],
+    n: int,
+    observed: Bool[np.ndarray, "*levels"],
+) -> tuple[list[np.ndarray], Bool[np.ndarray, "*levels"]]:
+    """With one level for each mode whose fibres are seen whole or not at all, as visits are.
+
+    Such a mode's unit columns change no share, and no ratio of peaks.
+    """
+    factors = list(factors)
+    for m in reversed(range(observed.ndim)):
+        if m != n:
+            some = observed.any(axis=m, keepdims=True)
+            if np.count_nonzero(some) * observed.shape[m] == np.count_nonzero(observed):
+                factors[m], observed = np.ones_like(factors[m][:1]), some
+    return factors, observed

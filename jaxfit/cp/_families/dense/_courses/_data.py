@@ -68,7 +68,7 @@ def _projected(
     # A subject with no visit keeps scores of zero, unless they are fixed.
     isometric = isometric and not (options.fixed and 0 in of_subjects)
     arrays = jax.device_put((y, roots, np.float64(rest)))
-    observations = Courses(*arrays, roles, isometric, metric=metric_of(bases))
+    observations = Courses(*arrays, roles, isometric, features, metric=metric_of(bases))
     norm = checked_norm(peak, length)
     return Data(observations, norm, counts, tensor.modes, tensor.notices, bases=bases)
 

@@ -5,20 +5,27 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxfit.cp._arrays import Array, Scalar
 from jaxfit.cp._families.dense._courses._hessian import CoursesHessian, Roles
+from jaxfit.cp._families.dense._projected import leading_components
+from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._contract import Pairs, Rows, pair_contractions
 from jaxfit.cp._problem._hessian import Expansion
-from jaxfit.cp._problem._kernel import Kernel, crop
+from jaxfit.cp._problem._kernel import Kernel, crop, padded_rank
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._objective import gradient_of
 from jaxfit.cp._problem._observations import Bases, Costs, Observations, RowQuadratics
 from jaxfit.cp._problem._problem import Problem
+from jaxfit.cp._solvers._threads import one_blas_thread
+
+# Starts are screened on so many components for each term, if there are twice as many features.
+_COMPONENTS, _LEAST_SAVING = 4, 2
 
 # The data, contracted with each term's loadings on the features.
 Memo = Float[Array, "rank subjects splines"]
@@ -44,6 +51,7 @@ class Courses(Observations):
         roots: Each Sᵢ, the square root of BᵀB over that subject's visits.
         rest: The sum of the squares that no curve can reach.
         isometric: Whether each Sᵢ is the identity.
+        features: How many there are, without the padding.
     """
 
     y: Float[Array, "subjects splines features"]
@@ -51,6 +59,7 @@ class Courses(Observations):
     rest: Scalar
     roles: Roles = eqx.field(static=True)
     isometric: bool = eqx.field(static=True)
+    features: int
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,6 +96,22 @@ class Courses(Observations):
         gradient, slopes = _by_courses(self, problem.loss, problem.ridge, model)
         hessian = CoursesHessian(model, self.roles, self.roots, slopes, problem.ridge)
         return Expansion(crop(gradient, model), hessian)
+
+    def screening_subspace(self, problem: Problem, rank: int) -> Subspace | None:
+        """On the leading components of the features, unless a constraint needs their levels."""
+        features, count = self.roles.features, _COMPONENTS * padded_rank(rank)
+        count = min(count, self.size // self.shape[features])
+        kind = problem.constraints.kinds[features]
+        if not kind.movable or kind.floor == 0 or self.features < _LEAST_SAVING * count:
+            return None
+        rows = np.asarray(self.y)[:, :, : self.features].reshape(-1, self.features)
+        with one_blas_thread():
+            basis, _ = leading_components(rows.T, None, None, count)
+            y = (rows @ basis.T).reshape(*self.y.shape[:2], -1)
+        rest = np.float64(problem.energy - np.vdot(y, y))
+        small = replace(self, y=jax.device_put(y), rest=jax.device_put(rest), features=count)
+        bases = self.roles.by_mode(None, None, basis.T)
+        return Subspace(replace(problem, observations=small), bases)
 
     def in_best_order(self) -> tuple[Int[np.ndarray, " modes"], "Courses"]:
         """With the features first, two passes over the data serve every mode."""
