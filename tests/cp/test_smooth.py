@@ -9,9 +9,11 @@ from scipy.sparse import coo_array
 
 from checks.__main__ import main
 from checks.reference.smooth import splines
-from experiments.speed._smooth import read_ecam
-from jaxfit import InputError, cp, data
+from experiments.speed._smooth import planted, read_ecam
+from jaxfit import InputError, cp, data, report
+from jaxfit.cp._families.dense._courses._observations import Courses
 from jaxfit.cp._families.dense._study import DenseStudy
+from jaxfit.cp._families.dense._support import support_of
 from jaxfit.cp._problem._kernel import TINY
 from jaxfit.cp._smooth._splines import Splines
 from jaxfit.data import Mode, Tensor
@@ -144,6 +146,46 @@ def test_a_limit_is_stated_in_the_levels_whatever_the_coefficients_are():
         (block,), (expected,) = result.limit.blocks, plain.limit.blocks
         assert block.bases[1] == pytest.approx(expected.bases[1], abs=1e-6)
         assert block.core == pytest.approx(expected.core, abs=1e-5)
+
+
+def test_a_notice_says_when_an_empty_grid_shrinks_the_model_returned():
+    rng, days = np.random.default_rng(0), np.linspace(0, 100, 1400)
+    p, v = ([rng.standard_normal(n) for n in (12, 1400, 7)] for _ in range(2))
+    p[1], v[1] = true_curves(days) @ [1, 1], true_curves(days) @ [1, -1]
+    x = sum(np.einsum("i,j,k->ijk", *p[:n], v[n], *p[n + 1 :]) for n in range(3))
+    x[np.arange(12)[:, None] != np.arange(1400) % 100] = np.nan
+    result = cp.fit(x, 2, smooth={1: 6})
+    assert result.verdict == "no_optimum"
+    assert "where the limit explains 100.0%" in result.notices[0]
+
+
+def test_screening_on_the_features_components_finds_the_same_fit(monkeypatch):
+    x = planted(12, 8, 30, features=40)
+    screened = cp.fit(x, 3, smooth={1: 6})
+    monkeypatch.setattr(Courses, "screening_subspace", lambda *_: None)
+    assert cp.fit(x, 3, smooth={1: 6}).factors[2] == pytest.approx(screened.factors[2], abs=1e-6)
+
+
+def test_the_support_of_whole_visits_is_that_of_their_entries():
+    x, _, result = exact()
+    observed = ~np.isnan(x.values)
+    expected = support_of(result.factors, 0, observed, observed)
+    found = DenseStudy(x).support(DenseStudy(x).load(result.options), result, 0)
+    for one, other in zip(found, expected, strict=True):
+        assert one == pytest.approx(other)
+
+
+def test_a_figure_has_the_curve_its_band_and_a_mark_for_each_day_with_data():
+    x, _ = study(noise=0.05)
+    x.values[:, 5] = np.nan
+    result = cp.fit(x, 2, smooth={"day": 6})
+    figure = report.plot(result, modes=["day"], resampling=cp.resample(x, result, count=5))
+    axes = next(axes for axes in figure.axes if axes.lines)
+    days, curve = axes.lines[0].get_data()
+    assert len(days) > 200 and curve == pytest.approx(result.curves("day", days)[:, 0])
+    band, marks = axes.collections
+    assert np.ptp(band.get_paths()[0].vertices[:, 0]) == 100
+    assert [line[0, 0] for line in marks.get_segments()] == list(np.delete(DAYS, 5))
 
 
 def test_only_the_proofs_that_still_hold_are_given():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments.speed import _coupled, _fits, _parafac2, _peers
+from experiments.speed import _coupled, _fits, _parafac2, _peers, _smooth
 from experiments.speed.__main__ import main
 from experiments.speed._cases import synthetic
 from experiments.speed._measure import Stage, compile_seconds, draw_starts
@@ -44,6 +44,13 @@ def test_a_coupled_peer_reports_the_error_that_jaxfit_would(peer):
     x, y = _coupled.planted((8, 5, 4, 6), 1, 0.0)
     errors = _coupled.PEERS[peer]((x, y), 1, 0.0, 0, 40)
     assert min(errors) == pytest.approx(cp.coupled({"x": x, "y": y}, 1, weights=1).error)
+
+
+def test_the_plain_als_on_splines_reaches_the_model_that_jaxfit_does():
+    x = _smooth.planted(12, 8, 14, features=7)
+    theirs = np.einsum("ir,jr,kr->ijk", *_smooth._plain_als(x, 1, 600))
+    ours = cp.fit(x, 1, smooth={"day": _smooth.SPLINES}).reconstruct()
+    assert theirs == pytest.approx(ours, abs=1e-2 * np.abs(ours).max())
 
 
 def test_stages_of_compilation_that_overlap_are_counted_once():

@@ -15,6 +15,7 @@ from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers._driver import Status
 
 _NEGLIGIBLE = 1e-6
+_MOST_OF_THE_FIT = 0.95
 # The words by which the next step knows these notices.
 SPARE_TERMS = "enough to fit these data"
 WITHIN_NOISE = "Noise alone could explain"
@@ -58,6 +59,7 @@ def notices(
     """The `model` is in the solvers' coordinates."""
     yield from data.notices
     yield from thin_slices(data, options)
+    yield from _shrunk_by_the_grid(finding, error, data)
     problem, sizes = data.problem(options), data.views.sizes(data.at_levels(model))
     used = int(np.sum(sizes > max(10 * error, 1e-10)))
     if 0 < used < options.rank and error < _NEGLIGIBLE:
@@ -72,6 +74,20 @@ def notices(
         yield f"{NOT_UNIQUE}, so these are not shown to be unique."
     if options.bound and (held := np.flatnonzero(sizes > options.bound * (1 - 1e-8)).tolist()):
         yield f"{BOUND_HOLDS} of {listed('term', held)}."
+
+
+def _shrunk_by_the_grid(finding: Finding, error: float, data: Data) -> Iterator[str]:
+    """Where subjects have days of their own, any term that fits them is large on the grid."""
+    if not (data.bases and data.has_gaps and finding.limit):
+        return
+    explained, at_limit = 1 - error**2, 1 - finding.limit.distance**2
+    if explained < _MOST_OF_THE_FIT * at_limit:
+        yield (
+            f"The model returned explains {explained:.1%}, where the limit explains "
+            f"{at_limit:.1%}. Sizes count the whole grid, of which {data.observed_share:.2%} is "
+            f"observed, so a term as large as the data has size {data.observed_share**-0.5:.3g}. "
+            "A bound of a few times that gives a model nearer the limit."
+        )
 
 
 def thin_slices(data: Data, options: Options) -> Iterator[str]:
