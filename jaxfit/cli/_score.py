@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     preprocessing = preprocessing.using(**_fluorescence.sources(args))
     limits = saved.limits if saved.limits and saved.limits.mode == result.modes[n].name else None
     scores = cp.score(new, result, samples=n, preprocessing=preprocessing, limits=limits)
-    treated = preprocessing.apply(new, samples=n)
+    treated = preprocessing._applied(new, n, tuple(result.options.smooth or ()))
     tensors = treated.values() if _views.are_several(args) else [treated]
     notices = tuple(notice for tensor in tensors for notice in tensor.notices)
     _output.say(args, scores, *(f"Note: {notice}" for notice in notices))

@@ -1,6 +1,6 @@
 """`couple`: several views, each with its own preprocessing, as one set of data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -87,15 +87,17 @@ class PreprocessedViews(Preprocessed):
             filled[name] = Tensor(values, self.tensor.tensor(name).modes, notices)
         return filled
 
-    def apply(
-        self, new_samples: Any, mode: int | str = 0, *, samples: int | str | None = None
+    def _applied(
+        self, new_samples: Any, along: int, smooth: Sequence[int] = ()
     ) -> dict[str, Tensor]:
         """New samples in any of the views, each treated as its original was."""
         treated = as_views(new_samples)
         for name in treated.keys() & self.views.keys():
             steps = self.views[name]
             if steps._has_steps():  # Otherwise it may also lack levels, or have another view's.
-                treated[name] = steps.apply(treated[name], self._axes(name).index(SAMPLES))
+                axes = self._axes(name)
+                own = [axis for axis, n in enumerate(axes) if n in smooth]
+                treated[name] = steps._applied(treated[name], axes.index(SAMPLES), own)
         return treated
 
     def using(self, **sources: Any) -> "PreprocessedViews":  # type: ignore

@@ -1,5 +1,6 @@
 """Smooth modes: each term's curve between the levels too, over a mark for each level with data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,7 @@ class Curves(Drawing):
     def key(self) -> str:
         return f"Marks under a curve: each {self.name} that has data."
 
-    def room(self, column: list[Series]) -> Room:  # type: ignore
+    def room(self, column: Sequence[Series]) -> Room:
         return Room(width=2.2)
 
     def draw(self, axes: Axes, series: Series) -> None:
@@ -37,6 +38,7 @@ class Curves(Drawing):
             values=self._along(series.values),
             band=None if series.band is None else self._band(series.values, series.band),
             others=[self._along(other) for other in series.others],
+            given=None if series.given is None else self._joined(series.given),
             flagged=(),
         )
         self._line.draw(axes, smoothed)

@@ -255,10 +255,10 @@ class CoupledStudy(Study[CoupledData, CoupledResult]):
 
     @classmethod
     def of_new(cls, new: Any, result: CoupledResult, n: int, preprocessing: Any) -> Self:
+        smooth = tuple(result.options.smooth or ())
         if preprocessing is not None:
-            new = preprocessing.apply(new, n)
+            new = preprocessing._applied(new, n, smooth)
         axes = {record.name: record.axes for record in result.records}
-        smooth = result.options.smooth or ()
         x = lined_up_views(new, axes, result.modes, result.shape, result._views.reads, smooth)
         return cls(x, scales=tuple(record.scale for record in result.records))
 
