@@ -127,7 +127,7 @@ def projected(smooth: dict[int, int]) -> Iterator[Comparison]:
     yield Comparison(f"error = that model's on the data ({name})", abs(ours.error - error), 1e-10)
 
 
-def stationary(x: Tensor, **held: float) -> Iterator[Comparison]:
+def stationary(x: Tensor, **held: Any) -> Iterator[Comparison]:
     """Karush, Kuhn and Tucker's conditions on Θ ≥ 0, where the ridge and the bound measure B Θ."""
     result = cp.fit(x, RANK, smooth={1: 8}, nonnegative=[1], **held)
     bases = {1: by_hand.splines(np.array(x.modes[1].labels), 8)}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies
 from scipy.sparse import coo_array
 
-from checks.__main__ import main
+from checks.compare import smooth as checks
 from checks.reference.smooth import splines
 from experiments.speed._smooth import planted, read_ecam
 from jaxfit import InputError, cp, data, report
@@ -51,8 +51,15 @@ def exact():
     return x, whole, cp.fit(x, 2, smooth={"day": 6})
 
 
-def test_the_checks_hold(capsys):
-    assert main(["--only", "smooth"]) == 0, capsys.readouterr().out
+def test_the_checks_hold_for_non_negative_curves_and_for_projected_data():
+    """`python -m checks --only smooth` has the other cases."""
+    visits = checks.draw((12, 14, 1))
+    found = [
+        *checks.derivatives("whole visits", visits, {1: 5}, nonnegative=(1,)),
+        *checks.projected({1: 5}),
+        *checks.stationary(visits, bound=0.5),
+    ]
+    assert [comparison for comparison in found if not comparison.passed] == []
 
 
 @given(strategies.integers(4, 20), strategies.integers(0, 99))

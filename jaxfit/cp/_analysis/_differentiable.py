@@ -58,11 +58,8 @@ def differentiable(x: Any, result: Result) -> Callable[..., Terms]:
     @cache
     def held() -> Any:
         """Observations that can hold other entries. `moves` refuses the data that have none."""
-        return (
-            fit.study.prepared(result.options).observations
-            if fit.data.bases
-            else fit.data.observations
-        )
+        plain = fit.study.prepared(result.options) if fit.data.bases else fit.data
+        return plain.observations
 
     fixed = {n: result.factors[n] for n in result.options.fixed}
 

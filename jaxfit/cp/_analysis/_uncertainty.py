@@ -100,9 +100,8 @@ def _unit_variances(fit: Fitted) -> tuple[np.ndarray, float]:
     gauss_newton = local.hessian.gauss_newton()
     twice_normal = np.stack([gauss_newton.product(step).ravel() for step in each_entry])
     # The model is linear in each factor, so J point is the model times the number of modes.
-    data_gradient = local.gradient - 2 * problem.ridge * stack(
-        problem.observations.metric.pulls(model)
-    )
+    pulls = stack(problem.observations.metric.pulls(model))
+    data_gradient = local.gradient - 2 * problem.ridge * pulls
     along_data = twice_normal @ point.ravel() / len(model.shape) - data_gradient.ravel()
     pushes = 2 * twice_normal - np.outer(along_data, along_data)
     variances = np.sum(response * (pushes @ response), axis=0).reshape(-1, model.rank)

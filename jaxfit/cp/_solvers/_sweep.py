@@ -106,11 +106,9 @@ def project(problem: Problem, packed: Packed) -> Packed:
 
 def _radius(problem: Problem, packed: Packed, n: Array) -> Float[Array, " rank"]:
     """How long each column of mode n may be, within the bound."""
-    views, bound, squares = (
-        problem.views,
-        problem.constraints.bound,
-        column_squares(problem, packed),
-    )
+    views, bound = problem.views, problem.constraints.bound
+    assert bound is not None
+    squares = column_squares(problem, packed)
     others = views.products(jnp.where(np.arange(len(packed))[:, None] == n, 1, squares))
     if not views.are_several:
         return bound / nonzero(jnp.sqrt(others[0]))

@@ -208,7 +208,7 @@ class DenseStudy(TensorStudy):
         peaks = peak_levels(result, n, divisors)
         for axis, m in enumerate(peaks, start=1):
             if m in (result.options.smooth or ()):  # Any visit tells of the whole curve.
-                missing, peaks[m] = missing.all(axis=axis, keepdims=True), 0 * peaks[m]
+                missing, peaks[m] = np.all(missing, axis=axis, keepdims=True), 0 * peaks[m]
         at_peaks = missing[:, *peaks.values()]
         # A mask that all samples share is a matter for the term's caution, and not for each amount.
         at_peaks &= ~at_peaks[self.observed_levels()[n]].all(axis=0)

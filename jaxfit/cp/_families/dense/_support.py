@@ -48,7 +48,7 @@ def without_whole_modes(
     factors = list(factors)
     for m in reversed(range(observed.ndim)):
         if m != n:
-            some = observed.any(axis=m, keepdims=True)
+            some = np.any(observed, axis=m, keepdims=True)
             if np.count_nonzero(some) * observed.shape[m] == np.count_nonzero(observed):
                 factors[m], observed = np.ones_like(factors[m][:1]), some
     return factors, observed

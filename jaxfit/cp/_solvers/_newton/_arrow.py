@@ -41,10 +41,10 @@ class Arrow:
         shape = hessian.shape
         blocks = stack_blocks(hessian.blocks, shape)
         xp, (rows, rank, _) = namespace(blocks), blocks.shape
-        eliminated = longest is not None and rows * rank > _FEW
-        modes = [n for n in range(len(shape)) if not (eliminated and n == longest)]
+        eliminated = longest if rows * rank > _FEW else None
+        modes = [n for n in range(len(shape)) if n != eliminated]
         where = dict(zip(modes, spans([shape[n] for n in modes]), strict=True))
-        long = spans(shape)[longest] if eliminated else slice(0, 0)
+        long = slice(0, 0) if eliminated is None else spans(shape)[eliminated]
         kept = np.delete(np.arange(rows), long)
         rest = xp.zeros((rank, len(kept), rank, len(kept)))
         for n, m in combinations(modes, 2):
@@ -56,7 +56,7 @@ class Arrow:
             rest = add_at(rest, np.s_[:, where[n], :, where[n]], own)
         size = rank * len(kept)
         nothing = Border(xp.zeros((0, rank, size)))
-        border = border_of(hessian, longest, modes) if eliminated else nothing
+        border = nothing if eliminated is None else border_of(hessian, eliminated, modes)
         return cls(long, kept, blocks, border, rest.reshape(size, size))
 
     def product(self, step: Stacked) -> Stacked:

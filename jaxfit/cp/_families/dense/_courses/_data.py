@@ -23,7 +23,7 @@ def prepare_courses(tensor: Tensor, options: Options) -> Data | None:
         or len(options.smooth or ()) != 1
     ):
         return None
-    (smooth,) = options.smooth or ()
+    smooth = min(options.smooth or {})
     missing = np.isnan(tensor.values)
     short, long = sorted({0, 1, 2} - {smooth}, key=lambda n: tensor.shape[n])
     for roles in (Roles(short, smooth, long), Roles(long, smooth, short)):
@@ -36,7 +36,7 @@ def prepare_courses(tensor: Tensor, options: Options) -> Data | None:
 def _whole_visits(
     missing: Bool[np.ndarray, "subjects days features"],
 ) -> Bool[np.ndarray, "subjects days"] | None:
-    visited = ~missing.all(axis=2)
+    visited = ~np.all(missing, axis=2)
     return visited if visited.any() and not missing[visited].any() else None
 
 
@@ -67,8 +67,8 @@ def _projected(
     isometric = bool(visited[of_subjects > 0].all()) and not basis.nonnegative
     # A subject with no visit keeps scores of zero, unless they are fixed.
     isometric = isometric and not (options.fixed and 0 in of_subjects)
-    arrays = jax.device_put((y, roots, np.float64(rest)))
-    observations = Courses(*arrays, roles, isometric, features, metric=metric_of(bases))
+    y, roots, rest = jax.device_put((y, roots, np.float64(rest)))
+    observations = Courses(y, roots, rest, roles, isometric, features, metric=metric_of(bases))
     norm = checked_norm(peak, length)
     return Data(observations, norm, counts, tensor.modes, tensor.notices, bases=bases)
 
