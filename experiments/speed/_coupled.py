@@ -51,7 +51,7 @@ def races(settings: Settings) -> Iterator[Row]:
         name = f"complete, congruence {congruence:g}"
         yield alone(race, name, planted(shape, 3, congruence), 3, "TensorLy", cap)
     if settings.data and (settings.data / "alter2018.npz").exists() and not settings.quick:
-        for rank in (1, 3):
+        for rank in (1, 2, 3):
             yield alone(race, "alter2018", serology(settings.data), rank, "masked ALS", cap)
         yield alone(_first_fit, serology(settings.data), 6)
 
