@@ -80,13 +80,13 @@ def second_derivatives() -> Iterator[Comparison]:
 
     # With a gradient that pushes each term straight against its bound, the multipliers are 1.
     sizes = problem.sizes(model)
-    surface = SizeBound(problem.views, model, float(sizes.min()))
+    surface = SizeBound(problem.bounded(float(sizes.min())).constraints, model)
 
     def lagrangian(rows: jax.Array) -> jax.Array:
         return objective(rows) + (problem.sizes(unstack(rows, SHAPE)) ** 2).sum() / 2
 
     measured = _against_autodiff(
-        surface.lagrangian(-surface.normal, hessian), lagrangian, stack(model)
+        surface.lagrangian(-surface.normal, hessian)[1], lagrangian, stack(model)
     )
     yield Comparison(
         "coupled Hessian at the bound = jax.hessian of the Lagrangian", measured, 1e-12

@@ -83,6 +83,7 @@ def paths(args: argparse.Namespace) -> list[str]:
         path
         for own in views
         for path in (getattr(own, "source", None), *(getattr(own, "metadata", None) or ()))
+        if path
     ]
 
 

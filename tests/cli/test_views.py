@@ -96,6 +96,7 @@ LONG = FRAME.rename_axis(columns="gene").stack().dropna().rename("level").reset_
         (FRAME.to_csv(), "abc", "wxyz"),
         (FRAME.to_csv(sep=";", decimal=","), "abc", "wxyz"),
         (FRAME.reset_index().to_csv(), "abc", "wxyz"),
+        (FRAME.assign(id=FRAME.index).to_csv(index=False), "abc", "wxyz"),
         (FRAME.rename_axis(None).to_csv(), "abc", "wxyz"),
         (FRAME.assign(group=list("ppq")).to_csv(), "abc", "wxyz"),
         (FRAME.set_axis([7, 3, 12]).rename_axis("id").to_csv(), (7, 3, 12), "wxyz"),
@@ -118,7 +119,8 @@ def test_one_variable_is_a_matrix_and_a_tensor_is_still_a_tensor(study):
     wide = pd.read_csv("a.csv").pivot(index=["id", "day"], columns="marker", values="value")
     wide.reset_index().to_csv("wide.csv")
     wide.to_csv("keyed.csv")
-    for name in ("a.csv", "keyed.csv", "wide.csv"):
+    wide.assign(tube=[f"t{i}" for i in range(len(wide))]).to_csv("tubes.csv")
+    for name in ("a.csv", "keyed.csv", "wide.csv", "tubes.csv"):
         assert data.read(name, view=True).values == pytest.approx(data.read("a.csv").values)
 
 

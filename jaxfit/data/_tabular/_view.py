@@ -28,11 +28,13 @@ def is_matrix(table: Table, options: Options) -> bool:
     first, *rest = table.columns
     if len(rest) > 1 and any(map(is_called_value, rest)):
         return False
-    is_labelled = _labels(table, options) is not None
-    keys = leading_keys(rest if is_labelled else table.columns)
+    labels = _labels(table, options)
+    keys = leading_keys(
+        [c for c in table.columns if c is not labels and not _numbers_rows(c, table)]
+    )
     if len(keys) > 1 and span_a_grid(keys):
         return False
-    return is_labelled or options.row_labels is False or not _is_whole(first)
+    return labels is not None or options.row_labels is False or not _is_whole(first)
 
 
 def matrix_tensor(table: Table, options: Options) -> Tensor:
@@ -78,7 +80,9 @@ def _labels(table: Table, options: Options) -> Column | None:
     # R and pandas number the rows before a frame's own column of names.
     if _numbers_rows(first, table) and rest and _names_rows(rest[0]):
         return rest[0]
-    return first if _names_rows(first) and not _numbers_rows(first, table) else None
+    if _names_rows(first) and not _numbers_rows(first, table):
+        return first
+    return next((c for c in rest if _names_rows(c) and not _is_mostly_numbers(c)), None)
 
 
 def _names_rows(column: Column) -> bool:

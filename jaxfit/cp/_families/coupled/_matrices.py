@@ -14,9 +14,9 @@ def mixings(model: Model, scale: Stacked) -> Float[np.ndarray, "mixings rows ran
     """One term's scores join another's, and the loadings make up for it. Each has stiffness 1."""
     point, samples = stack(model), model.shape[0]
     steps = np.zeros((model.rank * (model.rank - 1), *point.shape))
-    for step, (r, s) in zip(steps, permutations(range(model.rank), 2), strict=True):
-        step[:samples, s] = point[:samples, r]
-        step[samples:, r] = -point[samples:, s]
+    for k, (r, s) in enumerate(permutations(range(model.rank), 2)):
+        steps[k, :samples, s] = point[:samples, r]
+        steps[k, samples:, r] = -point[samples:, s]
     lengths = np.sqrt(np.sum(scale * steps**2, axis=(1, 2), keepdims=True))
     return scale * steps / nonzero(lengths)
 
