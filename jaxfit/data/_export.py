@@ -76,9 +76,9 @@ def entries_csv(modes: Sequence[Mode], indices: np.ndarray) -> bytes:
 
 
 def scores_csv(scores: "Scores") -> bytes:
-    # The columns of earlier releases keep their places.
+    # Without limits, the file is as in earlier releases. With them, those columns stay in place.
     added = {"residual": scores.residuals, "distance": scores.distances, **scores._words}
-    added = {name: column for name, column in added.items() if column}
+    added = added if scores.limits else {}
     header = [scores.mode, *_term_names(len(scores.rows[0])), "error", *scores.metadata, *added]
     columns = scores.errors, *scores.metadata.values(), *added.values()
     samples = zip(scores.labels, scores.rows, *columns, strict=True)

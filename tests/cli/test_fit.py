@@ -63,6 +63,7 @@ def test_no_optimum_succeeds_and_only_names_the_remedies(jaxfit, w, monkeypatch)
     limit = jaxfit("fit w.npy --rank 2 --json")["limit"]
     assert limit.pop("terms") == [0, 1]
     assert (limit.pop("kind"), limit.pop("regions")) == ("cancelling", [])
+    assert limit.pop("holds_from") == 0
     assert limit == pytest.approx({"distance": 0.5, "constant": 0.03125, "exponent": 2}, rel=1e-3)
     words = jaxfit("fit w.npy --rank 2 --standard-errors")
     assert words.splitlines()[1].startswith("Verdict: no optimum")

@@ -85,7 +85,7 @@ def test_the_remedies_work_and_the_limit_is_saved(tmp_path):
     x[2], x[0, 0] = 0, np.nan
     result = cp.fit(x, 1, loss="bernoulli", starts=4)
     ridges = [row for row in cp.remedies(x, result).rows if row.keyword.startswith("ridge")]
-    assert [row.verdict for row in ridges] == ["optimum"] * 2
+    assert [row.verdict for row in ridges] == ["optimum"] * 3
     assert all(0 < row.cost < 0.02 for row in ridges)
     loaded = data.load(data.save(tmp_path / "separated.npz", result)).result
     assert (separated(loaded), str(loaded)) == ({0: (2,)}, str(result))
