@@ -11,7 +11,9 @@ from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._families.dense import _study
 from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._families.dense._fibres import Fibres
+from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._search._options import Options
+from jaxfit.cp._solvers import _batch
 
 
 def planted(shape, rank, seed=0):
@@ -47,6 +49,8 @@ def test_missing_visits_cost_nothing_and_change_no_answer(monkeypatch):
     assert isinstance(held, Fibres)
     assert held.size < 1.2 * np.sum(~np.isnan(x))
     listed = cp.fit(x, 2, starts=4)
+    doubled = cp.differentiable(x, listed)(2 * x)
+    np.testing.assert_allclose(doubled.weights, 2 * listed.weights, rtol=1e-8)
     monkeypatch.setattr(_study, "prepare", partial(prepare, plain=True))
     full = cp.fit(x, 2, starts=4)
     assert listed.verdict == full.verdict == "optimum"
@@ -66,6 +70,24 @@ def test_a_projection_keeps_the_objective_if_few_entries_must_be_filled_in(hidde
     if subspace is not None:
         model = cp.Model(rng.random((n, 4)) / n**0.5 for n in shape)
         assert subspace.problem.value(model) == pytest.approx(problem.value(model), rel=0.01)
+
+
+def test_a_projection_and_threads_change_no_answer(monkeypatch):
+    x = with_scatter(planted((64, 56, 40), 4))
+    result = cp.fit(x, 4, nonnegative=True, starts=4)
+
+    def spread():
+        return cp.resample(x, result, count=3).weights.errors
+
+    monkeypatch.setattr(_batch, "THREADS", 2)
+    in_threads = spread()
+    monkeypatch.setattr(_batch, "THREADS", 1)
+    np.testing.assert_array_equal(spread(), in_threads)
+    monkeypatch.setattr(Dense, "screening_subspace", lambda *_: None)
+    whole = cp.fit(x, 4, nonnegative=True, starts=4)
+    assert result.verdict == whole.verdict == "optimum"
+    assert result.error == pytest.approx(whole.error, rel=1e-10)
+    np.testing.assert_allclose(spread(), in_threads, rtol=1e-6)
 
 
 def test_the_factored_border_is_the_one_written_out():
