@@ -21,7 +21,7 @@ from jaxfit.cp._search._starts import batched, fits_at_once, pick
 from jaxfit.cp._solvers._batch import sweep_batch, sweep_each
 from jaxfit.cp._solvers._threads import as_they_end, side_by_side
 
-_MOST_PROBLEMS, _MOST_ENTRIES = 40, 1 << 23  # Held at once.
+_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 20  # Held at once.
 
 # A problem, and the starts to try on it.
 Case = tuple[Problem, Sequence[Model]]

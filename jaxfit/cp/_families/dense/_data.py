@@ -61,7 +61,7 @@ def prepare(
     listing = Listing.of(observed, shape) if patterned and observed is not None else None
     # The levels along which weights may be taken as constant, in each mode that has such.
     present = {n: (c > 0) | fixed for n, c in enumerate(counts) if patterned and loss.least_squares}
-    if listing is not None:
+    if listing is not None and observed is not None:
         noise = None if noise is None else listing.taken(np.broadcast_to(noise, values.shape))
         values, observed, shape = listing.taken(values), listing.taken(observed), listing.padded
         present = {1: present[listing.along]} if present else {}

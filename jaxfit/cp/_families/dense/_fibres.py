@@ -48,7 +48,7 @@ class Listing(eqx.Module):
     def of(cls, observed: Bool[np.ndarray, "*levels"], shape: tuple[int, ...]) -> "Listing | None":
         """Along the mode that leaves out the most. None if that is too little."""
         long = [n for n, levels in enumerate(observed.shape) if levels >= _LEAST_LENGTH]
-        seen = {n: observed.any(axis=n) for n in long}
+        seen = {n: np.asarray(observed.any(axis=n)) for n in long}
         along = min(seen, key=lambda n: seen[n].mean(), default=None)
         if along is None or _share_within_slices(seen[along]) > _MOST_OBSERVED:
             return None

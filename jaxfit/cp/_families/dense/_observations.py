@@ -272,7 +272,8 @@ class Dense(EntryObservations):
             def folded(rows: np.ndarray) -> Cells:
                 return np.moveaxis(rows.reshape(len(rows), *cells), 0, n)
 
-            return Unfolding(n, *jax.tree.map(unfolded, (self.x, self.weights)), folded)
+            weights = None if self.weights is None else unfolded(self.weights)
+            return Unfolding(n, unfolded(self.x), weights, folded)
 
         return map(along, modes)
 

@@ -178,9 +178,9 @@ def _own_gaps(unfolding: Unfolding) -> _Gaps | None:
     shared, seen = weights.max(axis=0, keepdims=True), weights > 0
     if np.any(seen & (weights != shared)):
         return None
-    present = seen.any(axis=1, keepdims=True)
-    where = present & (shared > 0) & ~seen
-    shares = np.count_nonzero(where, axis=1)[present[:, 0]] / np.count_nonzero(shared)
+    present = np.count_nonzero(seen, axis=1) > 0
+    where = present[:, None] & (shared > 0) & ~seen
+    shares = np.count_nonzero(where, axis=1)[present] / np.count_nonzero(shared)
     if shares.mean() > _MOST_FILLED or shares.max() > _MOST_FILLED_IN_A_LEVEL:
         return None
     return _Gaps(shared, where if shares.any() else None, float(shares.mean()))
