@@ -240,3 +240,12 @@ def test_huber_estimates_delta_within_the_time_limit(monkeypatch):
     assert any("estimate of delta" in notice for notice in result.notices)
     cp.fit(PAIR.x, 2, loss="huber", starts=4)
     assert len(rounds) > 3
+
+
+def test_eight_random_starts_end_at_the_limits_that_nothing_beats(shared_input):
+    rng = np.random.default_rng(17)
+    x = np.einsum("ir,jr,kr->ijk", *[rng.random((n, 2)) ** 2 for n in SHAPE])
+    tensors = x * (rng.random(SHAPE) < 0.5), shared_input("13-limit-beaten.npy")
+    results = [cp.fit(x, 3, nonnegative=[0, 1], starts=8) for x in tensors]
+    distances = [result.limit and result.limit.distance for result in results]
+    assert distances == pytest.approx([0.328014, 0.038691], abs=1e-6)

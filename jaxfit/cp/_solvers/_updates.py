@@ -15,9 +15,10 @@ from jaxfit.cp._problem._contract import Grams, Rows
 from jaxfit.cp._problem._inverse import small_inverse
 from jaxfit.cp._tolerances import DORMANT
 
-# Passes over a mode's columns in one sweep. They do not read the data, and where terms overlap, as
-# spectra do, four take less than half the sweeps that two do. More gain nothing.
-_COLUMN_PASSES = 4
+# Passes over a mode's columns in one sweep. They do not read the data, and where many terms
+# overlap, as spectra do, four take less than half the sweeps that two do. With few terms there are
+# only two, since greedier sweeps lead more of the starts to the same local solutions.
+_FEW_PASSES, _MANY_PASSES, _FEW_TERMS = 2, 4, 4
 
 # The greatest length of each column, if there is a bound.
 Radius: TypeAlias = Float[Array, " rank"] | None
@@ -86,7 +87,8 @@ def _by_columns(rows: Rows, gram: Grams, rhs: Rows, radius: Radius, floor: Scala
         # A selection, since under `vmap` an indexed update becomes a slow scatter.
         return jnp.where(terms == r, new[None], rows)
 
-    new = lax.fori_loop(0, _COLUMN_PASSES * rank, update_column, rows)
+    passes = _FEW_PASSES if rank <= _FEW_TERMS else _MANY_PASSES
+    new = lax.fori_loop(0, passes * rank, update_column, rows)
     # A column of zeros would stay so, and its term with it.
     alive = jnp.any(new != 0, axis=1, keepdims=True)
     return jnp.where(alive, new, math.sqrt(DORMANT) * jnp.abs(rows))
