@@ -123,7 +123,7 @@ def projected(smooth: dict[int, int]) -> Iterator[Comparison]:
     name = f"{len(smooth)} smooth"
     measured = difference(ours.reconstruct(), theirs.reconstruct())
     yield Comparison(f"model = that of the projected data ({name})", measured, 1e-8)
-    error = np.linalg.norm(x.values - theirs.reconstruct()) / np.linalg.norm(x.values)
+    error = float(np.linalg.norm(x.values - theirs.reconstruct()) / np.linalg.norm(x.values))
     yield Comparison(f"error = that model's on the data ({name})", abs(ours.error - error), 1e-10)
 
 
