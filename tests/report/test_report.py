@@ -2,12 +2,12 @@ import csv
 import dataclasses
 import re
 from html.parser import HTMLParser
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from jaxfit import InputError, cp, data
+from jaxfit.cp._exports import Block
 from jaxfit.data import Mode
 from jaxfit.report import Report
 from jaxfit.report._report import file_names
@@ -108,7 +108,7 @@ def with_block(result):
     core[0, 0, 0], core[1, 0, 0], core[0, 1, 0], core[0, 0, 1] = 1, 2, -4, 2
     bases = tuple(np.linalg.qr(rng.normal(size=(n, 2))).Q for n in result.shape)
     limit = dataclasses.replace(LIMIT)
-    vars(limit)["blocks"] = (SimpleNamespace(terms=(0, 1), bases=bases, core=core),)
+    vars(limit)["blocks"] = (Block(terms=(0, 1), bases=bases, core=core),)
     return dataclasses.replace(result, limit=limit)
 
 

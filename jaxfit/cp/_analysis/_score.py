@@ -11,7 +11,7 @@ from jaxfit._errors import InputError
 from jaxfit._table import Table
 from jaxfit.cp._analysis._fitted import check_result, require_loss
 from jaxfit.cp._analysis._samples import check_independent, samples_of
-from jaxfit.cp._analysis._score_limits import ScoreLimits, distances, has_enough
+from jaxfit.cp._analysis._score_limits import ScoreLimits, distances
 from jaxfit.cp._analysis._tabular import (
     Metadata,
     Numbers,
@@ -30,6 +30,11 @@ from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._result import Result
 
 NOT_AN_OPTIMUM = "The model is not shown to be an optimum, so single terms may mean nothing."
+_KEY = (
+    "Residual is the sum of squared residuals (Q) or the deviance, and shows what the model lacks. "
+    "Distance is Hotelling's T² from the fitted scores, and shows an unusual mixture of its terms."
+)
+_FOR_LIMITS = " With ten fitted samples or more, cp.score_limits (jaxfit fit --out) sets limits."
 _SCALED = (
     "Each sample was scaled by its own size, so a sample and ten times that sample get the same "
     "scores. For how much there is of each term, use cp.amounts (--amounts)."
@@ -72,7 +77,9 @@ class Scores(Tabular):
         figures = {name: column for name, column in figures.items() if column}
         rows = [(*row, *rest) for row, *rest in zip(self.rows, *figures.values(), strict=True)]
         columns = (*term_names(len(self.rows[0])), *figures)
-        return sample_table(replace(self, metadata=self._words | {**self.metadata}), columns, rows)
+        key = [_KEY + _FOR_LIMITS * (self.limits is None)] if self.residuals else []
+        shown = replace(self, metadata=self._words | {**self.metadata}, notes=(*self.notes, *key))
+        return sample_table(shown, columns, rows)
 
     @property
     def _words(self) -> dict[str, tuple[str, ...]]:
@@ -120,7 +127,7 @@ def score(
         rows=tuple(map(plain, scores)),
         errors=plain(errors),
         notes=(
-            *_about_limits(limits, labels, beyond, result, n),
+            *_about_limits(limits, labels, beyond),
             *[_SCALED] * is_scaled,
             *score_notes(rescored, n),
             *caution_notes(result),
@@ -152,23 +159,12 @@ def _beyond(limits: ScoreLimits, residual: float, distance: float) -> tuple[str,
 
 
 def _about_limits(
-    limits: ScoreLimits | None,
-    labels: Sequence[str],
-    beyond: Sequence[tuple[str, ...]],
-    result: Result,
-    n: int,
+    limits: ScoreLimits | None, labels: Sequence[str], beyond: Sequence[tuple[str, ...]]
 ) -> Iterator[str]:
     if limits is not None:
         marked = [label for label, own in zip(labels, beyond, strict=True) if own]
         which = f" ({listed('sample', marked)})" if marked else ""
         yield f"Beyond a limit: {len(marked)} of {len(labels)}{which}. {limits}"
-    total = "sum of squared residuals" if result.options.loss_kind.least_squares else "deviance"
-    meaning = (
-        f"Residual is the {total} (Q), which shows what the model lacks. Distance is Hotelling's "
-        "T² from the fitted scores, which shows an unusual mixture of its terms."
-    )
-    could_have = limits is None and has_enough(len(result.factors[n]), result)
-    yield meaning + " For limits, use cp.score_limits (jaxfit fit --out saves them)." * could_have
 
 
 @own_devices()

@@ -52,7 +52,7 @@ def test_held_out_deviance_finds_the_rank(loss, suggested):
     choice = cp.choose_rank(draw(loss), [1, 2], loss=loss, starts=4, splits=1)
     assert choice.rows[1].held_out < choice.rows[0].held_out
     assert choice.suggested == suggested
-    assert ("Rank 2 is not sound: a term differs" in str(choice)) == (suggested is None)
+    assert ("Rank 2 is not sound: the halves disagree" in str(choice)) == (suggested is None)
     assert choice.rows[1].held_out == pytest.approx(choice.rows[1].error, rel=0.2)
     assert choice.rows[1].core_consistency is None
     assert "core" not in str(choice)
