@@ -148,8 +148,8 @@ def test_the_limit_leads_the_page_and_its_tables_rebuild_the_block():
 def test_a_block_of_three_terms_may_have_fewer_vectors_in_a_short_mode():
     result = with_block(made()[1])
     (block,) = result.limit.blocks
-    block.terms, block.core = (0, 1, 2), np.arange(18.0).reshape(3, 3, 2)
-    block.bases = (np.eye(4, 3), np.eye(3), np.eye(2))
+    vars(block).update(terms=(0, 1, 2), core=np.arange(18.0).reshape(3, 3, 2))
+    vars(block)["bases"] = (np.eye(4, 3), np.eye(3), np.eye(2))
     report = Report(result)
     vectors, parts = (table(report._tables()[name]) for name in ("limit", "limit-parts"))
     assert [row["contrast 2"] for row in vectors[-3:]] == ["1", "", ""]
