@@ -30,7 +30,7 @@ def leaders(plotter: Plotter, intervals: Intervals) -> Iterator[Leader]:
             continue
         column = plotter.terms(n, intervals.bands[n])
         for term, series in zip(plotter.captions, column.series, strict=True):
-            for level in drawing.levels(series).tolist():
+            for level in map(int, drawing.levels(series)):
                 low, high = (math.nan,) * 2 if series.band is None else series.band[:, level]
                 numbers = float(series.values[level]), float(low), float(high)
                 yield Leader(column.title, term, level, *numbers, drawing.names[level])

@@ -16,7 +16,7 @@ from jaxfit.cp._search._options import Options
 if TYPE_CHECKING:
     from jaxfit.cp._present._result import Result
 
-# These are conventions. None is a law, and none was fitted to any data.
+# These are conventions, and not laws.
 
 # The usual bar for degeneracy, here on the triple cosine. CMTFtoolbox puts it on one mode's cosine.
 CANCELLING = -0.85
