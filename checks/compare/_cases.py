@@ -78,3 +78,8 @@ def difference(measured: Any, expected: Any) -> float:
 @jax.jit
 def autodiff_gradient(model: cp.Model, x: Any, ridge: Any) -> cp.Model:
     return jax.grad(cp.objective)(model, x, None, ridge)
+
+
+def worst(differences: Iterable[Any]) -> float:
+    """The largest in magnitude, and NaN if any is. Python's `max` would pass over a NaN."""
+    return float(np.max([np.max(np.abs(each)) for each in differences]))

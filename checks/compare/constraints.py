@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import RANK, SHAPES, autodiff_gradient, draw
+from checks.compare._cases import RANK, SHAPES, autodiff_gradient, draw, worst
 from jaxfit import cp
 
 _KNOWN = np.linspace([1.0, 0.2], [0.1, 1.0], SHAPES[0][2])
@@ -50,5 +50,4 @@ def optimality(name: str, x: np.ndarray, result: cp.Result) -> Comparison:
             violations += [np.triu(factor.T @ factor, 1)]
             force = force - factor @ multipliers
         violations.append(np.minimum(factor, force) if n in options.nonnegative else force)
-    worst = max(float(np.max(np.abs(violation))) for violation in violations)
-    return Comparison(f"optimality conditions ({name})", worst, 1e-9)
+    return Comparison(f"optimality conditions ({name})", worst(violations), 1e-9)

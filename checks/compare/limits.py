@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import SHAPES, difference, draw
+from checks.compare._cases import SHAPES, difference, draw, worst
 from checks.reference import limit as reference
 from jaxfit import cp
 from jaxfit.cp._divergence import _chart, _curves, _limit
@@ -70,11 +70,11 @@ def closed_forms() -> Iterator[Comparison]:
         tensors = np.random.default_rng(0).standard_normal((40 if n == 2 else 8, n, n, 2))
         pairs = [(cp.fit(x, n, starts=32).limit, cp.closed_form(x)) for x in tensors]
         gaps = [abs((fit.distance if fit else 0) - exact.distance) for fit, exact in pairs]
-        yield Comparison(f"limit model's d = closed form ({n} × {n} × 2)", max(gaps), 1e-10)
+        yield Comparison(f"limit model's d = closed form ({n} × {n} × 2)", worst(gaps), 1e-10)
         if n == 2:
             ratios = [(fit.constant if fit else 0) / e.constant for fit, e in pairs if e.constant]
-            worst = max(abs(ratio - 1) for ratio in ratios)
-            yield Comparison("limit model's C = closed form (2 × 2 × 2)", worst, 1e-6)
+            miss = worst(ratio - 1 for ratio in ratios)
+            yield Comparison("limit model's C = closed form (2 × 2 × 2)", miss, 1e-6)
 
 
 def planted() -> Iterator[Comparison]:
@@ -82,8 +82,8 @@ def planted() -> Iterator[Comparison]:
         x, distance, constant = reference.plant(SHAPES[0], counts, offset=0.01)
         limit = cp.fit(x, 3, starts=8).limit
         ratios = [limit.distance / distance, limit.constant / constant] if limit else [0.0]
-        worst = max(abs(ratio - 1) for ratio in ratios)
-        yield Comparison(f"limit model's d and C = planted ({counts[0]} diverging)", worst, 1e-6)
+        miss = worst(ratio - 1 for ratio in ratios)
+        yield Comparison(f"limit model's d and C = planted ({counts[0]} diverging)", miss, 1e-6)
 
 
 def _grouped(count: int) -> tuple[cp.Model, list[_curves.Curve]]:

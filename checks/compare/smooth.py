@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import difference, log_cosh
+from checks.compare._cases import difference, log_cosh, worst
 from checks.reference import smooth as by_hand
 from jaxfit import cp
 from jaxfit.cp._divergence._chart import Chart
@@ -143,6 +143,6 @@ def stationary(x: Tensor, **held: Any) -> Iterator[Comparison]:
         yield Comparison("non-negative curves reach the bound", measured, 1e-9)
     pinned = factors[1] < 1e-10
     failures = [slopes[0], slopes[2], np.where(pinned, np.minimum(slopes[1], 0), slopes[1])]
-    measured = max(np.abs(own).max() for own in (*failures, np.minimum(factors[1], 0)))
+    measured = worst([*failures, np.minimum(factors[1], 0)])
     name = f"optimality of non-negative curves ({', '.join(held)})"
     yield Comparison(name, measured if pinned.any() else math.nan, 1e-8)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import RANK, Case, difference
+from checks.compare._cases import RANK, Case, difference, worst
 from checks.compare.hessians import hessian
 from checks.reference import cp as reference
 from jaxfit import cp
@@ -55,8 +55,8 @@ def rows(case: Case) -> Iterator[Comparison]:
         own, (of_zeros, pull) = jax.device_get(ours(_listed(case), case.model, np.int32(n)))
         totals.append(difference(own[:levels], reference.unfold(entries, n).sum(axis=1)))
         slopes.append(difference((of_zeros - pull)[:, :levels].T, gradient.factors[n]))
-    yield Comparison("sparse slice totals = those of the dense losses", max(totals), 1e-13)
-    yield Comparison("sparse slopes of counts = jax.grad", max(slopes), 1e-13)
+    yield Comparison("sparse slice totals = those of the dense losses", worst(totals), 1e-13)
+    yield Comparison("sparse slopes of counts = jax.grad", worst(slopes), 1e-13)
 
 
 def squares(case: Case) -> Iterator[Comparison]:

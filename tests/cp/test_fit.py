@@ -194,6 +194,9 @@ def test_a_study_compiles_three_functions_for_its_first_fit_and_no_more(compilat
     assert first.verdict == "no_optimum"
     assert 1 <= len(compilations) <= 3
     compilations.clear()
+    cp.fit(x, 2, ridge="auto")
+    assert len(compilations) <= 3  # The same three, for data with entries held out.
+    compilations.clear()
     cp.remedies(x, first)
     cp.size_curve(x, first)
     cp.fit(x, 2, nonnegative=True, seed=5, ridge=1e-4, starts=5)

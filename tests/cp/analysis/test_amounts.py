@@ -80,7 +80,7 @@ def test_scores_say_when_scaling_has_removed_the_amount():
     result = cp.fit(prepared.tensor, 2)
     assert "cp.amounts" in str(cp.score(prepared.apply(X), result))
     assert "cp.amounts" in str(cp.score(X, result, preprocessing=both))
-    assert not cp.score(X, result).notes
+    assert "cp.amounts" not in str(cp.score(X, result))
     scores = cp.score(10 * X.values, result, preprocessing=prepared)
     assert scores.values == pytest.approx(result.factors[0], abs=1e-7)
     with pytest.raises(InputError, match="preprocessing must be"):

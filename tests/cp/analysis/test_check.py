@@ -88,7 +88,7 @@ def test_every_kind_of_limit_has_words():
 
 
 def test_a_local_minimum_had_converged_and_is_beaten():
-    x = np.zeros((8, 7, 6))
+    x = np.zeros((7, 7, 6))  # With more samples, every term would be marked as resting on one.
     x[0, 0, 0], x[1, 1, 1], x[2, 2, 2] = 3, 2, 1.5
     found = cp.check(x, ([3, 1.5], [np.eye(levels)[:, [0, 2]] for levels in x.shape]))
     assert (found.converged, found.beaten, found.readable) == (True, True, (True, False))

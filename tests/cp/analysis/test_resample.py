@@ -88,7 +88,7 @@ def test_a_term_that_one_sample_holds_is_lost_without_it():
 
 
 def test_a_limit_has_intervals_for_its_block_and_none_for_its_terms():
-    case = checks.cases()[2]
+    case = checks.cases()[-1]
     x = case.draw(np.random.default_rng(0))[:8]
     result = cp.fit(x, 2, starts=2)
     found = cp.resample(x, result, method="jackknife")
