@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxfit._errors import InputError, whole_number
-from jaxfit._labelled._roles import called_samples
+from jaxfit._labelled._roles import called_samples, fluorescence_modes
 from jaxfit._precision import require_float64
 from jaxfit._table import Cell, Table
 from jaxfit.cp._analysis._samples import samples_mode
-from jaxfit.cp._analysis._suggest import SAME_TERM, RankRow, best_supported, suggest
+from jaxfit.cp._analysis._suggest import SAME_SPECTRUM, SAME_TERM, RankRow, best_supported, suggest
 from jaxfit.cp._analysis._tabular import Tabular, cell, in_words
 from jaxfit.cp._analysis._validation import Parts, draw_parts
 from jaxfit.cp._arguments import Request
@@ -172,6 +172,10 @@ def _examine(
     whole = study.terms(result)
     halves = tuple(_in_order_of(whole, half, parts) for pair in pairs for half in pair)
     by_term = np.array([_found_again(parts, whole, *pair) for pair in pairs])
+    unreplicated = {
+        *_unreplicated(by_term, similarities, result.sizes > 0),
+        *_unlike_spectra(result, halves, parts.samples),
+    }
     between = [own.congruence for own in result.grounds or () if own.congruence is not None]
     core = None
     if options.loss_kind.least_squares:
@@ -191,7 +195,7 @@ def _examine(
         least_congruence=min(between, default=None),
         cautions=known_cautions(result),
         replication=tuple(np.median(by_term, axis=0).tolist()),
-        unreplicated=_unreplicated(by_term, similarities, result.sizes > 0),
+        unreplicated=tuple(sorted(unreplicated)),
     )
     return row, misses, halves
 
@@ -224,6 +228,18 @@ def _unreplicated(
         failures = np.sum(by_term < SAME_TERM, axis=0)
         failing = failures == failures.max()
     return tuple(np.flatnonzero(failing).tolist())
+
+
+def _unlike_spectra(result: Result, halves: Sequence[Terms], samples: int) -> list[int]:
+    """In a fluorescence model, the terms whose emission or excitation differs between halves."""
+    failing = np.zeros(result.rank, bool)
+    for n in set(fluorescence_modes(result.modes) or ()) - {samples}:
+        pairs = zip(halves[::2], halves[1::2], strict=True)
+        cosines = [
+            np.abs(np.sum(one.factors[n] * other.factors[n], axis=0)) for one, other in pairs
+        ]
+        failing |= np.median(cosines, axis=0) < SAME_SPECTRUM
+    return np.flatnonzero(failing & (result.sizes > 0)).tolist()
 
 
 def _are_samples(study: Study, n: int, is_stated: bool) -> bool:

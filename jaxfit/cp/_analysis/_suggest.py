@@ -11,6 +11,9 @@ from jaxfit.cp._present._listed import listed
 # Our own, and below the 0.85 at which Lorenzo-Seva and ten Berge (2006) call one mode's loadings
 # fairly similar, since this congruence is a product over modes.
 SAME_TERM = 0.8  # The least congruence at which a term counts as found again.
+# Any two smooth spectra are somewhat alike, so fluorescence has a stricter bar. It is that of
+# drEEM's split-half validation, on the emission and on the excitation of each term.
+SAME_SPECTRUM = 0.95
 _MATERIAL = 1e-3  # Of the sum of squares, for each added term.
 _ROUNDING = 1e-12
 _VERDICTS = ("no_optimum", "undecided", "optimum")  # From the worst.

@@ -10,8 +10,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from jaxfit import InputError, cp
-from jaxfit._labelled._tensor import Tensor, as_tensor
-from jaxfit.cp._analysis._choose_rank import _split_mode
+from jaxfit._labelled._tensor import Mode, Tensor, as_tensor
+from jaxfit.cp._analysis._choose_rank import _split_mode, _unlike_spectra
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._analysis._suggest import RankRow, suggest
 from jaxfit.cp._analysis._validation import draw_parts
@@ -202,3 +202,17 @@ def test_data_that_cannot_be_tested_are_refused(signal):
         cp.choose_rank(0 * signal, [1])
     with pytest.raises(InputError, match="no halves"):
         cp.choose_rank(signal[:1], [1], split=0)
+
+
+def test_a_fluorescence_term_replicates_only_if_each_spectrum_reaches_the_fields_bar(choice):
+    def half(angle):
+        turned = np.array([[1, np.cos(angle)], [0, np.sin(angle)]])
+        return cp.Terms(np.ones(2), (np.eye(2), turned, np.eye(2)))
+
+    def unlike(names, congruence):
+        modes = (Mode("sample"), *(Mode(name, (300.0, 400.0)) for name in names))
+        halves = [half(0), half(np.arccos(congruence))] * 3
+        return _unlike_spectra(replace(choice.results[2], modes=modes), halves, 0)
+
+    assert unlike(("emission", "excitation"), 0.94) == [1]
+    assert unlike(("emission", "excitation"), 0.96) == unlike(("time", "mass"), 0.94) == []
