@@ -2,8 +2,12 @@ import jax
 import numpy as np
 import pytest
 
+from jaxfit.cp._families.parafac2 import _principal
 from jaxfit.cp._families.parafac2._jacobi import quick_polar
 from jaxfit.cp._families.parafac2._polar import polar
+from jaxfit.cp._families.parafac2._study import Parafac2Study
+from jaxfit.cp._search._options import Options
+from jaxfit.cp._solvers._batch import sweep_batch
 
 
 @pytest.mark.parametrize("inner", [4, 8, 12])
@@ -23,3 +27,14 @@ def test_columns_stay_orthonormal_where_the_rank_is_low_or_nearly_so():
     values = np.repeat([[1, 1e-3, 0, 0], [1, 1e-5, 1e-9, 1e-10]], 100, axis=0)
     found = np.linalg.svdvals(jax.jit(quick_polar)(left * values[:, None] @ right))
     assert np.allclose(found, values > 0, rtol=0, atol=1e-6)
+
+
+def test_sweeps_of_the_principal_slices_are_those_of_slices_of_low_rank(monkeypatch):
+    monkeypatch.setattr(_principal, "_LEAST_SIZE", 0)
+    rng, options = np.random.default_rng(0), Options(2, 2)
+    study = Parafac2Study.of(rng.standard_normal((8, 24, 5)) @ rng.standard_normal((5, 24)))
+    data = study.load(options)
+    problem, starts = data.problem(options), study.starts(data, options)
+    small = problem.observations.screening_subspace(problem, 2).problem
+    assert small.observations.x.shape == (8, 8, 24)
+    assert sweep_batch(small, starts, 3)[1] == pytest.approx(sweep_batch(problem, starts, 3)[1])

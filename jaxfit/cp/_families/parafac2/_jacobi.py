@@ -1,4 +1,4 @@
-"""Polar factors for the sweeps, which need thousands of small ones and no derivative.
+"""Polar factors for screening many slices, which needs thousands of small ones and no derivative.
 
 LAPACK's SVD is called once a matrix, and would take most of a sweep. Jacobi's rotations vectorise
 over the matrices.

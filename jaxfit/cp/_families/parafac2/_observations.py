@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -36,12 +37,14 @@ class Ragged(Observations):
         observed: Zero in the gaps and one elsewhere, or None if there are no gaps.
         live: One for each row of F, and then zeros for its padding.
         ranks: The greatest rank that each Xₖ Mₖᵀ can have. Below it lies a kink.
+        by_jacobi: Whether sweeps use `quick_polar`, which is slower to compile than the SVD.
     """
 
     x: Entries
     observed: Entries | None
     live: Float[Array, " inner"]
     ranks: Int[Array, " slices"]
+    by_jacobi: bool = eqx.field(static=True, default=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -99,7 +102,7 @@ class Ragged(Observations):
         def project() -> Inner:
             m = self.inner(Model(row.T for row in rows))
             x = self.completed(m)
-            p = quick_polar(x @ m.mT)
+            p = (quick_polar if self.by_jacobi else polar)(x @ m.mT)
             return p.mT @ x * self.live[None, :, None]
 
         if not on_host(mode):

@@ -31,5 +31,5 @@ def principal_slices(slices: "Ragged", problem: Problem, rank: int) -> Subspace 
     x = np.asarray(slices.x)
     axes = leading_axes(x.reshape(-1, columns).T, kept)
     few_rows = np.linalg.qr(x @ axes, mode="r") @ axes.T
-    small = replace(slices, x=jax.device_put(few_rows))
+    small = replace(slices, x=jax.device_put(few_rows), by_jacobi=True)
     return Subspace(replace(problem, observations=small), None)
