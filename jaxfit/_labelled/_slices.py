@@ -9,7 +9,7 @@ import numpy as np
 from jaxfit._errors import InputError
 from jaxfit._labelled._tensor import Labels, Mode, Tensor, as_labels, as_tensor, is_a, real_numbers
 
-_NAMES = ("slices", "rows", "columns")
+PLAIN_NAMES = ("slices", "rows", "columns")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def as_slices(x: Any) -> Slices:
             "file or a folder, give data.read(source, ragged=True)."
         )
     labels = key_labels(list(x)) if isinstance(x, Mapping) else None
-    mode = Mode(_NAMES[0], labels)
+    mode = Mode(PLAIN_NAMES[0], labels)
     names = [_name(mode, k) for k in range(len(given))]
     matrices = [_matrix(name, each) for name, each in zip(names, given, strict=True)]
     headed = [(n, h) for n, each in zip(names, given, strict=True) if (h := _heading(each))]
@@ -60,8 +60,8 @@ def as_slices(x: Any) -> Slices:
         if heading := _heading(each):
             matrices[k] = matrices[k][:, _column_order(name, heading, *headed[0])]
     _check_widths(names, matrices)
-    columns = Mode(_NAMES[2], headed[0][1] if headed else None)
-    rows = Mode(_NAMES[1])
+    columns = Mode(PLAIN_NAMES[2], headed[0][1] if headed else None)
+    rows = Mode(PLAIN_NAMES[1])
     if all(is_a(each, "pandas", "DataFrame") for each in given):
         rows = rows_by_position(rows.name, mode, [as_labels(np.asarray(f.index)) for f in given])
     return Slices(tuple(matrices), (mode, rows, columns))
@@ -116,7 +116,7 @@ def _from_tensor(x: Any) -> Slices:
     tensor = as_tensor(x)
     modes = (
         replace(mode, name=name) if mode.name == f"mode {n}" else mode
-        for n, (mode, name) in enumerate(zip(tensor.modes, _NAMES, strict=True))
+        for n, (mode, name) in enumerate(zip(tensor.modes, PLAIN_NAMES, strict=True))
     )
     return Slices(tuple(tensor.values), tuple(modes), tensor.notices)
 

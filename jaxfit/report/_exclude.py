@@ -4,6 +4,7 @@ import csv
 import io
 import shlex
 
+from jaxfit._labelled._slices import PLAIN_NAMES
 from jaxfit._labelled._tensor import Mode
 from jaxfit.cp import Diagnosis, Result
 from jaxfit.data import Preprocessed
@@ -29,4 +30,5 @@ def exclusion(
 
 def _can_be_typed(mode: Mode, modes: tuple[Mode, ...]) -> bool:
     is_unique = [other.name for other in modes].count(mode.name) == 1
-    return is_unique and mode.name.isidentifier()
+    # Unnamed slices get their modes' names only once they are read, which is too late for a flag.
+    return is_unique and mode.name.isidentifier() and mode.name not in PLAIN_NAMES

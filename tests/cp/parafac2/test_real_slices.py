@@ -6,6 +6,7 @@ import pytest
 from jaxfit import InputError, cp, data
 from jaxfit.cp._analysis._fitted import fitted
 from jaxfit.cp._families.parafac2._hessian import smooth_slices
+from jaxfit.report._exclude import exclusion
 
 AMOUNTS = np.array([[1, 2], [2, 1], [3, 2], [1, 3], [2, 2], [3, 1]])
 
@@ -59,3 +60,10 @@ def test_oversize_slices_are_refused_before_any_is_compressed(monkeypatch):
     slices = [np.ones((700, 700)), *[np.ones((2, 700))] * 400]
     with pytest.raises(InputError, match="padded to the length of slice 0"):
         cp.parafac2(slices, 2)
+
+
+def test_the_advice_to_exclude_a_slice_names_its_mode_as_the_source_does():
+    x = np.array(runs(AMOUNTS))
+    x[4] += 0.01 * np.random.default_rng(0).standard_normal(x[4].shape)
+    result = cp.parafac2(x, 2, nonnegative=[0, 2])
+    assert exclusion(result, cp.diagnose(x, result), 0, None)[0] == "--exclude 0=4"
