@@ -1,7 +1,6 @@
 """The analyses after a fit. Each is announced, keeps to the time limit, and can be skipped."""
 
 import argparse
-import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -25,7 +24,7 @@ class Extras:
             limit -= time.monotonic() - args.began
         if self.interrupted:
             return None
-        if (math.inf if limit is None else limit) <= 0:
+        if limit is not None and limit <= 0:
             _output.say(args, "", f"The time limit has passed, so there is no time for {name}.")
             return None
         saved = f"The fit is saved in {args.out}. " if args.out else ""

@@ -125,10 +125,9 @@ def _fit(study: Study, asked: Request, began: float) -> Result:
     data = study.load(options)
     _check_coverage(data)
     data = replace(data, deadline=began + (options.time_limit or math.inf))
-    is_tuned = None not in options.loss_function.settings.values()
-    options = replace(options, **unscaled(data.loss).settings)
     first = _starts(study, data, options, fixed)
     if data.norm == 0:
+        data, options = with_loss_settled(study, data, options, first)
         nothing = Finding(first, 0.0, Status.FLAT, Verdict.OPTIMUM)
         result = zero_result(data, replace(options, rank=rank), fixed)
         return cautioned(study, data, study.presented(result, data, nothing))
@@ -138,8 +137,7 @@ def _fit(study: Study, asked: Request, began: float) -> Result:
         data = replace(data, notices=(*data.notices, notice))
     if warm is not None:
         place(first, _on_scale(warm, data, options.rank), data.views, fixed)
-    if not is_tuned:
-        data, options = study.tuned(data, options, first)
+    data, options = with_loss_settled(study, data, options, first)
 
     problem = data.problem(options)
     is_open_ended = asked.starts is None and warm is None

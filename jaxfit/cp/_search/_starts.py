@@ -20,9 +20,14 @@ from jaxfit.cp._solvers._threads import side_by_side
 _compiled: set[Hashable] = set()
 
 
+def batch_generator(options: Options, batch: int) -> np.random.Generator:
+    """The random numbers for that batch of starts."""
+    return np.random.default_rng([options.seed, batch] if batch else options.seed)
+
+
 def draw_starts(data: Data, options: Options, batch: int = 0) -> Model:
     """Starts that alternate between positive and signed entries: each kind suits some data."""
-    rng = np.random.default_rng([options.seed, batch] if batch else options.seed)
+    rng = batch_generator(options, batch)
     signed = (np.arange(options.starts) % 2 == 1)[:, None, None]
     factors = []
     for n, rows in enumerate(data.fitted_rows):

@@ -158,15 +158,20 @@ def _check_rows(slices: Slices, kinds: Sequence[tuple[np.ndarray, np.ndarray]], 
 
 def _compressed(matrix: np.ndarray, gappy: np.ndarray, whole: np.ndarray, rank: int) -> np.ndarray:
     """The rows with gaps come first."""
-    tall = np.count_nonzero(whole) > max(matrix.shape[1], rank)
+    tall = _is_tall(whole, matrix.shape[1], rank)
     return np.concatenate(
         [matrix[gappy], np.linalg.qr(matrix[whole], mode="r") if tall else matrix[whole]]
     )
 
 
 def _compressed_length(columns: int, gappy: np.ndarray, whole: np.ndarray, rank: int) -> int:
-    count = np.count_nonzero(whole)
-    return int(np.count_nonzero(gappy) + (columns if count > max(columns, rank) else count))
+    kept = columns if _is_tall(whole, columns, rank) else np.count_nonzero(whole)
+    return int(np.count_nonzero(gappy) + kept)
+
+
+def _is_tall(whole: np.ndarray, columns: int, rank: int) -> bool:
+    """Whether a slice has enough `whole` rows for a triangle to take their place."""
+    return bool(np.count_nonzero(whole) > max(columns, rank))
 
 
 def _padded_shape(lengths: Sequence[int], columns: int, rank: int) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._plan import Plan
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._search import Search, agree, best_of, search
-from jaxfit.cp._search._starts import batched, pick
+from jaxfit.cp._search._starts import batch_generator, batched, pick
 from jaxfit.cp._solvers._batch import sweep_batch, sweep_one
 
 _MOST_RESTARTS = 6
@@ -31,7 +31,7 @@ _GAIN = 1e-7  # The share of the objective that a change of signs must gain.
 
 def draw_ragged_starts(data: RaggedData, options: Options, batch: int = 0) -> Model:
     """Positive scores, and loadings that mix the leading principal axes or at first are those."""
-    rng = np.random.default_rng([options.seed, batch] if batch else options.seed)
+    rng = batch_generator(options, batch)
     count, rank = options.starts, options.rank
     mixes = rng.standard_normal((count, data.leading.shape[1], rank))
     if batch == 0:
