@@ -112,7 +112,7 @@ def _checkout(release: str, scratch: Path) -> Path | None:
 def _text(part: str, row: Row) -> str:
     def cell(key: str, value: object) -> str:
         digits = 9 if "error" in key else 4
-        return f"  {key:<28}{f'{value:.{digits}g}' if isinstance(value, float) else value}"
+        return f"  {key:<32}{f'{value:.{digits}g}' if isinstance(value, float) else value}"
 
     return "\n".join([part, *map(cell, row, row.values())])
 

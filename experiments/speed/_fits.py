@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
@@ -25,23 +25,27 @@ from experiments.speed._measure import (
     each_start,
     peak_megabytes,
     seconds,
-    typical_seconds,
 )
+from experiments.speed._race import beside_peers
 from jaxfit import cp
 
 WITHIN = 1e-7
-STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in another minimum.
 # Each peer's own default for the most sweeps, and for the change that counts as settled.
 _DEFAULTS = {"TensorLy": (100, 1e-8), "pyttb": (1000, 1e-4)}
 _PATIENT = (500, 1e-8)
+_LONG_ENOUGH = 3  # Seconds of warm fits, after which they are not repeated.
 _RELEASE_CAP, _LONGEST_COMPILATION = 20, 10  # Times our own warm time, and seconds.
 
 
 def swampy(settings: Settings) -> Iterator[Row]:
     cases = SWAMPY[-1:] if settings.quick else SWAMPY
-    rows = [race(case, settings, 16) for case in cases if case.path(settings.data)]
+    rows = []
+    for case in cases:
+        if case.path(settings.data):
+            rows.append(race(case, settings, 16))
+            yield rows[-1]
     means = {k: geometric_mean(row[k] for row in rows) for k in rows[0] if "speed-up" in k}
-    yield from (*rows, {"case": "geometric mean", **means})
+    yield {"case": "geometric mean", **means}
 
 
 def easy(settings: Settings) -> Iterator[Row]:
@@ -84,13 +88,8 @@ def race(case: Case, settings: Settings, count: int, same_starts: bool = True) -
     job = (x, case.rank, starts if same_starts else count, case.nonnegative)
     row = {"case": case.name, **alone(jaxfit_run, *job, 5 if same_starts else 3)}
     row |= _beside_release(job, row, settings, once=not same_starts)
-    theirs: list[Row] = []
-    second_order = _peers.second_order(x, case.nonnegative) if settings.cap else []
-    for peer in [*second_order, *_rivals(case, x, starts, settings)]:
-        cap = min([settings.cap, *(row["peer s"] for row in theirs)])
-        theirs.append(alone(_peer_run, peer, x, starts, row["error"] + WITHIN, cap))
-    if theirs:
-        row |= min(theirs, key=lambda row: (row["capped"], row["peer s"], row["peer error"]))
+    if settings.cap:
+        row |= beside_peers(x, starts, case.nonnegative, row["error"] + WITHIN, settings.cap)
         row |= {f"{kind} speed-up": row["peer s"] / row[f"{kind} s"] for kind in ("warm", "cold")}
     return row
 
@@ -138,7 +137,10 @@ def jaxfit_run(
     def fit() -> None:
         results.append(cp.fit(x, rank, nonnegative=nonnegative, **given))
 
-    times = {"cold s": seconds(fit), "warm s": typical_seconds(fit, repeats)}
+    cold, warm = seconds(fit), [seconds(fit)]
+    while len(warm) < repeats and sum(warm) < _LONG_ENOUGH:
+        warm.append(seconds(fit))
+    times = {"cold s": cold, "warm s": median(warm)}
     return _answer(results[0]) | times | {"compilations": compilations(log), "MB": peak_megabytes()}
 
 
@@ -166,42 +168,6 @@ def _run_once(x: np.ndarray, rank: int, starts: int, nonnegative: bool, cap: flo
         answer = {"verdict": "capped"}
     signal.setitimer(signal.ITIMER_REAL, 0)
     return answer | {"cold s": time.perf_counter() - began, "warm s": warm()}
-
-
-def _peer_run(
-    peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], target: float, cap: float
-) -> Row:
-    """Each start runs until it reaches the target, which the peer is told, or stalls.
-
-    Only TensorLy's ALS can be watched. pyttb's runs in bursts, with the error checked between.
-    pyTensorlab runs once from each start, since another call would compress the data again.
-    """
-    watched = peer.method == "line search"
-
-    def watch(_: object, error: float) -> bool:
-        return bool(time.perf_counter() > deadline or (error <= target and not np.isnan(x.sum())))
-
-    solver = peer.solver(x, watch=watch if watched else None)
-    began = time.perf_counter()
-    deadline, lowest, first = began + cap, np.inf, None
-    for factors in each_start(starts):
-        error, burst = np.inf, 10**6 if watched else 25
-        while error > target and time.perf_counter() < deadline:
-            factors = solver(factors, burst, STALLED)
-            before, error = error, _peers.error(x, factors)
-            if before - error < 25 * STALLED or peer.library == "pyTensorlab":
-                break
-        lowest = min(lowest, error)
-        first = first or (time.perf_counter() - began if error <= target + 1e-12 else None)
-    spent = time.perf_counter() - began
-    return {
-        "peer": str(peer),
-        "peer s": cap if spent > cap or first is None else spent,
-        "capped": spent > cap or first is None,
-        "peer's first arrival s": first,
-        "peer error": lowest,
-        "peer MB": peak_megabytes(),
-    }
 
 
 def _bare_fits(

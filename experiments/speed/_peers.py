@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ Factors = list[np.ndarray]
 Solver = Callable[[Factors, int, float], Factors]
 Watch = Callable[[Any, float], bool]
 
+_MOST_DIRECT = 700  # Parameters. Past them, pyTensorlab's direct steps take many times as long.
+
 
 class Peer(NamedTuple):
-    """A library, and for TensorLy its backend, its tensor algebra and its algorithm."""
+    """A library, with its backend, its linear or tensor algebra, and its algorithm."""
 
     library: str
     backend: str = ""
@@ -25,27 +27,54 @@ class Peer(NamedTuple):
     def __str__(self) -> str:
         return " ".join(filter(None, self))
 
-    def solver(self, x: np.ndarray, ridge: float = 0.0, watch: Watch | None = None) -> Solver:
-        """`watch` sees the model and error after each sweep of TensorLy's ALS, and may stop it."""
+    def solver(
+        self, x: np.ndarray, ridge: float = 0.0, watch: Watch | None = None, target: float = 0.0
+    ) -> Solver:
+        """`watch` sees the model and error after each sweep of TensorLy's ALS, and may stop it.
+
+        pyTensorlab has no such hook, and stops at the `target` error.
+        """
         if self.library == "TensorLy":
             return _tensorly(self, x, ridge, watch)
-        return _pyttb(x) if self.library == "pyttb" else _tensorlab(x)
+        return _pyttb(x) if self.library == "pyttb" else _tensorlab(self, x, target)
+
+
+def libraries(x: np.ndarray, nonnegative: bool = False) -> list[str]:
+    """Those that can fit `x`. pyTensorlab is optional."""
+    able = {
+        "TensorLy": True,
+        "pyttb": not nonnegative and not np.isnan(x).any(),
+        "pyTensorlab": not nonnegative and importlib.util.find_spec("pytensorlab"),
+    }
+    return [library for library in able if able[library]]
 
 
 def rivals(x: np.ndarray, start: Factors, nonnegative: bool = False) -> list[Peer]:
-    """The peers that can fit `x`: TensorLy on its fastest backend for it, and pyttb."""
+    """The peers that fit `x` by sweeps, each on its fastest backend for it."""
+    sweeping = (library for library in libraries(x, nonnegative) if library != "pyTensorlab")
+    return [contenders(library, x, start, nonnegative)[0] for library in sweeping]
+
+
+def contenders(library: str, x: np.ndarray, start: Factors, nonnegative: bool) -> list[Peer]:
+    """A library's algorithms for `x`, on the backend that takes its steps fastest."""
     complete = not np.isnan(x).any()
-    methods = ["line search"] if not nonnegative else ["HALS"] if complete else ["multiplicative"]
-    backends = ["numpy", *(["pytorch"] if importlib.util.find_spec("torch") else []), "jax"]
-    choices = [Peer("TensorLy", b, a, methods[0]) for b in backends for a in ("core", "einsum")]
-    fastest = min(choices, key=lambda peer: sweep_seconds(peer.solver(x), start, sweeps=2))
-    return [fastest, *([Peer("pyttb")] if complete and not nonnegative else [])]
 
+    def fastest(choices: Iterable[Peer]) -> Peer:
+        return min(choices, key=lambda peer: sweep_seconds(peer.solver(x), start, sweeps=2))
 
-def second_order(x: np.ndarray, nonnegative: bool = False) -> list[Peer]:
-    """pyTensorlab's Gauss-Newton method, if it is installed and can fit `x`."""
-    able = not nonnegative and not np.isnan(x).any() and importlib.util.find_spec("pytensorlab")
-    return [Peer("pyTensorlab", method="cpd")] if able else []
+    if library == "pyttb":
+        return [Peer(library)]
+    if library == "TensorLy":
+        method = "line search" if not nonnegative else "HALS" if complete else "multiplicative"
+        backends = ["numpy", *(["pytorch"] if importlib.util.find_spec("torch") else []), "jax"]
+        return [fastest(Peer(library, b, a, method) for b in backends for a in ("core", "einsum"))]
+    iterative = fastest(Peer(library, backend, "CG", "cpd_nls") for backend in ("NumPy", "Numba"))
+    peers = [iterative]
+    if sum(factor.size for factor in start) <= _MOST_DIRECT:
+        peers.append(iterative._replace(algebra="direct"))
+    if complete:
+        peers.append(iterative._replace(algebra="", method="cpd"))
+    return peers
 
 
 def sweep_seconds(solver: Solver, start: Factors, sweeps: int) -> float:
@@ -106,14 +135,26 @@ def _pyttb(x: np.ndarray) -> Solver:
     return solve
 
 
-def _tensorlab(x: np.ndarray) -> Solver:
-    """Its default `cpd`, which compresses, solves and refines, and stops by its own rules."""
+def _tensorlab(peer: Peer, x: np.ndarray, target: float) -> Solver:
+    """Gauss-Newton, stopped by its own tolerances. `cpd` first solves on the compressed tensor."""
     ttl: Any = importlib.import_module("pytensorlab")
+    ttl.util.utils.set_numba(peer.backend == "Numba")
+    tensor = ttl.IncompleteTensor.from_dense(x) if np.isnan(x).any() else x
+    norm = np.sqrt(np.nansum(x**2))
 
-    def solve(start: Factors, sweeps: int, tolerance: float) -> Factors:
-        first = ttl.PolyadicTensor(start)
-        model, _ = ttl.cpd(x, start[0].shape[1], initialization=first, print_steps=False)
-        return list(model.factors)
+    def solve(start: Factors, steps: int, _: float) -> Factors:
+        # Unlike ALS it minds a start's scale, and its tolerances are shares of the first value.
+        scale = (norm / ttl.frob(ttl.PolyadicTensor(start))) ** (1 / x.ndim)
+        model = ttl.PolyadicTensor([scale * factor for factor in start])
+        if peer.method == "cpd":
+            quietly = {"refinement": False, "print_steps": False}
+            model, _ = ttl.cpd(tensor, model.nterm, initialization=model, **quietly)
+        options = ttl.CPDNlsOptions(
+            max_iterations=steps,
+            tol_absfval=(target * norm) ** 2 / 2,
+            large_scale={"CG": True, "direct": False}.get(peer.algebra),
+            display=0,
+        )
+        return list(ttl.cpd_nls(tensor, model, options)[0].factors)
 
-    solve([np.random.default_rng(0).random((n, 2)) for n in x.shape], 0, 0)  # Numba compiles here.
     return solve

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments.speed import _coupled, _fits, _parafac2, _peers, _smooth
+from experiments.speed import _coupled, _parafac2, _peers, _race, _smooth
 from experiments.speed.__main__ import main
 from experiments.speed._cases import synthetic
 from experiments.speed._measure import Stage, compile_seconds, draw_starts
@@ -27,9 +27,36 @@ def test_a_peer_sweeps_from_the_same_start_to_the_same_error(peer):
 def test_a_peer_is_capped_only_if_it_misses_the_target():
     x, peer = X / np.linalg.norm(X), PEERS[1]
     best = cp.fit(x, 2).error
-    reached, missed = (_fits._peer_run(peer, x, STARTS, best + gap, 600) for gap in (1e-7, -1e-3))
-    assert (reached["capped"], missed["capped"], missed["peer s"]) == (False, True, 600)
-    assert reached["peer error"] == pytest.approx(best, abs=1e-7)
+    reached, missed = (_race.run(peer, x, STARTS, best + gap, 600) for gap in (1e-7, -1e-3))
+    assert (reached["capped"], missed["capped"], missed["s"]) == (False, True, 600)
+    assert reached["error"] == pytest.approx(best, abs=1e-7)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_each_setting_of_pytensorlab_stops_at_the_target(gaps):
+    pytest.importorskip("pytensorlab")
+    x = np.where(gaps & (np.arange(X.size).reshape(X.shape) % 17 == 0), np.nan, 3 * X)
+    best = cp.fit(x, 2).error
+    for settings in [("CG", "cpd_nls"), ("direct", "cpd_nls"), *([] if gaps else [("", "cpd")])]:
+        peer = _peers.Peer("pyTensorlab", "NumPy", *settings)
+        assert _race.run(peer, x, STARTS, best + 1e-7, 600)["error"] == pytest.approx(
+            best, abs=1e-7
+        )
+    early = _race.run(peer._replace(method="cpd_nls"), x, STARTS, 0.9, 600)
+    assert best + 0.01 < early["error"] <= 0.9
+
+
+def test_peers_that_arrive_rank_by_their_time_for_a_start_and_the_rest_by_their_error():
+    keys = ("s", "starts ended", "first arrival s", "error")
+    ranked = [
+        (4, 16, 3, 0.5),
+        (10, 9, 2, 0.5),
+        (10, 2, 1, 0.5),
+        (10, 1, None, 0.6),
+        (10, 16, None, 0.7),
+    ]
+    rows = [dict(zip(keys, row, strict=True)) for row in ranked]
+    assert sorted(rows[::-1], key=_race._standing) == rows
 
 
 @pytest.mark.parametrize("peer", _parafac2.PEERS)

@@ -1,0 +1,101 @@
+"""Each peer at its best settings, racing from jaxfit's starts to jaxfit's error."""
+
+import math
+import time
+from collections.abc import Sequence
+from importlib import import_module
+
+import numpy as np
+
+from experiments.speed import _peers
+from experiments.speed._measure import Row, alone, each_start, seconds
+
+STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in another minimum.
+_BURST = 25  # Sweeps between two looks at the error, of a peer that cannot be watched.
+_MOST_STEPS = 500  # Of Gauss-Newton, from one start.
+_TRIAL = 0.1  # The share of the cap for which each of a peer's settings is tried.
+
+
+def beside_peers(
+    x: np.ndarray, starts: list[np.ndarray], nonnegative: bool, target: float, cap: float
+) -> Row:
+    """The fastest library as the `peer`, and then each library's own figures."""
+    libraries = _peers.libraries(x, nonnegative)
+    runs = {name: alone(_at_best, name, x, starts, nonnegative, target, cap) for name in libraries}
+    winner = min(runs.values(), key=_standing)
+    own = {f"{name}'s {key}": run[key] for name, run in runs.items() for key in run}
+    return {"peer": winner["settings"], "peer s": winner["s"], "capped": winner["capped"], **own}
+
+
+def _at_best(
+    library: str,
+    x: np.ndarray,
+    starts: list[np.ndarray],
+    nonnegative: bool,
+    target: float,
+    cap: float,
+) -> Row:
+    """Importing, compiling and choosing the settings are no part of the peer's time."""
+    first = each_start(starts)[0]
+    import_module(library.lower())
+    compiling = 0.0
+    if library == "pyTensorlab":
+        solver = _peers.Peer(library, "Numba", method="cpd_nls").solver(x)
+        cold, warm = (seconds(lambda: solver(first, 1, 0.0)) for _ in range(2))
+        compiling = max(cold - warm, 0.0)
+    best, *others = peers = _peers.contenders(library, x, first, nonnegative)
+    if others:
+        best = min(peers, key=lambda peer: _standing(run(peer, x, starts, target, _TRIAL * cap)))
+    return run(best, x, starts, target, cap) | {"compile s": compiling}
+
+
+def _standing(row: Row) -> Sequence[float]:
+    """Those that arrive come first, by their time for a start. The rest go by their error."""
+    if row["first arrival s"] is None:
+        return math.inf, row["error"]
+    return row["s"] / row["starts ended"], row["error"]
+
+
+def run(
+    peer: _peers.Peer, x: np.ndarray, starts: list[np.ndarray], target: float, cap: float
+) -> Row:
+    """Each start runs until it reaches the target, which the peer is told, or stalls.
+
+    Only TensorLy's ALS can be watched. Other ALS runs in bursts, with the error checked between.
+    pyTensorlab runs once from each start, for the steps that there is time for, since another call
+    would lose its trust region.
+    """
+    watched, complete = peer.method == "line search", not np.isnan(x).any()
+
+    def watch(_: object, error: float) -> bool:
+        return bool(time.perf_counter() > deadline or (error <= target and complete))
+
+    step = None
+    if peer.library == "pyTensorlab":
+        uncompressed = peer._replace(method="cpd_nls").solver(x)
+        step = _peers.sweep_seconds(uncompressed, each_start(starts)[0], sweeps=3)
+    solver = peer.solver(x, watch=watch if watched else None, target=target)
+
+    began = time.perf_counter()
+    deadline, lowest, first, ended = began + cap, math.inf, None, 0
+    for factors in each_start(starts):
+        error, stalled = math.inf, False
+        while error > target and not stalled and (left := deadline - time.perf_counter()) > 0:
+            burst = 10**6 if watched else _BURST
+            burst = min(_MOST_STEPS, math.ceil(left / step)) if step else burst
+            factors = solver(factors, burst, STALLED)
+            before, error = error, _peers.error(x, factors)
+            stalled = bool(step) or before - error < _BURST * STALLED
+        lowest, arrived = min(lowest, error), error <= target + 1e-12
+        ended += arrived or time.perf_counter() < deadline
+        first = first or (time.perf_counter() - began if arrived else None)
+    spent = time.perf_counter() - began
+    capped = spent > cap or first is None
+    return {
+        "settings": str(peer),
+        "s": cap if capped else spent,
+        "capped": capped,
+        "starts ended": ended,
+        "first arrival s": first,
+        "error": lowest,
+    }
