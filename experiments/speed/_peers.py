@@ -13,6 +13,8 @@ Factors = list[np.ndarray]
 Solver = Callable[[Factors, int, float], Factors]
 Watch = Callable[[Any, float], bool]
 
+# Below so many entries, a whole sweep in NumPy takes less time than TensorLy's calls to JAX.
+_SMALL = 100_000
 _MOST_DIRECT = 700  # Parameters. Past them, pyTensorlab's direct steps take many times as long.
 
 
@@ -57,16 +59,18 @@ def rivals(x: np.ndarray, start: Factors, nonnegative: bool = False) -> list[Pee
 
 def contenders(library: str, x: np.ndarray, start: Factors, nonnegative: bool) -> list[Peer]:
     """A library's algorithms for `x`, on the backend that takes its steps fastest."""
-    complete = not np.isnan(x).any()
+    complete, is_small = not np.isnan(x).any(), x.size < _SMALL
+    sweeps = 10 if is_small else 2
 
     def fastest(choices: Iterable[Peer]) -> Peer:
-        return min(choices, key=lambda peer: sweep_seconds(peer.solver(x), start, sweeps=2))
+        return min(choices, key=lambda peer: sweep_seconds(peer.solver(x), start, sweeps))
 
     if library == "pyttb":
         return [Peer(library)]
     if library == "TensorLy":
         method = "line search" if not nonnegative else "HALS" if complete else "multiplicative"
-        backends = ["numpy", *(["pytorch"] if importlib.util.find_spec("torch") else []), "jax"]
+        backends = ["numpy", *(["pytorch"] if importlib.util.find_spec("torch") else [])]
+        backends += [] if is_small else ["jax"]
         return [fastest(Peer(library, b, a, method) for b in backends for a in ("core", "einsum"))]
     iterative = fastest(Peer(library, backend, "CG", "cpd_nls") for backend in ("NumPy", "Numba"))
     peers = [iterative]
@@ -136,25 +140,34 @@ def _pyttb(x: np.ndarray) -> Solver:
 
 
 def _tensorlab(peer: Peer, x: np.ndarray, target: float) -> Solver:
-    """Gauss-Newton, stopped by its own tolerances. `cpd` first solves on the compressed tensor."""
+    """Gauss-Newton. `cpd` first solves on the compressed tensor, as it does by default.
+
+    It keeps its own tolerances: with tighter ones it gets no further, and its steps can fail.
+    """
     ttl: Any = importlib.import_module("pytensorlab")
     ttl.util.utils.set_numba(peer.backend == "Numba")
     tensor = ttl.IncompleteTensor.from_dense(x) if np.isnan(x).any() else x
     norm = np.sqrt(np.nansum(x**2))
 
-    def solve(start: Factors, steps: int, _: float) -> Factors:
-        # Unlike ALS it minds a start's scale, and its tolerances are shares of the first value.
-        scale = (norm / ttl.frob(ttl.PolyadicTensor(start))) ** (1 / x.ndim)
-        model = ttl.PolyadicTensor([scale * factor for factor in start])
+    def first_model(start: Factors) -> Any:
+        model = ttl.PolyadicTensor(start)
         if peer.method == "cpd":
             quietly = {"refinement": False, "print_steps": False}
-            model, _ = ttl.cpd(tensor, model.nterm, initialization=model, **quietly)
+            return ttl.cpd(tensor, model.nterm, initialization=model, **quietly)[0]
+        # Its tolerances are shares of the first value, so a start must have the data's scale.
+        scale = (norm / ttl.frob(model)) ** (1 / x.ndim)
+        return ttl.PolyadicTensor([scale * factor for factor in start])
+
+    def solve(start: Factors, steps: int, _: float) -> Factors:
         options = ttl.CPDNlsOptions(
             max_iterations=steps,
             tol_absfval=(target * norm) ** 2 / 2,
             large_scale={"CG": True, "direct": False}.get(peer.algebra),
             display=0,
         )
-        return list(ttl.cpd_nls(tensor, model, options)[0].factors)
+        try:
+            return list(ttl.cpd_nls(tensor, first_model(start), options)[0].factors)
+        except np.linalg.LinAlgError:  # Deep in a swamp. That start is lost, and the race goes on.
+            return start
 
     return solve
