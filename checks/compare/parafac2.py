@@ -39,12 +39,14 @@ class Case(NamedTuple):
 
 def draw(name: str = "complete", rank: int = 3) -> Case:
     rng = np.random.default_rng(0)
-    scores, f = rng.uniform(0.5, 1.5, (6, rank)), np.eye(rank) + 0.2 * rng.random((rank, rank))
+    lengths = (5, 8, 6, 4, 8, 7) * (6 if name == "many slices" else 1)
+    scores = rng.uniform(0.5, 1.5, (len(lengths), rank))
+    f = np.eye(rank) + 0.2 * rng.random((rank, rank))
     factors = [scores, f, rng.standard_normal((7, rank))]
     if name == "equal singular values":
         factors = [np.ones((6, rank)), np.eye(rank), np.linalg.qr(factors[2]).Q]
     slices = []
-    for m, rows in zip(reference.inner(factors), (5, 8, 6, 4, 8, 7), strict=True):
+    for m, rows in zip(reference.inner(factors), lengths, strict=True):
         rows *= 1 if name == "with gaps" else 2
         noise = 0.1 * rng.standard_normal((rows, 7))
         if name == "equal singular values":
@@ -59,6 +61,7 @@ def draw(name: str = "complete", rank: int = 3) -> Case:
 def comparisons() -> Iterator[Comparison]:
     for case in map(draw, ("complete", "equal singular values", "with gaps")):
         yield from (value(case), gradient(case), products(case), sweep(case))
+    yield sweep(draw("many slices"))  # By Jacobi's rotations.
     yield from (nuclear(draw()), by_hand(draw()), by_hand(draw("equal singular values", 2)))
     yield from (by_products(draw("with gaps")), by_products(draw(), most_loadings=0))
     for name in ("complete", "with gaps"):

@@ -32,11 +32,13 @@ class Subspace(NamedTuple):
     """A small `problem` whose sweeps give about the whole one's values.
 
     Its models are in the basis of each mode that has one. With no `bases` at all, they are those of
-    the whole problem.
+    the whole problem. If it `is_close`, a model gains next to nothing by sweeps of the whole one,
+    which an easy fit then never compiles.
     """
 
     problem: Problem
     bases: Sequence[Factor | None] | None
+    is_close: bool = False
 
     def narrowed(self, models: Model) -> Model:
         pairs = zip(self.bases or repeat(None), models.factors, strict=False)

@@ -181,6 +181,8 @@ def _screen_in(
     if (own := float(problem.value(first))) < values[0]:
         values[0] = lowest[0] = own
         _put(swept, 0, first)
+    if subspace.is_close:
+        return Screened(swept, values, lowest)
 
     # Starts that have joined have the very same value, so one of each value stands for them all.
     distinct, leaders, led_by = np.unique(values, return_index=True, return_inverse=True)

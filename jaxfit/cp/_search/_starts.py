@@ -46,8 +46,13 @@ def compile_kernels(problem: Problem, starts: Model) -> None:
         return
     _compiled.add(key)
     model, one = pick(starts, 0), pick(starts, [0])
-    jobs: list[Callable[[], Any]] = [partial(sweep_batch, problem, one, sweeps=0)]
-    if len(starts.factors[0]) > 1 and (small := observations.screening_subspace(problem, one.rank)):
+    small = (
+        observations.screening_subspace(problem, one.rank) if len(starts.factors[0]) > 1 else None
+    )
+    jobs: list[Callable[[], Any]] = []
+    if not (small and small.is_close):
+        jobs.append(partial(sweep_batch, problem, one, sweeps=0))
+    if small:
         jobs.append(partial(sweep_batch, small.problem, small.narrowed(one), sweeps=0))
     jobs.append(lambda: (expand(problem, model), problem.value(model)))
     side_by_side(jobs, threads=len(jobs))

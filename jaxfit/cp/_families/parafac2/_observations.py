@@ -1,24 +1,23 @@
 """Slices whose rows do not correspond, as observations of PARAFAC2's inner tensor."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Float, Int
 
-from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked, on_host
-from jaxfit.cp._families.dense._observations import Dense
+from jaxfit.cp._arrays import Array, Factor, Scalar, Stacked
 from jaxfit.cp._families.parafac2._few_columns import few_columns, has_few_columns
 from jaxfit.cp._families.parafac2._gaps import Each, Entries, Inner, filled
-from jaxfit.cp._families.parafac2._gauge import SLICES, rotations, standard_form
+from jaxfit.cp._families.parafac2._gauge import ROWS, SLICES, rotations, standard_form
 from jaxfit.cp._families.parafac2._hessian import Survey, expand_ragged
 from jaxfit.cp._families.parafac2._jacobi import quick_polar
 from jaxfit.cp._families.parafac2._polar import Tall, polar, singular
 from jaxfit.cp._families.parafac2._principal import principal_slices
 from jaxfit.cp._problem._compress import Compressed, Subspace
-from jaxfit.cp._problem._contract import Rows, Tree
+from jaxfit.cp._problem._contract import Rows, for_mode
 from jaxfit.cp._problem._hessian import Expansion
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
@@ -26,7 +25,19 @@ from jaxfit.cp._problem._observations import Costs, Observations, RowQuadratics
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._tolerances import KINK
 
-Memo = tuple[Inner, list[Tree]]
+
+class Memo(NamedTuple):
+    """What a sweep finds at its first mode. The slices come last, for the arithmetic to vectorise.
+
+    Attributes:
+        filled: The slices with their gaps filled, if they have any.
+        p: The Pₖ.
+        contracted: Each Pₖᵀ Xₖ, multiplied by the loadings.
+    """
+
+    filled: Entries | None
+    p: Float[Array, "inner rows slices"]
+    contracted: Float[Array, "rank inner slices"]
 
 
 class Ragged(Observations):
@@ -37,14 +48,12 @@ class Ragged(Observations):
         observed: Zero in the gaps and one elsewhere, or None if there are no gaps.
         live: One for each row of F, and then zeros for its padding.
         ranks: The greatest rank that each Xₖ Mₖᵀ can have. Below it lies a kink.
-        by_jacobi: Whether sweeps use `quick_polar`, which is slower to compile than the SVD.
     """
 
     x: Entries
     observed: Entries | None
     live: Float[Array, " inner"]
     ranks: Int[Array, " slices"]
-    by_jacobi: bool = eqx.field(static=True, default=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,25 +105,40 @@ class Ragged(Observations):
     def normal_equations(
         self, rows: Sequence[Rows], mode: Array, memo: Memo
     ) -> tuple[RowQuadratics, Memo]:
-        """Direct fitting: each sweep finds the Pₖ, and then fits a CP model to the Pₖᵀ Xₖ."""
-        projected, tree = memo
+        """Direct fitting: each sweep finds the Pₖ, and then fits a CP model to the Pₖᵀ Xₖ.
 
-        def project() -> Inner:
-            m = self.inner(Model(row.T for row in rows))
-            x = self.completed(m)
-            p = (quick_polar if self.by_jacobi else polar)(x @ m.mT)
-            return p.mT @ x * self.live[None, :, None]
+        Those are never formed. In the subscripts, k is a slice, i one of its rows, j a column,
+        a a row of F and r a term.
+        """
+        scores, f, loadings = rows
 
-        if not on_host(mode):
-            projected = lax.cond(mode == SLICES, project, lambda: memo[0])
-        elif mode == SLICES:
-            projected = project()
-        quadratics, tree = Dense(projected).normal_equations(rows, mode, tree)
-        return quadratics, (projected, tree)
+        def projected() -> Memo:
+            x = self.completed(self.inner(Model(row.T for row in rows)))
+            on_loadings = jnp.einsum("rj,kij->rik", loadings, x)
+            weights = (f * self.live[None])[:, :, None] * scores[:, None]
+            crossed = jnp.sum(weights[:, :, None] * on_loadings[:, None], axis=0)
+            p = quick_polar(crossed.T).T * self.live[:, None, None]
+            both = jnp.sum(p[None] * on_loadings[:, None], axis=2)
+            return Memo(x if self.has_gaps else None, p, both)
+
+        def contract(n: int) -> tuple[Rows, Memo]:
+            if n == SLICES:
+                new = projected()
+                return jnp.sum(new.contracted * f[:, :, None], axis=1), new
+            if n == ROWS:
+                return jnp.sum(memo.contracted * scores[:, None], axis=2), memo
+            profiles = jnp.einsum("ra,aik->rik", f, memo.p) * scores[:, None]
+            x = self.x if memo.filled is None else memo.filled
+            return jnp.einsum("rik,kij->rj", profiles, x), memo
+
+        rhs, after = for_mode(mode, self.shape, contract)
+        grams = (jnp.where(n == mode, 1, row @ row.T) for n, row in enumerate(rows))
+        return RowQuadratics(math.prod(grams)[:, :, None], rhs), after  # type: ignore
 
     def first_memo(self, rank: int) -> Memo:
-        nothing = jnp.zeros(self.shape)
-        return nothing, Dense(nothing).first_memo(rank)
+        (slices, rows, _), inner = self.x.shape, len(self.live)
+        filled = self.x if self.has_gaps else None
+        return Memo(filled, jnp.zeros((inner, rows, slices)), jnp.zeros((rank, inner, slices)))
 
     def inner(self, model: Model) -> Inner:
         return model.reconstruct() * self.live[None, :, None]

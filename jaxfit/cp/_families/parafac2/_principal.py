@@ -1,7 +1,8 @@
-"""The slices without what lies outside their leading principal axes, to screen starts on.
+"""Each slice, mixed down to a few rows, to screen starts on.
 
-Each slice is then as low in rank as the axes are few, and compresses to that many rows. It keeps
-its columns, so any constraint on the loadings keeps its meaning. Nothing is concluded there.
+The rows kept are those that the leading principal axes of all the slices reach. That confines only
+the Pₖ: every column stays, so any constraint on the loadings keeps its meaning, and loadings within
+those axes have their exact objective. Nothing is concluded there.
 """
 
 from dataclasses import replace
@@ -18,8 +19,10 @@ from jaxfit.cp._problem._terms import leading_axes
 if TYPE_CHECKING:
     from jaxfit.cp._families.parafac2._observations import Ragged
 
-# The sweeps are compiled a second time, so the slices must be large, and shrink this much.
+# The sweeps may be compiled a second time, so the slices must be large, and shrink this much.
 _LEAST_SIZE, _LEAST_SHRINKING = 8 * TINY, 3
+# If each term has an axis this many times as long as the last, the loadings hardly leave the axes.
+_CLEAR = 10
 
 
 def principal_slices(slices: "Ragged", problem: Problem, rank: int) -> Subspace | None:
@@ -30,6 +33,9 @@ def principal_slices(slices: "Ragged", problem: Problem, rank: int) -> Subspace 
         return None
     x = np.asarray(slices.x)
     axes = leading_axes(x.reshape(-1, columns).T, kept)
-    few_rows = np.linalg.qr(x @ axes, mode="r") @ axes.T
-    small = replace(slices, x=jax.device_put(few_rows), by_jacobi=True)
-    return Subspace(replace(problem, observations=small), None)
+    along = x @ axes
+    few_rows = np.linalg.qr(along).Q.mT @ x
+    small = replace(slices, x=jax.device_put(few_rows))
+    lengths = np.linalg.norm(along, axis=(0, 1))
+    is_close = bool(lengths[rank - 1] > _CLEAR * lengths[-1])
+    return Subspace(replace(problem, observations=small), None, is_close)

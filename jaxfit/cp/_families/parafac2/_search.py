@@ -46,7 +46,7 @@ def draw_ragged_starts(data: RaggedData, options: Options, batch: int = 0) -> Mo
     return data.on_splines(starts)
 
 
-def with_signs(starts: Model, data: RaggedData, options: Options) -> Model:
+def with_signs(starts: Model, data: RaggedData, options: Options, rough: Problem) -> Model:
     """Give every third start the signs of scores that its loadings show, and the last one too.
 
     The last one's loadings are fitted first, with F held at the identity, where no sign matters.
@@ -55,8 +55,7 @@ def with_signs(starts: Model, data: RaggedData, options: Options) -> Model:
         return starts
     scores, _, loadings = starts.factors
     held = FeasibleSet.of(Constraints(nonnegative=options.nonnegative, fixed=(ROWS,)), data.views)
-    problem = replace(data.screening_problem(options), constraints=held)
-    fitted = sweep_one(problem, pick(starts, -1), _UNSIGNED_SWEEPS).factors
+    fitted = sweep_one(replace(rough, constraints=held), pick(starts, -1), _UNSIGNED_SWEEPS).factors
     scores[-1], loadings[-1] = np.abs(fitted[SLICES]), fitted[COLUMNS]
     signed = sorted({*range(2, len(scores), 3), len(scores) - 1})
     scores[signed] *= signs_seen(data, data.at_levels(starts).factors[COLUMNS][signed])
@@ -76,12 +75,15 @@ def search_slices(data: RaggedData, options: Options, plan: Plan, progress: Prog
     The objective has a ridge wherever a score is zero, which no descent crosses. Each slice has
     such minima of its own, so with many slices no start gets all of them right.
     """
-    problem = data.problem(options)
-    more = (with_signs(starts, data, options) for starts in chain([plan.first], plan.more))
+    problem, imputed = data.problem(options), data.screening_problem(options)
+    # A lone start is swept on the whole slices anyway.
+    subspace = imputed.observations.screening_subspace(imputed, options.rank)
+    rough = subspace.problem if subspace and subspace.is_close and options.starts > 1 else imputed
+    more = (with_signs(each, data, options, rough) for each in chain([plan.first], plan.more))
     first = next(more)
     if data.has_gaps:
-        imputed = data.screening_problem(options)
         found = _from_imputed(problem, search(imputed, first, progress, settle=False, more=more))
+        rough = problem
     else:
         found = search(problem, first, progress, more=more)
     for _ in range(0 if SLICES in options.nonnegative or options.rank == 1 else _MOST_RESTARTS):
@@ -89,11 +91,10 @@ def search_slices(data: RaggedData, options: Options, plan: Plan, progress: Prog
         if best.is_exact or problem.is_late:
             break
         scores, *others = best.model.factors
-        if np.array_equal(
-            flipped := with_best_signs(problem, best.model, _GAIN * best.value), scores
-        ):
+        flipped = with_best_signs(problem, best.model, _GAIN * best.value, rough)
+        if np.array_equal(flipped, scores):
             break
-        onward = decide_from(problem, sweep_one(problem, Model([flipped, *others]), _SWEEPS))
+        onward = decide_from(problem, sweep_one(rough, Model([flipped, *others]), _SWEEPS))
         if onward.value >= best.value * (1 - _GAIN):
             break
         found = replace(found, best=onward, findings=[*found.findings, onward])
@@ -114,19 +115,29 @@ def _from_imputed(problem: Problem, rough: Search) -> Search:
     return Search(best, findings, rough.agreeing if agree(findings[0], best) else 1, rough.starts)
 
 
-def with_best_signs(problem: Problem, model: Model, least_gain: float) -> np.ndarray:
+def with_best_signs(
+    problem: Problem, model: Model, least_gain: float, rough: Problem | None = None
+) -> np.ndarray:
     """The scores, with one sign changed and the rest refitted in each slice that gains by it."""
     flips = 1 - 2 * np.eye(model.rank)[: 1 if model.rank == 2 else None]  # −(a, −b) is (−a, b).
-    return best_scores(problem, model, [model.factors[SLICES] * flip for flip in flips], least_gain)
+    starts = [model.factors[SLICES] * flip for flip in flips]
+    return best_scores(problem, model, starts, least_gain, rough)
 
 
 def best_scores(
-    problem: Problem, model: Model, starts: Sequence[np.ndarray], least_gain: float = 0.0
+    problem: Problem,
+    model: Model,
+    starts: Sequence[np.ndarray],
+    least_gain: float = 0.0,
+    rough: Problem | None = None,
 ) -> np.ndarray:
-    """For each slice, the best of the model's scores and those that ALS reaches from `starts`."""
+    """For each slice, the best of the model's scores and those that ALS reaches from `starts`.
+
+    The sweeps may be those of a `rough` problem. The choice is made on the true one.
+    """
     scores, *others = model.factors
     first = batched([Model([start, *others]) for start in starts])
-    swept = sweep_batch(scores_only(problem), first, _SWEEPS)[0]
+    swept = sweep_batch(scores_only(rough or problem), first, _SWEEPS)[0]
     rivals = [model, *(pick(swept, n) for n in range(len(starts)))]
     costs = np.array([_slice_costs(problem, rival) for rival in rivals])
     costs[0] -= least_gain
