@@ -1,6 +1,7 @@
 """The benchmark measures like with like. Nothing here depends on how long anything takes."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_peers_that_arrive_rank_by_their_time_for_a_start_and_the_rest_by_their_
         (10, 16, None, 0.7),
     ]
     rows = [dict(zip(keys, row, strict=True)) for row in ranked]
-    assert sorted(rows[::-1], key=_race._standing) == rows
+    assert all(_race._standing(a) < _race._standing(b) for a, b in pairwise(rows))
 
 
 @pytest.mark.parametrize("peer", _parafac2.PEERS)
