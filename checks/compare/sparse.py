@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from checks.compare._cases import RANK, Case, difference, worst
 from checks.compare.hessians import hessian
 from checks.reference import cp as reference
 from jaxfit import cp
+from jaxfit.cp._families.sparse import _runs
 from jaxfit.cp._families.sparse._observations import Sparse
 from jaxfit.cp._problem._autodiff import expand_by_entries, expand_by_products
 from jaxfit.cp._problem._hessian import Expansion
@@ -43,20 +45,27 @@ def rows(case: Case) -> Iterator[Comparison]:
 
     @jax.jit
     def ours(listed: Sparse, model: cp.Model, mode: jax.Array) -> Any:
-        return listed.slice_totals(loss, model, mode), listed.split_slopes(loss, model, mode)
+        parts = listed.slice_totals, listed.split_slopes, listed.count_curvatures
+        return [part(loss, model, mode) for part in parts]
 
     def losses(model: cp.Model) -> jax.Array:
         return loss(case.x, jnp.einsum("ir,jr,kr,lr->ijkl", *model.factors))
 
     entries = np.asarray(jax.jit(losses)(case.model))
     gradient = jax.jit(jax.grad(lambda model: losses(model).sum()))(case.model)
-    totals, slopes = [], []
+    second = jax.jit(jax.hessian(lambda f: losses(cp.Model(f)).sum()))(list(case.model.factors))
+    totals, slopes, blocks = [], [], []
     for n, levels in enumerate(SHAPE):
-        own, (of_zeros, pull) = jax.device_get(ours(_listed(case), case.model, np.int32(n)))
+        own, (push, pull), curved = jax.device_get(ours(_listed(case), case.model, np.int32(n)))
         totals.append(difference(own[:levels], reference.unfold(entries, n).sum(axis=1)))
-        slopes.append(difference((of_zeros - pull)[:, :levels].T, gradient.factors[n]))
+        for of_zeros in (push, curved.push):
+            slopes.append(difference((of_zeros - pull)[:, :levels].T, gradient.factors[n]))
+        blocks.append(
+            difference(curved.hessian[..., :levels], np.einsum("iris->rsi", second[n][n]))
+        )
     yield Comparison("sparse slice totals = those of the dense losses", worst(totals), 1e-13)
     yield Comparison("sparse slopes of counts = jax.grad", worst(slopes), 1e-13)
+    yield Comparison("sparse curvatures of counts = jax.hessian", worst(blocks), 1e-13)
 
 
 def squares(case: Case) -> Iterator[Comparison]:
@@ -81,8 +90,8 @@ def squares(case: Case) -> Iterator[Comparison]:
 
 def _listed(case: Case) -> Sparse:
     """In several chunks, the last of which is mostly padding."""
-    whole = Sparse.of(np.argwhere(case.x), case.x[case.x != 0], SHAPE)
-    return jax.tree.map(lambda column: column.reshape(-1, 32), whole)
+    with patch.object(_runs, "CHUNK", 32):
+        return Sparse.of(np.argwhere(case.x), case.x[case.x != 0], SHAPE)
 
 
 def _over_nonzeros(case: Case, way: Any) -> Any:

@@ -14,10 +14,16 @@ from scipy.sparse import coo_array
 from checks.reference.cp import sweep
 from checks.reference.losses import deviance, multiplicative_sweep
 from jaxfit import InputError, cp
+from jaxfit.cp._divergence._finding import Finding
 from jaxfit.cp._families.dense._observations import Dense
-from jaxfit.cp._families.sparse import _observations
+from jaxfit.cp._families.sparse import _runs
 from jaxfit.cp._families.sparse._observations import Sparse
+from jaxfit.cp._families.sparse._study import SparseStudy
 from jaxfit.cp._problem._losses import as_loss
+from jaxfit.cp._search._options import Options
+from jaxfit.cp._search._regrow import has_spare_term
+from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._solvers._multiplicative import multiplied_or_stepped
 
 SHAPE = (40, 30, 20)
 RNG = np.random.default_rng(0)
@@ -34,14 +40,14 @@ from jaxfit.cp._families.sparse._data import prepare_sparse
 from jaxfit.cp._problem._losses import as_loss
 x = as_sparse(scipy.sparse.coo_array(np.load(sys.argv[1])))
 mesh = jax.make_mesh((2, 4), ("starts", "levels"))
-held = prepare_sparse(x, mesh, None, as_loss("poisson")).observations.x
+held = prepare_sparse(x, mesh, None, as_loss("poisson")).observations.runs[0].x
 error = cp.fit(x, 2, loss="poisson", starts=4, mesh=mesh).error
 print(json.dumps([held.size // held.addressable_shards[0].data.size, error]))
 """
 
 
 def test_each_contraction_is_that_of_the_dense_tensor(monkeypatch):
-    monkeypatch.setattr(_observations, "CHUNK", 256)
+    monkeypatch.setattr(_runs, "CHUNK", 256)
     rng = np.random.default_rng(1)
     x = rng.poisson(0.5, (9, 8, 7, 3)).astype(float)
     listed = Sparse.of(np.argwhere(x), x[x != 0], x.shape)
@@ -53,11 +59,67 @@ def test_each_contraction_is_that_of_the_dense_tensor(monkeypatch):
     def contractions(of):
         rows = of.slice_totals(loss, model, 1), of.row_quadratics(loss, model, 2)
         whole = of.total(loss, model), of.core(model.factors)
+        whole += (of.hessian_product(loss, model, cp.Model(f**2 - 1 for f in model.factors)),)
         return jax.tree.leaves((whole, rows, of.derivative_pairs(loss, model)))
 
-    assert len(listed.x) > 1
+    assert all(len(runs.x) > 1 for runs in listed.runs)
     for own, dense in zip(contractions(listed), contractions(Dense(x)), strict=True):
         assert np.allclose(own, dense, rtol=1e-10)
+
+
+def test_many_terms_have_the_curvatures_of_the_dense_tensor():
+    rng, loss = np.random.default_rng(2), as_loss("poisson")
+    x = COUNTS[:9, :8, :7] + 1
+    model = cp.Model(rng.random((n, 11)) for n in x.shape)
+    listed = Sparse.of(np.argwhere(x), x.ravel(), x.shape)
+    hessian = jax.jit(lambda of: of.count_curvatures(loss, model, 0).hessian)(listed)
+    others = np.einsum("jr,kr->jkr", *model.factors[1:])
+    by_hand = np.einsum("ijk,jkr,jks->rsi", x / model.reconstruct() ** 2, others, others)
+    assert np.allclose(hessian, by_hand, rtol=1e-10)
+
+
+def test_no_sweep_of_counts_goes_uphill_and_they_outrun_the_multiplicative_ones():
+    loss, rng = as_loss("poisson"), np.random.default_rng(3)
+
+    @jax.jit
+    def swept(listed, factors, ridge):
+        for n, factor in enumerate(factors):
+            curvatures = listed.count_curvatures(loss, cp.Model(factors), n)
+            factors[n] = multiplied_or_stepped(factor.T, curvatures, ridge, None).T
+        return factors
+
+    def objective(x, factors, ridge):
+        m = np.einsum("ir,jr,kr->ijk", *factors)
+        return loss(x, m).sum() + ridge * np.sum(np.vstack(factors) ** 2)
+
+    fractions = COUNTS * 10 ** rng.uniform(-6, 2, SHAPE)
+    for x, ridge in ((fractions, 0.0), (fractions, 3.0), (COUNTS, 3.0), (COUNTS, 0.0)):
+        listed = Sparse.of(np.argwhere(x), x[x != 0], SHAPE)
+        path = [[rng.gamma(0.3, 1, (n, 3)) for n in SHAPE]]
+        for _ in range(40):
+            path.append(swept(listed, path[-1], ridge))
+        values = [objective(x, factors, ridge) for factors in path]
+        assert np.all(np.diff(values) < 1e-12 * np.abs(values[1:]))
+    plain = path[0]
+    for _ in range(120):
+        plain = multiplicative_sweep(COUNTS, plain)
+    assert values[-1] < objective(COUNTS, plain, 0)
+
+
+def test_a_term_that_accounts_for_many_sparse_counts_is_not_taken_to_be_spare():
+    rng, shape = np.random.default_rng(0), (2000, 2000, 2000)
+    at = np.hstack([rng.integers(1000 * r, 1000 * (r + 1), (3, 500)) for r in range(2)])
+    options = Options(2, 1, loss="poisson", nonnegative=(0, 1, 2))
+    data = SparseStudy.of(coo_array((np.ones(1000), tuple(at)), shape=shape)).load(options)
+    problem = data.problem(options)
+    halves = np.repeat(np.eye(2), 1000, axis=0) / 1000
+    distinct = cp.Model([halves * 500 / data.norm, halves, halves])
+    twins = cp.Model(factor[:, [0, 0]] for factor in distinct.factors)
+    spare = [
+        has_spare_term(problem, Finding(model, 1.0, Status.CONVERGED), plainly=True)
+        for model in (distinct, twins)
+    ]
+    assert spare == [False, True]
 
 
 @pytest.mark.parametrize("loss", ["squares", "poisson"])

@@ -12,7 +12,7 @@ from jaxfit.cp._problem._hessian import Entrywise, Expansion, Hessian
 from jaxfit.cp._problem._kernel import Kernel, crop
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model, stack, unstack
-from jaxfit.cp._problem._objective import gradient_of
+from jaxfit.cp._problem._objective import gradient_of, penalty
 from jaxfit.cp._problem._observations import EntryObservations, Observations
 from jaxfit.cp._problem._problem import Problem
 
@@ -40,7 +40,7 @@ def expand_by_products(problem: Problem, model: Model) -> Expansion:
 
 
 class _Products(Hessian):
-    """Each product is `jax.jvp` of the gradient. The blocks are fit only to precondition with."""
+    """Each product is a pass over the data. The blocks are fit only to precondition with."""
 
     explicit = False
 
@@ -82,4 +82,6 @@ def _by_rows(
 def _product(
     observations: Observations, loss: Loss, ridge: Scalar, model: Model, move: Model
 ) -> Model:
-    return jax.jvp(lambda m: gradient_of(observations, loss, ridge, m), (model,), (move,))[1]
+    penalty_slopes = jax.grad(lambda model: penalty(observations.metric.measured(model), ridge))
+    of_penalty = jax.jvp(penalty_slopes, (model,), (move,))[1]
+    return jax.tree.map(jnp.add, observations.hessian_product(loss, model, move), of_penalty)

@@ -30,9 +30,9 @@ LEAST_RANK = 4  # Lower ranks are padded to this.
 def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
-    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
-    except where `Costs.scatters` holds. Its library of kernels is kept to matrix products, since
-    it takes ten times too long over a sum of a few thousand numbers.
+    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast.
+    Its library of kernels is kept to matrix products, since it takes ten times too long over a sum
+    of a few thousand numbers.
     """
     quick = {
         "xla_cpu_use_fusion_emitters": False,
@@ -55,17 +55,17 @@ class Kernel(Generic[T]):
             return shard(observations.mesh, function(observations, loss, ridge, *models))
 
         padded.__name__ = function.__name__
-        self._inlined, self._on_arrays = function, jit_quickly(padded)
-        self._on_lists = takes_losses(jax.jit(padded))
+        self._inlined, self._compiled = function, jit_quickly(padded)
 
     def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
         if not on_host(models[0].factors[0]):
             return self._inlined(observations, loss, ridge, *models)
         # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
         rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else LEAST_RANK)
+        if observations.costs(loss).slow_steps:  # A spare term would outweigh a compilation.
+            rank = models[0].rank
         rows = (pad(model, observations.shape, rank) for model in models)
-        compiled = self._on_lists if observations.costs(loss).scatters else self._on_arrays
-        return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
+        return jax.tree.map(np.asarray, self._compiled(observations, loss, ridge, *rows))
 
 
 def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:

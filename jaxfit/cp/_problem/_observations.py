@@ -38,11 +38,21 @@ class RowQuadratics(NamedTuple):
     rhs: Rows
 
 
+class CountCurvatures(NamedTuple):
+    """Each row a of one mode has the loss push·a − Σ c log m, over its counts, and this `hessian`.
+
+    No count's c is under `lightest`.
+    """
+
+    push: Rows
+    hessian: Grams
+    lightest: Scalar
+
+
 class Costs(NamedTuple):
     """What is slow and what is quick on some data. It steers the work, and never a verdict.
 
     Attributes:
-        scatters: Most of a pass goes on adding entries to rows that are looked up.
         slow_steps: A Newton step costs as much as hundreds of sweeps.
         cheap_sweeps: A sweep of one more start costs next to nothing.
         largest_core: The most entries that a compressed tensor can have, and still save time.
@@ -52,7 +62,6 @@ class Costs(NamedTuple):
             serve other constraints.
     """
 
-    scatters: bool = False
     slow_steps: bool = False
     cheap_sweeps: bool = False
     largest_core: float = 0
@@ -122,6 +131,10 @@ class Observations(Module):
     @abc.abstractmethod
     def total(self, loss: Loss, model: Model) -> Scalar:
         """Σ weight × loss(x, the model's value)."""
+
+    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
+        """The Hessian of `total`, times a `move`."""
+        return jax.jvp(jax.grad(lambda model: self.total(loss, model)), (model,), (move,))[1]
 
     def expansion(self, problem: "Problem", model: Model) -> "Expansion | None":
         """The gradient with a hand-derived Hessian, or None to leave both to autodiff."""
@@ -199,6 +212,10 @@ class LossObservations(Observations):
 
         The first part is the gradient that data of zeros would give.
         """
+
+    def count_curvatures(self, loss: Loss, model: Model, mode: Array) -> CountCurvatures | None:
+        """Under the Poisson loss, if they cost little more than `split_slopes`."""
+        return None
 
     def cells(self, shape: Sequence[int]) -> "HostCells | None":
         """Every entry of a model of this shape, on the host. None if they are never all held."""

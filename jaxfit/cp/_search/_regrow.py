@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxfit.cp._divergence._finding import Finding
+from jaxfit.cp._problem._losses._deviance import Deviance
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import facing_up, unit_columns
@@ -79,12 +80,17 @@ def _own_shares(problem: Problem, model: Model) -> Float[np.ndarray, " rank"]:
 
     A spare term often shares all but one of its columns with another, and splits the last.
     """
-    shares = []
+    shares, unit = [], 1.0
+    if isinstance(loss := problem.loss, Deviance) and problem.is_multiplicative:
+        # Counts are told apart by their square roots. Where most are zero, a term that accounts for
+        # many of them still has next to none of their sum of squares.
+        model = Model(map(np.sqrt, problem.observations.at_levels(model).factors))
+        unit = loss.unit / loss.null
     for n in problem.views.common:
         others = problem.views.congruence(model, model, but=[n])
         np.fill_diagonal(others, 1 + 1e-14)
         shares.append(problem.sizes(model) ** 2 / np.abs(np.diag(np.linalg.inv(others))))
-    return np.min(shares, axis=0)
+    return unit * np.min(shares, axis=0)
 
 
 def _residual_term(problem: Problem, model: Model, r: int) -> list[Float[np.ndarray, " levels"]]:

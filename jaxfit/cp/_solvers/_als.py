@@ -18,7 +18,8 @@ class ALS(Solver):
 
     Constrained modes are updated a column at a time, or by Procrustes if orthogonal. Under a loss
     other than squares, each level takes one Newton step, shortened until its slice's loss falls.
-    Under "poisson" the updates are the multiplicative ones.
+    Under "poisson" the updates are the multiplicative ones, or on sparse data a Newton step
+    for each level where that gains more.
 
     Attributes:
         accelerate: Start each sweep from a point extrapolated along the last one, take it back

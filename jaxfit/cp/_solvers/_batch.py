@@ -28,6 +28,8 @@ SLIGHT = 1 << 16
 # Sweeps end early once a start gains less than this share of its objective. Near an exact fit
 # the gain is lost in rounding while the model still improves, so there they go on.
 _STOPPED, _NEARLY_EXACT = 1e-11, 1e-4
+# Where Newton's steps are slow, sweeps go on for as long as rounding lets them show a gain.
+_STOPPED_IF_SLOW = 1e-15
 _LANES = "lanes"  # The name of a batch's axis.
 
 
@@ -68,7 +70,6 @@ def _in_batches(
     count, packed, general = len(starts.factors[0]), _packed(problem, starts), _in_general(problem)
     specialised = problem.observations.is_large or problem.costs.specialises
     kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
-    sweep = _sweep_lists if problem.costs.scatters else _sweep_arrays
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
         # Idle lanes repeat the batch's own last start, so no batch depends on any other.
@@ -78,7 +79,7 @@ def _in_batches(
             shared = _in_general(each[first])
         elif each:
             parts = jax.tree.map(lambda *own: np.stack(own), *(_own_part(each[n]) for n in lanes))
-        return tuple(map(np.asarray, sweep(shared, kinds, packed[lanes], sweeps, parts)))
+        return tuple(map(np.asarray, _compiled(shared, kinds, packed[lanes], sweeps, parts)))
 
     jobs = [partial(sweep_from, first) for first in range(0, count, width)]
     swept = side_by_side(jobs, batches_at_once(problem))
@@ -179,11 +180,12 @@ def _sweep(
 
 def _until_stopped(problem: Problem, start: Packed, sweeps: int) -> Motion:
     """One lane's sweeps. They end early only when all the lanes have stopped."""
+    least_gain = _STOPPED_IF_SLOW if problem.costs.slow_steps else _STOPPED
 
     def step(carry: tuple[Motion, Array]) -> tuple[Motion, Array]:
         before, left = carry
         after = accelerated(problem, before)
-        still = jnp.abs(before.value - after.value) < _STOPPED * after.value
+        still = jnp.abs(before.value - after.value) < least_gain * after.value
         # A sweep that is taken back gains nothing either, but the next one may.
         stopped = still & after.kept & (after.value > _NEARLY_EXACT)
         moving = lax.psum(jnp.where(stopped, 0, 1), _LANES)
@@ -193,5 +195,4 @@ def _until_stopped(problem: Problem, start: Packed, sweeps: int) -> Motion:
     return lax.while_loop(lambda carry: carry[1] > 0, step, first)[0]
 
 
-_sweep_arrays = jit_quickly(_sweep, static_argnums=1)
-_sweep_lists = jax.jit(_sweep, static_argnums=1)
+_compiled = jit_quickly(_sweep, static_argnums=1)

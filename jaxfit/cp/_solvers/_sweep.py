@@ -14,8 +14,8 @@ from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import RowQuadratics
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._coefficients import stretches, update_coefficients
-from jaxfit.cp._solvers._multiplicative import multiplied
-from jaxfit.cp._solvers._updates import identity_like, times, update
+from jaxfit.cp._solvers._multiplicative import multiplied, multiplied_or_stepped
+from jaxfit.cp._solvers._updates import Radius, identity_like, times, update
 from jaxfit.cp._tolerances import DORMANT
 
 # The transposed factors, padded with zeros to the longest. A loop can then run over the modes, and
@@ -49,11 +49,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
             radius = _radius(problem, packed, n)
         basis = observations.bases.get(n) if on_host(n) else None
         if problem.is_multiplicative:
-            push, pull = problem.entries.split_slopes(problem.loss, unpack(packed, shape), n)
-            old = packed[n][:, : pull.shape[1]]
-            stretch = 1.0 if basis is None else stretches(constraints.metric, n, old)
-            new = multiplied(old * stretch, push / stretch, pull / stretch, problem.ridge, radius)
-            new = jnp.where(constraints.each("movable")[n], new / stretch, old)
+            new = _update_counts(problem, packed, n, radius)
             return _with_rows(packed, n, new), memo, quadratic
         if problem.is_squares:
             rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
@@ -102,6 +98,23 @@ def column_squares(problem: Problem, packed: Packed) -> Float[Array, "modes rank
 
 def project(problem: Problem, packed: Packed) -> Packed:
     return pack(problem.project(unpack(packed, problem.observations.shape)))
+
+
+def _update_counts(problem: Problem, packed: Packed, n: Array, radius: Radius) -> Rows:
+    """One mode under the Poisson loss."""
+    observations, constraints = problem.entries, problem.constraints
+    model = unpack(packed, observations.shape)
+    if (curvatures := observations.count_curvatures(problem.loss, model, n)) is not None:
+        old = packed[n][:, : curvatures.push.shape[1]]
+        new = multiplied_or_stepped(old, curvatures, problem.ridge, radius)
+    else:
+        push, pull = observations.split_slopes(problem.loss, model, n)
+        old = packed[n][:, : pull.shape[1]]
+        is_smooth = on_host(n) and n in observations.bases
+        stretch = stretches(constraints.metric, n, old) if is_smooth else 1.0
+        new = multiplied(old * stretch, push / stretch, pull / stretch, problem.ridge, radius)
+        new = new / stretch
+    return jnp.where(constraints.each("movable")[n], new, old)
 
 
 def _radius(problem: Problem, packed: Packed, n: Array) -> Float[Array, " rank"]:

@@ -36,7 +36,7 @@ def update(
         method = namespace(method).where(solved, Update.BY_COLUMNS.value, method)
     methods = {
         Update.SOLVE: lambda: _solve(rows, gram, rhs),
-        Update.BY_COLUMNS: lambda: _by_columns(rows, gram, rhs, radius, floor.astype(rows.dtype)),
+        Update.BY_COLUMNS: lambda: by_columns(rows, gram, rhs, radius, floor.astype(rows.dtype)),
         Update.PROCRUSTES: lambda: _procrustes(rows, gram, rhs, radius),
         Update.KEEP: lambda: rows,
     }
@@ -63,7 +63,7 @@ def _solve(rows: Rows, gram: Grams, rhs: Rows) -> Rows:
     return rows + times(small_inverse(gram + damping), rhs - times(gram, rows))
 
 
-def _by_columns(rows: Rows, gram: Grams, rhs: Rows, radius: Radius, floor: Scalar) -> Rows:
+def by_columns(rows: Rows, gram: Grams, rhs: Rows, radius: Radius, floor: Scalar) -> Rows:
     """Hierarchical ALS: each column's constrained minimum has a closed form."""
     rank, curvature = len(rows), _diagonal(gram)
     if radius is not None and gram.shape[-1] > 1:

@@ -36,7 +36,7 @@ def prepare_sparse(tensor: SparseTensor, mesh: Mesh | None, noise: Any, loss: Lo
         observations = jax.device_put(observations)
     else:
         observations = jax.tree.map(lambda a: divide(a, mesh, 1, a.dtype), observations)
-        observations = replace(observations, mesh=observations.x.sharding.mesh)
+        observations = replace(observations, mesh=observations.runs[0].x.sharding.mesh)
     # Floats, since the cells of a tensor with many modes can outnumber any integer type.
     counts: Any = [np.full(n, float(cells // n)) for n in tensor.shape]
     about = tensor.modes, tensor.notices

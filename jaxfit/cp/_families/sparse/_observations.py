@@ -2,24 +2,35 @@
 
 A sum over all entries is that of a tensor of zeros, plus what each non-zero adds to it. At x = 0
 the loss must be a quadratic in m, so that the first part follows from the factors' column sums and
-Gram matrices. The non-zeros are read in chunks, which keeps every partial result in the cache.
+Gram matrices.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array, Factor, Scalar
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._tucker import onto_columns
+from jaxfit.cp._families.sparse._runs import (
+    ByEntry,
+    Runs,
+    by_term,
+    in_runs,
+    over_terms,
+    run_sums,
+    weighted_grams,
+    weighted_sums,
+)
 from jaxfit.cp._problem._compress import Compressed, can_compress
 from jaxfit.cp._problem._contract import (
     Pairs,
@@ -34,47 +45,22 @@ from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import (
     Costs,
+    CountCurvatures,
     EntryObservations,
     RowQuadratics,
     entry_derivatives,
 )
 from jaxfit.cp._problem._problem import Problem
 
-T = TypeVar("T")
-
-CHUNK = 1 << 15
 # Looking up a row of a factor takes about as long as this many entries of a dense tensor.
 _LOOKUP = 8
 _LARGEST_CORE = 6000  # Every non-zero adds to each entry of a core.
 
 
-class _Chunk(NamedTuple):
-    indices: tuple[Int[Array, " entries"], ...]
-    x: Float[Array, " entries"]
-
-    def rows(self, factor: Factor, mode: int) -> Float[Array, "entries rank"]:
-        return factor.at[self.indices[mode]].get(mode=_TRUSTED)
-
-    def products(self, factors: Sequence[Factor], *but: int) -> Float[Array, "entries rank"]:
-        """For each entry and term, the product of the loadings in all the modes `but` these."""
-        return math.prod(self.rows(f, n) for n, f in enumerate(factors) if n not in but)
-
-    def values(self, factors: Sequence[Factor]) -> Float[Array, " entries"]:
-        return _row_sums(self.products(factors))
-
-    def add(self, sums: Array, parts: Array, *modes: int) -> Array:
-        """Add each entry's part to the sum for its levels in these modes."""
-        return sums.at[tuple(self.indices[n] for n in modes)].add(parts, mode=_TRUSTED)
-
-
-_TRUSTED = lax.GatherScatterMode.PROMISE_IN_BOUNDS
-
-
 class Sparse(EntryObservations):
-    """Entry `x[c, e]` lies at `indices[n][c, e]` in mode n. Zeros pad the last chunk."""
+    """`runs[n]` holds all the non-zeros, in the order of mode n."""
 
-    indices: tuple[Int[Array, "chunks entries"], ...]
-    x: Float[Array, "chunks entries"]
+    runs: tuple[Runs, ...]
     levels: tuple[int, ...] = eqx.field(static=True)
 
     by_difference: ClassVar[bool] = True
@@ -84,15 +70,7 @@ class Sparse(EntryObservations):
         cls, indices: np.ndarray, values: np.ndarray, shape: tuple[int, ...], devices: int = 1
     ) -> "Sparse":
         """On the host, in chunks that divide evenly among the `devices`."""
-        count = max(1, len(values))
-        chunks = math.ceil(count / (CHUNK * devices))
-        step = devices * max(256, 1 << max(0, (count // chunks // devices).bit_length() - 4))
-        width = step * math.ceil(count / chunks / step)
-
-        def chunked(column: np.ndarray) -> np.ndarray:
-            return np.pad(column, (0, chunks * width - len(column))).reshape(chunks, width)
-
-        return cls(tuple(map(chunked, indices.T)), chunked(values), shape)
+        return cls(in_runs(indices, values, shape, devices), shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,7 +78,7 @@ class Sparse(EntryObservations):
 
     @property
     def size(self) -> int:
-        return _LOOKUP * len(self.levels) * self.x.size
+        return _LOOKUP * len(self.levels) * self.runs[self._longest].x.size
 
     @property
     def is_complete(self) -> bool:
@@ -109,11 +87,11 @@ class Sparse(EntryObservations):
     def costs(self, loss: Loss) -> Costs:
         large = self.is_large
         return Costs(
-            scatters=large,
             slow_steps=large,
             largest_core=_LARGEST_CORE if large else 0,
             threads=True,
             batches=False,
+            specialises=large,
         )
 
     def can_precondition(self, problem: Problem, rank: int) -> bool:
@@ -125,27 +103,50 @@ class Sparse(EntryObservations):
         return onto_columns(problem, factors, Dense)
 
     def total(self, loss: Loss, model: Model) -> Scalar:
-        factors = _on_device(model.factors)
+        factors, n = _on_device(model.factors), self._longest
 
         @jax.checkpoint  # type: ignore  # Or else the gradient would keep every chunk's rows.
-        def chunk_total(factors: list[Factor], chunk: _Chunk) -> Scalar:
-            return jnp.sum(_excess(loss, chunk.x, chunk.values(factors)))
+        def chunk_total(factors: list[Factor], chunk: Runs) -> Scalar:
+            return jnp.sum(_excess(loss, chunk.x, chunk.values(factors, n)))
 
         zeros = self._zero_total(loss, factors)
-        total = zeros + self._fold(lambda t, c: t + chunk_total(factors, c), jnp.zeros_like(zeros))
+        total = self.runs[n].fold(lambda t, c: t + chunk_total(factors, c), jnp.zeros_like(zeros))
+        total += zeros
         # The difference rounds to zero or less long before a fit is exact, and must not pass for
         # one. Its derivatives are left as they are.
         fixed, least = lax.stop_gradient(total), jnp.finfo(total.dtype).eps
         return (total - fixed) + jnp.maximum(fixed, least)
 
+    def hessian_product(self, loss: Loss, model: Model, move: Model) -> Model:
+        """In one pass, which looks up each row once. Autodiff takes twice as long."""
+        factors, moves = _on_device(model.factors), _on_device(move.factors)
+
+        def add(images: list[Factor], chunk: Runs) -> list[Factor]:
+            rows, changes = ([chunk.rows(f, n) for n, f in enumerate(a)] for a in (factors, moves))
+            terms = jax.jvp(math.prod, (rows,), (changes,))
+            m, change = map(over_terms, terms)
+            slope, curvature = _excess_derivatives(loss, chunk.x, m)
+
+            def added(n: int) -> Factor:
+                others, moved = jax.jvp(lambda rows: product_except(rows, n), (rows,), (changes,))
+                parts = (curvature * change)[..., None] * others + slope[..., None] * moved
+                parts = run_sums(by_term(parts)) if n == self._longest else parts
+                return chunk.add(images[n], parts, n)
+
+            return list(map(added, range(len(images))))
+
+        of_zeros = jax.jvp(jax.grad(partial(self._zero_total, loss)), (factors,), (moves,))[1]
+        return Model(self.runs[self._longest].fold(add, of_zeros))
+
     def slice_totals(self, loss: Loss, model: Model, mode: Array) -> Float[Array, " levels"]:
         factors = _on_device(model.factors)
 
         def totals(n: int) -> tuple[Array, None]:
-            def add(sums: Array, chunk: _Chunk) -> Array:
-                return chunk.add(sums, _excess(loss, chunk.x, chunk.values(factors)), n)
+            def add(sums: Array, chunk: Runs) -> Array:
+                excess = _excess(loss, chunk.x, chunk.values(factors, n))
+                return chunk.add(sums, run_sums([excess])[..., 0], n)
 
-            return self._fold(add, self._zero_totals(loss, factors, n)), None
+            return self.runs[n].fold(add, self._zero_totals(loss, factors, n)), None
 
         return for_mode(mode, self.shape, totals)[0]
 
@@ -154,16 +155,14 @@ class Sparse(EntryObservations):
         sums = [jnp.sum(factor, axis=0) for factor in factors]
         products = [jnp.sum(pair_products(factor.T), axis=1) for factor in factors]
 
-        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
-            def add(both: tuple[Array, ...], chunk: _Chunk) -> tuple[Array, ...]:
-                others, m = chunk.products(factors, n), chunk.values(factors)
-                own_slope, own_curvature = _excess_derivatives(loss, chunk.x, m)
-                packed = own_curvature[:, None] * pair_products(others.T).T
-                rhs = (own_curvature * m - own_slope)[:, None] * others
-                return chunk.add(both[0], packed, n), chunk.add(both[1], rhs, n)
+        def response(x: ByEntry, m: ByEntry) -> ByEntry:
+            own_slope, own_curvature = _excess_derivatives(loss, x, m)
+            return own_curvature * m - own_slope
 
-            zeros = curvature * product_except(products, n), -slope * product_except(sums, n)
-            packed, rhs = self._fold(add, tuple(jnp.tile(z, (self.shape[n], 1)) for z in zeros))
+        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
+            packed = self._curvatures(loss, factors, n)
+            packed += curvature * product_except(products, n)[None]
+            rhs = self._contracted(response, factors, n) - slope * product_except(sums, n)[None]
             return (packed.T / 2, rhs.T / 2), None
 
         (packed, rhs), _ = for_mode(mode, self.shape, contract)
@@ -174,25 +173,37 @@ class Sparse(EntryObservations):
         sums = [jnp.sum(factor, axis=0) for factor in factors]
 
         def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
-            def add(pull: Array, chunk: _Chunk) -> Array:
-                own_slope, _ = _excess_derivatives(loss, chunk.x, chunk.values(factors))
-                return chunk.add(pull, -own_slope[:, None] * chunk.products(factors, n), n)
-
             push = jnp.tile(slope * product_except(sums, n), (self.shape[n], 1))
-            return (push.T, self._fold(add, jnp.zeros_like(push)).T), None
+            pull = self._contracted(lambda x, m: -_excess_derivatives(loss, x, m)[0], factors, n)
+            return (push.T, pull.T), None
 
         return for_mode(mode, self.shape, contract)[0]
+
+    def count_curvatures(self, loss: Loss, model: Model, mode: Array) -> CountCurvatures:
+        factors, (_, slope, _) = _on_device(model.factors), self._at_zero(loss)
+        sums = [jnp.sum(factor, axis=0) for factor in factors]
+
+        def contract(n: int) -> tuple[tuple[Rows, Rows], None]:
+            push = jnp.tile(slope * product_except(sums, n), (self.shape[n], 1))
+            return (push.T, self._curvatures(loss, factors, n).T), None
+
+        (push, packed), _ = for_mode(mode, self.shape, contract)
+        x = self.runs[self._longest].x
+        least = jnp.min(jnp.where(x > 0, x, jnp.inf))
+        _, lightest = _excess_derivatives(loss, least, jnp.ones_like(least))
+        return CountCurvatures(push, symmetric(packed, model.rank), lightest)
 
     def core(self, bases: Sequence[Factor]) -> Float[Array, "*kept"]:
         bases = _on_device([basis[:, : len(basis)] for basis in bases])
         widths, half = [basis.shape[1] for basis in bases], len(bases) // 2
 
-        def add(core: Array, chunk: _Chunk) -> Array:
+        def add(core: Array, chunk: Runs) -> Array:
+            chunk = chunk.flattened()
             rows = [chunk.rows(basis, n) for n, basis in enumerate(bases)]
             return core + (chunk.x[:, None] * khatri_rao(rows[:half])).T @ khatri_rao(rows[half:])
 
         nothing = jnp.zeros((math.prod(widths[:half]), math.prod(widths[half:])))
-        return self._fold(add, nothing).reshape(widths)
+        return self.runs[self._longest].fold(add, nothing).reshape(widths)
 
     def derivative_pairs(self, loss: Loss, model: Model) -> tuple[Pairs, Pairs]:
         factors, (_, slope, curvature) = _on_device(model.factors), self._at_zero(loss)
@@ -206,8 +217,9 @@ class Sparse(EntryObservations):
                 curvature * product_except(products, n, m), (*mixed.shape[:2], 1)
             )
 
-        def add(pairs: Any, chunk: _Chunk) -> Any:
-            first, second = _excess_derivatives(loss, chunk.x, chunk.values(factors))
+        def add(pairs: Any, chunk: Runs) -> Any:
+            chunk = chunk.flattened()
+            first, second = _excess_derivatives(loss, chunk.x, chunk.values(factors, 0))
 
             def added(pair: tuple[int, int]) -> tuple[Array, Array]:
                 others, (slopes, curvatures) = chunk.products(factors, *pair), pairs[pair]
@@ -218,7 +230,8 @@ class Sparse(EntryObservations):
 
             return {pair: added(pair) for pair in pairs}
 
-        pairs = self._fold(add, {p: of_zeros(*p) for p in combinations(range(len(factors)), 2)})
+        pairs = {pair: of_zeros(*pair) for pair in combinations(range(len(factors)), 2)}
+        pairs = self.runs[self._longest].fold(add, pairs)
         slopes, curvatures = (
             {p: jnp.moveaxis(a[k], 2, 0) for p, a in pairs.items()} for k in (0, 1)
         )
@@ -230,10 +243,7 @@ class Sparse(EntryObservations):
         factors = _on_device([row.T for row in rows])
 
         def contract(n: int) -> tuple[Rows, None]:
-            def add(rhs: Array, chunk: _Chunk) -> Array:
-                return chunk.add(rhs, chunk.x[:, None] * chunk.products(factors, n), n)
-
-            return self._fold(add, jnp.zeros_like(factors[n])).T, None
+            return self._contracted(lambda x, _: x, factors, n).T, None
 
         grams = (jnp.where(n == mode, 1, row @ row.T) for n, row in enumerate(rows))
         gram: Any = math.prod(grams)
@@ -242,16 +252,38 @@ class Sparse(EntryObservations):
     def first_memo(self, rank: int) -> None:
         return None
 
-    def _fold(self, add: Callable[[T, _Chunk], T], first: T) -> T:
-        return lax.scan(lambda t, c: (add(t, c), None), first, _Chunk(self.indices, self.x))[0]
+    @property
+    def _longest(self) -> int:
+        """Its runs serve a sum over all entries, since the other factors best fit the cache."""
+        return int(np.argmax(self.shape))
+
+    def _contracted(
+        self, weigh: Callable[[ByEntry, ByEntry], ByEntry], factors: list[Factor], n: int
+    ) -> Factor:
+        """A function of each non-zero's (x, m), contracted with all the modes but n."""
+
+        def add(sums: Factor, chunk: Runs) -> Factor:
+            weights = weigh(chunk.x, chunk.values(factors, n))
+            return chunk.add(sums, weighted_sums(weights, chunk.products(factors, n)), n)
+
+        return self.runs[n].fold(add, jnp.zeros_like(factors[n]))
+
+    def _curvatures(self, loss: Loss, factors: list[Factor], n: int) -> Float[Array, "rows pairs"]:
+        """What the non-zeros add to the Hessian within each row of mode n, packed."""
+
+        def add(sums: Array, chunk: Runs) -> Array:
+            _, curvature = _excess_derivatives(loss, chunk.x, chunk.values(factors, n))
+            return chunk.add(sums, weighted_grams(curvature, chunk.products(factors, n)), n)
+
+        return self.runs[n].fold(add, jnp.zeros_like(pair_products(factors[n].T).T))
 
     def _at_zero(self, loss: Loss) -> tuple[Scalar, Scalar, Scalar]:
         """The loss of a zero and its two derivatives, at m = 0."""
-        zero = jnp.zeros((), self.x.dtype)
+        zero = jnp.zeros((), self.runs[0].x.dtype)
         return loss(zero, zero), *entry_derivatives(lambda m: loss(zero, m), zero)
 
     def _zero_total(self, loss: Loss, factors: list[Factor]) -> Scalar:
-        return jnp.sum(self._zero_totals(loss, factors, int(np.argmin(self.shape))))
+        return jnp.sum(self._zero_totals(loss, factors, self._longest))
 
     def _zero_totals(self, loss: Loss, factors: list[Factor], n: int) -> Float[Array, " levels"]:
         """The `slice_totals` of a tensor of zeros."""
@@ -268,14 +300,12 @@ def _on_device(factors: Sequence[Factor]) -> list[Factor]:
     return [jnp.asarray(factor) for factor in factors]
 
 
-def _row_sums(parts: Float[Array, "entries rank"]) -> Float[Array, " entries"]:
-    return parts @ jnp.ones_like(parts[0])  # XLA's own sum over a short last axis is far slower.
-
-
 def _excess(loss: Loss, x: Array, m: Array) -> Array:
     """What an entry adds to the loss of a zero in its place."""
     return loss(x, m) - loss(jnp.zeros_like(x), m)
 
 
 def _excess_derivatives(loss: Loss, x: Array, m: Array) -> tuple[Array, Array]:
+    if loss.least_squares:  # XLA would work out m, only for it to cancel.
+        return -2 * x, jnp.zeros_like(x)
     return entry_derivatives(lambda m: _excess(loss, x, m), m)
