@@ -8,6 +8,7 @@ import pytest
 from checks.compare import patterns
 from jaxfit import cp
 from jaxfit._labelled._tensor import as_tensor
+from jaxfit.cp._divergence._unobserved import _tiles
 from jaxfit.cp._families.dense import _study
 from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._families.dense._fibres import Fibres
@@ -40,6 +41,17 @@ def test_a_mask_that_all_samples_share_is_held_once():
     assert observations(x, fixed=True).weights.shape == (32, 32, 24)
     x[5, 20, 3] = np.nan
     assert observations(x).weights.shape == (32, 32, 24)
+
+
+def test_growth_is_probed_alike_under_a_mask_that_is_held_once():
+    x, rng = with_scatter(planted((30, 32, 24), 2)), np.random.default_rng(0)
+    model = cp.Model(rng.random((n, 2)) for n in x.shape)
+    bands = {n: rng.random((levels, 1)) for n, levels in enumerate(x.shape)}
+    shared, full = (
+        _tiles._probe(prepare(as_tensor(x), plain=plain).problem(Options(2, 1)), model, bands)
+        for plain in (False, True)
+    )
+    np.testing.assert_allclose(shared, full, rtol=1e-10)
 
 
 def test_missing_visits_cost_nothing_and_change_no_answer(monkeypatch):

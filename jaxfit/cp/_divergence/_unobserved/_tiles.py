@@ -156,7 +156,9 @@ def _probe(
         probe = Model(map(np.hstack, zip(model.factors, added, strict=True)))
         gradient, hessian = expand(problem, probe)
         hessian = hessian if problem.is_squares else sensitivity_at(problem, probe)
-        squares.append(first.T**2 @ diagonal(hessian.blocks[0])[:, model.rank :] / 2)
+        # Levels that have the same gaps share one block.
+        curvatures = np.broadcast_to(diagonal(hessian.blocks[0]), probe.factors[0].shape)
+        squares.append(first.T**2 @ curvatures[:, model.rank :] / 2)
         slopes.append(first.T @ gradient.factors[0][:, model.rank :])
     return np.hstack(squares).ravel(), np.hstack(slopes).ravel()
 
