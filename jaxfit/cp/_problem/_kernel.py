@@ -37,6 +37,8 @@ def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     quick = {
         "xla_cpu_use_fusion_emitters": False,
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        # LLVM's higher levels add a third to the time of compiling, and nothing to the speed.
+        "xla_backend_optimization_level": 1,
     }
     known = jax.__version__.startswith("0.10.")
     return takes_losses(jax.jit(function, compiler_options=quick if known else None, **options))
