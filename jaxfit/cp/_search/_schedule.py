@@ -50,6 +50,9 @@ MOST_BATCHES, ONE_BATCH = 4, 1 << 20
 SETTLED_DAMPING = 1e-7
 # Unless enough agree, this many starts are finished however weak they look.
 LEAST_FINISHED = 2
+# A COSTLY run that is behind takes so many more steps before its cancelling terms are followed. The
+# chart's steps cost several times as much, and a compilation.
+STEPS_BEFORE_CHART = 4
 # Up to so many entries times rank, so many starts of a batch may be finished.
 MOST_FINISHED = ((1 << 19, 12), (1 << 23, 4), (float("inf"), 2))
 

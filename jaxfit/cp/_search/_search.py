@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from jaxfit.cp._divergence._finding import Finding, Verdict
+from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._divergence._verdict import decide
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
@@ -160,7 +161,7 @@ class _Runs:
                 run.finding, followed = decide(self.problem, run.finding), followed + 1
             elif followed < _most_finished(self.problem, run.first) // 2:
                 racing = replace(self.problem, cutoff=self.best.value)
-                run.finding, followed = decide(racing, run.finding), followed + 1
+                run.finding, followed = _from_behind(racing, run.finding), followed + 1
             run.settled = True
         # A run that gave up behind a leader can still tie with it, and then needs its verdict.
         best = self.best
@@ -202,6 +203,13 @@ class _Runs:
 
     def _alike(self, one: Model, others: Model, above: float = schedule.SAME_START) -> np.ndarray:
         return self.problem.likeness(one, others) > above
+
+
+def _from_behind(racing: Problem, finding: Finding) -> Finding:
+    """On costly data, a run must first show on the factors that it might catch up."""
+    if work(racing, finding.model) > schedule.COSTLY:
+        finding = polish(racing, finding.model, schedule.STEPS_BEFORE_CHART)
+    return decide(racing, finding)
 
 
 def _is_unbeatable(finding: Finding) -> bool:
