@@ -36,7 +36,7 @@ def study(settings: Settings) -> Iterator[Row]:
     if settings.quick:
         job = partial(_study, np.abs(synthetic((12, 10, 8), 2)), 2, [1, 2])
     elif path := _at_hand(settings, "portsurvey.npz"):
-        job = partial(_study, _port_survey(path), _RANK, _RANKS)
+        job = partial(_study, port_survey(path), _RANK, _RANKS)
     else:
         yield {"case": "PortSurvey", "skipped": "the file is not at hand"}
         return
@@ -79,7 +79,7 @@ def _at_hand(settings: Settings, name: str) -> Path | None:
     return settings.data / name if settings.data and (settings.data / name).exists() else None
 
 
-def _port_survey(path: Path) -> np.ndarray:
+def port_survey(path: Path) -> np.ndarray:
     steps: Any = {"rayleigh": 15, "raman": (15, 15), "zero_below": True, "scale": "sample"}
     return data.preprocess(data.read(path), exclude={"sample": _OUTLIERS}, **steps).tensor.values
 

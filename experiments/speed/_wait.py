@@ -1,4 +1,4 @@
-"""What compiling adds to a short study, in units of one compilation of the bare gradient."""
+"""What compiling adds to a study or a fit, in units of one compilation of the bare gradient."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from experiments.speed._cases import Case, synthetic
+from experiments.speed._cases import EASY, Case, synthetic
 from experiments.speed._measure import Row, Settings, alone, compilations, compile_log, seconds
+from experiments.speed._study import port_survey
 from jaxfit import cp
 
 _GIRLS = Case("girls.npy", 2)
@@ -19,6 +20,30 @@ def wait(settings: Settings) -> Iterator[Row]:
     yield {"case": "girls" if at_hand else "synthetic", **alone(_study, x)}
     if settings.release:
         yield {"case": "the release", **alone(_study, x, checkout=settings.release)}
+    for name, x, rank, nonnegative in () if settings.quick else _larger(settings):
+        yield {"case": name, **alone(_first_fit, x, rank, nonnegative)}
+
+
+def _larger(settings: Settings) -> Iterator[tuple[str, np.ndarray, int, bool]]:
+    """Masked data. Kinetic and PortSurvey also compile the sweeps of a projection."""
+    for case in EASY[1:]:
+        if case.path(settings.data):
+            yield case.name, case.load(settings.data), case.rank, case.nonnegative
+    if settings.data and (path := settings.data / "portsurvey.npz").exists():
+        yield "PortSurvey, rank 6", port_survey(path), 6, True
+
+
+def _first_fit(x: np.ndarray, rank: int, nonnegative: bool) -> Row:
+    unit, log = _unit(x), compile_log()
+    cold, warm = (seconds(lambda: cp.fit(x, rank, nonnegative=nonnegative)) for _ in range(2))
+    return {
+        "compilations": compilations(log),
+        "unit s": unit,
+        "first fit, cold s": cold,
+        "first fit, warm s": warm,
+        "first fit, units": cold / unit,
+        "cold less warm, units": (cold - warm) / unit,
+    }
 
 
 def _study(x: np.ndarray) -> Row:
