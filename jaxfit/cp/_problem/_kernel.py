@@ -27,15 +27,17 @@ TINY = 1 << 14
 LEAST_RANK = 4  # Lower ranks are padded to this.
 
 
-def jit_quickly(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+def jit_quickly(
+    function: Callable[..., T], vectorised: bool = False, **options: Any
+) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
-    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast.
-    Its library of kernels is kept to matrix products, since it takes ten times too long over a sum
-    of a few thousand numbers.
+    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
+    unless long formulas for each entry must be `vectorised`. Its library of kernels is kept to
+    matrix products, since it takes ten times too long over a sum of a few thousand numbers.
     """
     quick = {
-        "xla_cpu_use_fusion_emitters": False,
+        "xla_cpu_use_fusion_emitters": vectorised,
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         # LLVM's higher levels add a third to the time of compiling, and nothing to the speed.
         "xla_backend_optimization_level": 1,

@@ -53,6 +53,7 @@ class Costs(NamedTuple):
     """What is slow and what is quick on some data. It steers the work, and never a verdict.
 
     Attributes:
+        long_formulas: Most of a sweep goes on a long formula for each entry.
         slow_steps: A Newton step costs as much as hundreds of sweeps.
         cheap_sweeps: A sweep of one more start costs next to nothing.
         largest_core: The most entries that a compressed tensor can have, and still save time.
@@ -62,6 +63,7 @@ class Costs(NamedTuple):
             serve other constraints.
     """
 
+    long_formulas: bool = False
     slow_steps: bool = False
     cheap_sweeps: bool = False
     largest_core: float = 0
@@ -212,6 +214,13 @@ class LossObservations(Observations):
 
         The first part is the gradient that data of zeros would give.
         """
+
+    def reweighted(self, loss: Loss, model: Model, boldness: Scalar | float) -> Observations | None:
+        """Data whose sum of squares stands for `total` near `model`, under a loss with a majorant.
+
+        As `boldness` goes from 0 to 1, the curvature goes from the majorant's to the loss's own.
+        """
+        return None
 
     def count_curvatures(self, loss: Loss, model: Model, mode: Array) -> CountCurvatures | None:
         """Under the Poisson loss, if they cost little more than `split_slopes`."""

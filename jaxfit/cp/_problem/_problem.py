@@ -70,6 +70,11 @@ class Problem:
         return self.loss.least_squares
 
     @property
+    def takes_whole_steps(self) -> bool:
+        """Whether a sweep needs no line search, and so ends within the constraints."""
+        return self.is_squares or self.loss.has_majorant
+
+    @property
     def costs(self) -> Costs:
         return self.observations.costs(self.loss)
 

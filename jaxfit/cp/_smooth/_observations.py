@@ -134,6 +134,10 @@ class Smoothed(LossObservations):
     def row_quadratics(self, loss: Loss, model: Model, mode: Array) -> RowQuadratics:
         return self._entries.row_quadratics(loss, self.at_levels(model), mode)
 
+    def reweighted(self, loss: Loss, model: Model, boldness: Scalar | float) -> "Smoothed | None":
+        inner = self._entries.reweighted(loss, self.at_levels(model), boldness)
+        return None if inner is None else replace(self, inner=inner)
+
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         """Splines are not negative, so both parts keep their signs."""
         push, pull = self._entries.split_slopes(loss, self.at_levels(model), mode)

@@ -16,10 +16,11 @@ from jaxfit.cp._tolerances import DORMANT
 class ALS(Solver):
     """Each step is a sweep that minimises the objective over each mode in turn.
 
-    Constrained modes are updated a column at a time, or by Procrustes if orthogonal. Under a loss
-    other than squares, each level takes one Newton step, shortened until its slice's loss falls.
-    Under "poisson" the updates are the multiplicative ones, or on sparse data a Newton step
-    for each level where that gains more.
+    Constrained modes are updated a column at a time, or by Procrustes if orthogonal. Under
+    "huber" and "bernoulli", a sweep fits weighted squares that bound the loss. Under "poisson" the
+    updates are the multiplicative ones, or on sparse data a Newton step for each level where that
+    gains more. Under any other loss, each level takes one Newton step, shortened until its slice's
+    loss falls.
 
     Attributes:
         accelerate: Start each sweep from a point extrapolated along the last one, take it back
@@ -65,9 +66,9 @@ def accelerated(problem: Problem, motion: Motion) -> Motion:
         trace = jnp.finfo(point.dtype).eps ** 2 * jnp.max(point, axis=2, keepdims=True)
         floor = jnp.maximum(point / 4, trace * problem.constraints.each("movable")[:, None, None])
         ahead = jnp.maximum(ahead, floor)
-    elif not problem.is_squares:  # The loss may not be defined outside the constraints.
+    elif not problem.takes_whole_steps:  # The loss may not be defined outside the constraints.
         ahead = project(problem, ahead)
-    swept, reached = sweep(problem, ahead)
+    swept, reached = sweep(problem, ahead, boldness=momentum)  # Both are 0 after a failure.
     squares = column_squares(problem, swept)
     multiples = problem.constraints.balancing(jnp.sqrt(squares), least=DORMANT * problem.norm)
     reached += problem.ridge * jnp.sum(squares * (multiples**2 - 1))

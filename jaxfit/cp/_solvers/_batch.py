@@ -70,6 +70,7 @@ def _in_batches(
     count, packed, general = len(starts.factors[0]), _packed(problem, starts), _in_general(problem)
     specialised = problem.observations.is_large or problem.costs.specialises
     kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
+    sweep = _vectorised if problem.costs.long_formulas else _compiled
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
         # Idle lanes repeat the batch's own last start, so no batch depends on any other.
@@ -79,7 +80,7 @@ def _in_batches(
             shared = _in_general(each[first])
         elif each:
             parts = jax.tree.map(lambda *own: np.stack(own), *(_own_part(each[n]) for n in lanes))
-        return tuple(map(np.asarray, _compiled(shared, kinds, packed[lanes], sweeps, parts)))
+        return tuple(map(np.asarray, sweep(shared, kinds, packed[lanes], sweeps, parts)))
 
     jobs = [partial(sweep_from, first) for first in range(0, count, width)]
     swept = side_by_side(jobs, batches_at_once(problem))
@@ -196,3 +197,4 @@ def _until_stopped(problem: Problem, start: Packed, sweeps: int) -> Motion:
 
 
 _compiled = jit_quickly(_sweep, static_argnums=1)
+_vectorised = jit_quickly(_sweep, vectorised=True, static_argnums=1)

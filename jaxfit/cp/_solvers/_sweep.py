@@ -37,10 +37,16 @@ def unpack(packed: Packed, shape: Sequence[int]) -> Model:
     return Model(packed[..., n, :, :levels].mT for n, levels in enumerate(shape))
 
 
-def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
-    """Minimise over each movable mode in turn. Returns the new factors and their objective."""
+def sweep(problem: Problem, packed: Packed, boldness: Scalar | float = 0) -> tuple[Packed, Scalar]:
+    """Minimise over each movable mode in turn. Returns the new factors and their objective.
+
+    Under a loss with a majorant, a sweep with some `boldness` goes further, but may go uphill.
+    """
     observations, constraints = problem.observations, problem.constraints
     shape = observations.shape
+    squares = observations if problem.is_squares else None
+    if problem.loss.has_majorant:  # One pass of the loss's own arithmetic then serves every mode.
+        squares = problem.entries.reweighted(problem.loss, unpack(packed, shape), boldness)
 
     def update_mode(n: Array, carry: tuple[Packed, Any, Scalar]) -> tuple[Packed, Any, Scalar]:
         packed, memo, quadratic = carry
@@ -51,9 +57,9 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         if problem.is_multiplicative:
             new = _update_counts(problem, packed, n, radius)
             return _with_rows(packed, n, new), memo, quadratic
-        if problem.is_squares:
+        if squares is not None:
             rows = [packed[m, :, :levels] for m, levels in enumerate(shape)]
-            (gram, rhs), memo = observations.normal_equations(rows, n, memo)
+            (gram, rhs), memo = squares.normal_equations(rows, n, memo)
         else:
             gram, rhs = problem.entries.row_quadratics(problem.loss, unpack(packed, shape), n)
         if basis is None:
@@ -65,7 +71,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         else:
             old = packed[n][:, : shape[n]]
             new = update_coefficients(problem, n, old, RowQuadratics(gram, rhs), radius)
-        if not (problem.is_squares or problem.loss.has_majorant):
+        if not problem.takes_whole_steps:
             new = _backtrack(problem, packed, n, old, new - old)
         # A view's last mode is its own, so that mode's quadratic is the view's part of the whole.
         is_last = jnp.any(n == np.array(problem.views.carriers()))
@@ -73,7 +79,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
         quadratic += jnp.where(is_last, jnp.sum(levels * (times(gram, levels) - 2 * rhs)), 0)
         return _with_rows(packed, n, new), memo, quadratic
 
-    memo = observations.first_memo(packed.shape[1]) if problem.is_squares else None
+    memo = None if squares is None else squares.first_memo(packed.shape[1])
     carry = (packed, memo, jnp.zeros((), packed.dtype))
     if on_host(constraints.codes) or observations.bases:
         for n in range(len(shape)):  # Each mode is compiled for its own length and constraint.
@@ -81,7 +87,7 @@ def sweep(problem: Problem, packed: Packed) -> tuple[Packed, Scalar]:
     else:
         carry = lax.fori_loop(0, len(shape), update_mode, carry)
     packed, _, quadratic = carry
-    if not problem.is_squares:
+    if not problem.takes_whole_steps:
         packed = project(problem, packed)  # A shortened step can leave a curved constraint.
     if not (problem.is_squares and observations.has_exact_quadratics) or observations.size < _FEW:
         return packed, problem.value(unpack(packed, shape))

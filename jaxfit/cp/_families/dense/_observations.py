@@ -39,6 +39,7 @@ from jaxfit.cp._problem._contract import (
 )
 from jaxfit.cp._problem._hessian import Expansion
 from jaxfit.cp._problem._losses import Loss
+from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._observations import (
     LARGE,
@@ -88,8 +89,12 @@ class Dense(EntryObservations):
         return self.size > self.slab
 
     def costs(self, loss: Loss) -> Costs:
+        # Reweighted, the sweeps of binary data are hundreds of cheap ones, mostly exponentials.
+        is_logistic = loss.has_majorant and unscaled(loss).linked
         return Costs(
-            cheap_sweeps=loss.least_squares,
+            long_formulas=is_logistic,
+            specialises=is_logistic,
+            cheap_sweeps=loss.least_squares or loss.has_majorant,
             largest_core=self.size / 8 if self.is_large and self.is_complete else 0,
             threads=not self.is_large,
             # Under another loss the time goes on each entry's own arithmetic, which is not shared.
@@ -171,6 +176,16 @@ class Dense(EntryObservations):
 
         (packed, rhs), _ = for_mode(mode, self.shape, contract)
         return RowQuadratics(symmetric(packed, model.rank), rhs)
+
+    def reweighted(self, loss: Loss, model: Model, boldness: Scalar | float) -> "Dense":
+        m = self._values(model)
+        slope, own = entry_derivatives(lambda m: loss(self.x, m), m)
+        curvature = boldness * own + (1 - boldness) * loss.majorant(self.x, m)
+        # Newton's step is a weighted least-squares fit to this working response.
+        response, weights = m - slope / curvature, curvature / 2
+        if self.weights is not None:
+            response, weights = response * (self.weights != 0), weights * self.weights
+        return replace(self, x=response, weights=weights, binary=False)
 
     def split_slopes(self, loss: Loss, model: Model, mode: Array) -> tuple[Rows, Rows]:
         rows, zero = [factor.T for factor in model.factors], jnp.zeros((), self.x.dtype)
