@@ -33,10 +33,12 @@ class Settings(NamedTuple):
 
 def alone(job: Callable[..., Any], *arguments: Any, checkout: Path | None = None) -> Any:
     """Run a job in its own process, so that its compile time, threads and memory are its own."""
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), _configure, (checkout,)
-    ) as pool:
+    with new_process(checkout) as pool:
         return pool.submit(job, *arguments).result()
+
+
+def new_process(checkout: Path | None = None) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _configure, (checkout,))
 
 
 def _configure(checkout: Path | None) -> None:

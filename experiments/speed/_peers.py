@@ -2,9 +2,12 @@
 
 import importlib
 import importlib.util
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -34,11 +37,11 @@ class Peer(NamedTuple):
     ) -> Solver:
         """`watch` sees the model and error after each sweep of TensorLy's ALS, and may stop it.
 
-        pyTensorlab has no such hook, and stops at the `target` error.
+        pyTensorlab's steps show it neither, but stop by themselves at the `target` error.
         """
         if self.library == "TensorLy":
             return _tensorly(self, x, ridge, watch)
-        return _pyttb(x) if self.library == "pyttb" else _tensorlab(self, x, target)
+        return _pyttb(x) if self.library == "pyttb" else _tensorlab(self, x, watch, target)
 
 
 def libraries(x: np.ndarray, nonnegative: bool = False) -> list[str]:
@@ -139,7 +142,7 @@ def _pyttb(x: np.ndarray) -> Solver:
     return solve
 
 
-def _tensorlab(peer: Peer, x: np.ndarray, target: float) -> Solver:
+def _tensorlab(peer: Peer, x: np.ndarray, watch: Watch | None, target: float) -> Solver:
     """Gauss-Newton. `cpd` first solves on the compressed tensor, as it does by default.
 
     It keeps its own tolerances: with tighter ones it gets no further, and its steps can fail.
@@ -148,6 +151,11 @@ def _tensorlab(peer: Peer, x: np.ndarray, target: float) -> Solver:
     ttl.util.utils.set_numba(peer.backend == "Numba")
     tensor = ttl.IncompleteTensor.from_dense(x) if np.isnan(x).any() else x
     norm = np.sqrt(np.nansum(x**2))
+    # `cpd_nls` takes no callback, but the optimiser that it calls takes further reasons to stop.
+    stop = ttl.optimization.StoppingCriterionCustom(
+        "watched", "stopped", lambda _: bool(watch and watch(None, math.inf))
+    )
+    watched = partial(ttl.minimize_trust_region, extra_stopping_criteria=[stop])
 
     def first_model(start: Factors) -> Any:
         model = ttl.PolyadicTensor(start)
@@ -158,6 +166,7 @@ def _tensorlab(peer: Peer, x: np.ndarray, target: float) -> Solver:
         scale = (norm / ttl.frob(model)) ** (1 / x.ndim)
         return ttl.PolyadicTensor([scale * factor for factor in start])
 
+    @mock.patch("pytensorlab.algorithms.cpd_opt.minimize_trust_region", watched)
     def solve(start: Factors, steps: int, _: float) -> Factors:
         options = ttl.CPDNlsOptions(
             max_iterations=steps,

@@ -3,28 +3,37 @@
 import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from experiments.speed import _peers
-from experiments.speed._measure import Row, alone, each_start, seconds
+from experiments.speed._measure import Row, each_start, new_process, seconds
 
 STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in another minimum.
 _BURST = 25  # Sweeps between two looks at the error, of a peer that cannot be watched.
 _MOST_STEPS = 500  # Of Gauss-Newton, from one start.
-_TRIAL = 0.1  # The share of the cap for which each of a peer's settings is tried.
+_TRIAL = 0.15  # The share of the cap for which each of a peer's settings is tried.
 
 
 def beside_peers(
     x: np.ndarray, starts: list[np.ndarray], nonnegative: bool, target: float, cap: float
 ) -> Row:
     """The fastest library as the `peer`, and then each library's own figures."""
+    job = (x, starts, nonnegative, target, cap)
     libraries = _peers.libraries(x, nonnegative)
-    runs = {name: alone(_at_best, name, x, starts, nonnegative, target, cap) for name in libraries}
+    runs = {name: _process_of(name).submit(_at_best, name, *job).result() for name in libraries}
     winner = min(runs.values(), key=_standing)
     own = {f"{name}'s {key}": run[key] for name, run in runs.items() for key in run}
     return {"peer": winner["settings"], "peer s": winner["s"], "capped": winner["capped"], **own}
+
+
+@cache
+def _process_of(library: str) -> ProcessPoolExecutor:
+    """One for all of a library's rows, since importing it takes seconds."""
+    return new_process()
 
 
 def _at_best(
@@ -61,31 +70,25 @@ def run(
 ) -> Row:
     """Each start runs until it reaches the target, which the peer is told, or stalls.
 
-    Only TensorLy's ALS can be watched. Other ALS runs in bursts, with the error checked between.
-    pyTensorlab runs once from each start, for the steps that there is time for, since another call
-    would lose its trust region.
+    TensorLy's ALS and pyTensorlab can be watched. The others run in bursts, with the error checked
+    between.
     """
-    watched, complete = peer.method == "line search", not np.isnan(x).any()
+    is_newton, complete = peer.library == "pyTensorlab", not np.isnan(x).any()
+    watched = is_newton or peer.method == "line search"
+    burst = _MOST_STEPS if is_newton else 10**6 if watched else _BURST
 
     def watch(_: object, error: float) -> bool:
         return bool(time.perf_counter() > deadline or (error <= target and complete))
 
-    step = None
-    if peer.library == "pyTensorlab":
-        uncompressed = peer._replace(method="cpd_nls").solver(x)
-        step = _peers.sweep_seconds(uncompressed, each_start(starts)[0], sweeps=3)
     solver = peer.solver(x, watch=watch if watched else None, target=target)
-
     began = time.perf_counter()
     deadline, lowest, first, ended = began + cap, math.inf, None, 0
     for factors in each_start(starts):
         error, stalled = math.inf, False
-        while error > target and not stalled and (left := deadline - time.perf_counter()) > 0:
-            burst = 10**6 if watched else _BURST
-            burst = min(_MOST_STEPS, math.ceil(left / step)) if step else burst
+        while error > target and not stalled and time.perf_counter() < deadline:
             factors = solver(factors, burst, STALLED)
             before, error = error, _peers.error(x, factors)
-            stalled = bool(step) or before - error < _BURST * STALLED
+            stalled = is_newton or before - error < _BURST * STALLED
         lowest, arrived = min(lowest, error), error <= target + 1e-12
         ended += arrived or time.perf_counter() < deadline
         first = first or (time.perf_counter() - began if arrived else None)

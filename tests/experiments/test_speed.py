@@ -45,6 +45,8 @@ def test_each_setting_of_pytensorlab_stops_at_the_target(gaps):
         )
     early = _race.run(peer._replace(method="cpd_nls"), x, STARTS, 0.9, 600)
     assert best + 0.01 < early["error"] <= 0.9
+    stopped = peer.solver(x, watch=lambda *_: True)([f[0] for f in STARTS], 500, 0.0)
+    assert _peers.error(x, stopped) > best + 0.01
 
 
 def test_peers_that_arrive_rank_by_their_time_for_a_start_and_the_rest_by_their_error():
