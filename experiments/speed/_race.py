@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -15,7 +14,7 @@ from experiments.speed._measure import Row, each_start, new_process, seconds
 STALLED = 1e-13  # A start whose error changes by less in a sweep has ended in another minimum.
 _BURST = 25  # Sweeps between two looks at the error, of a peer that cannot be watched.
 _MOST_STEPS = 500  # Of Gauss-Newton, from one start.
-_TRIAL = 0.15  # The share of the cap for which each of a peer's settings is tried.
+_TRIAL = 0.1  # The share of the cap for which each of a peer's settings is tried.
 
 
 def beside_peers(
@@ -52,13 +51,17 @@ def _at_best(
         solver = _peers.Peer(library, "Numba", method="cpd_nls").solver(x)
         cold, warm = (seconds(lambda: solver(first, 1, 0.0)) for _ in range(2))
         compiling = max(cold - warm, 0.0)
-    best, *others = peers = _peers.contenders(library, x, first, nonnegative)
-    if others:
-        best = min(peers, key=lambda peer: _standing(run(peer, x, starts, target, _TRIAL * cap)))
-    return run(best, x, starts, target, cap) | {"compile s": compiling}
+    peers = _peers.contenders(library, x, first, nonnegative)
+    # `cpd` always races in full, since a short trial would see only its compressed stage.
+    default = [peer for peer in peers if peer.method == "cpd"]
+    others = [peer for peer in peers if peer not in default]
+    if len(others) > 1:
+        others = [min(others, key=lambda p: _standing(run(p, x, starts, target, _TRIAL * cap)))]
+    runs = [run(peer, x, starts, target, cap) for peer in default + others]
+    return min(runs, key=_standing) | {"compile s": compiling}
 
 
-def _standing(row: Row) -> Sequence[float]:
+def _standing(row: Row) -> tuple[float, float]:
     """Those that arrive come first, by their time for a start. The rest go by their error."""
     if row["first arrival s"] is None:
         return math.inf, row["error"]
