@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,18 @@ from jaxfit.cp._arrays import Array, Factor, Module, Stacked, namespace
 from jaxfit.cp._problem._contract import outer
 
 
-class Model(Module):
+class _Unchecked(type(Module)):
+    """Builds a `Model` without Equinox's checks, which take a tenth of a small Newton step."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        if cls is not Model:  # A user's subclass may have fields of its own.
+            return super().__call__(*args, **keywords)
+        model = object.__new__(cls)
+        model.__init__(*args, **keywords)
+        return model
+
+
+class Model(Module, metaclass=_Unchecked):
     """A sum of rank-one terms: term r is the outer product of column r of every factor.
 
     There are no separate weights. A term's scale lives in its columns.
@@ -21,7 +33,7 @@ class Model(Module):
     factors: tuple[Factor, ...]
 
     def __init__(self, factors: Iterable[Factor]) -> None:
-        self.factors = tuple(factors)
+        object.__setattr__(self, "factors", tuple(factors))
 
     @classmethod
     def random(cls, key: PRNGKeyArray, shape: Sequence[int], rank: int) -> "Model":

@@ -28,7 +28,8 @@ _STRAIGHT = 1e-5  # A step this short cannot leave the floor of a valley by more
 
 class _Memory(NamedTuple):
     damping: Scalar
-    proving: Flag  # Whether the next step is a proof.
+    proving: Flag  # Whether the next step is a proof, since the last was negligible.
+    attempted: Flag  # Whether there has been one.
     rests: Array  # How many steps have gained nothing, with the damping as low as it will go.
     length: Scalar  # Of the last step, as a share of the term that it changed most.
 
@@ -57,25 +58,30 @@ class Newton(Solver):
         require_float64("Newton")
         landscape = _landscape(problem)
         model = landscape.retract(model)
-        memory = _Memory(np.float64(self.damping), np.False_, np.int32(0), np.float64(np.inf))
+        damping, length = np.float64(self.damping), np.float64(np.inf)
+        memory = _Memory(damping, np.False_, np.False_, np.int32(0), length)
         return State(model, landscape.value(model), memory)
 
     def step(self, problem: Problem | Landscape, state: State) -> State:
         """A damped step, or after a negligible one, an attempt at the proof.
 
-        A proof that fails changes nothing, and damped steps resume. The run ends without a proof
-        when several steps have gained nothing and the damping will go no lower.
+        After a proof that fails, damped steps resume. The run ends without a proof when several
+        steps have gained nothing and the damping will go no lower.
         """
         landscape, xp = _landscape(problem), namespace(state.value)
-        damping, proving, rests, _ = state.memory
+        damping, is_due, attempted, rests, _ = state.memory
         local = landscape.local(state.model, state.value)
+        # A factorised proof gives a Newton step too, so the first need not wait for a negligible
+        # one. Conjugate gradients solve for a probe as well, and their step is only measured.
+        gives_step = self._factorises(local, np.True_)
+        proving = is_due | (gives_step & ~attempted & _is_level(local))
         step = newton_step(local, damping, proving, self._factorises(local, proving))
         length = local.relative_length(step.change)
         is_short = step.definite & (length <= SHORT_STEP)
         gains_nothing = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
 
-        # A proof's step is only measured. A damped step is taken unless the objective rises.
-        tried = ~proving & step.definite
+        # A step is taken unless the objective rises. A proof's must be short, having no damping.
+        tried = step.definite & (~proving | (gives_step & (length < _STRAIGHT)))
         trial, trial_value = state.model, state.value
         if not on_host(tried) or tried:
             trial = _stepped(landscape, local, step.change, length, trial.shape)
@@ -94,7 +100,7 @@ class Newton(Solver):
         status = xp.where(proved, Status.CONVERGED.value, status)
         if not local.hessian.smooth:  # At a kink, no ending is evidence of anything.
             status = xp.where(status == 0, 0, Status.STALLED.value)
-        memory = _Memory(damping, proving=moved & is_short, rests=rests, length=length)
+        memory = _Memory(damping, moved & is_short & ~is_due, attempted | proving, rests, length)
         return State(model, value, memory, status.astype(np.int32), moved)
 
     def _factorises(self, local: Local, proving: Flag) -> bool:
@@ -108,6 +114,13 @@ def is_ready_for_proof(_: Landscape, _before: State, after: State) -> Flag:
 
 def _landscape(problem: Problem | Landscape) -> Landscape:
     return Factors(problem) if isinstance(problem, Problem) else problem
+
+
+def _is_level(local: Local) -> Flag:
+    """Whether no entry that may move could gain more than rounding by a step of its own."""
+    face = local.region.first_face(local.gradient)
+    slopes = local.region.project(face, local.gradient)
+    return (slopes**2 / local.scale).sum() <= local.rounding
 
 
 def _stepped(
