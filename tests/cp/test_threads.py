@@ -9,7 +9,7 @@ from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search import _starts
 from jaxfit.cp._search._options import Options
-from jaxfit.cp._solvers import _batch
+from jaxfit.cp._solvers import _batch, _threads
 from jaxfit.cp._solvers._threads import side_by_side
 
 X = np.random.default_rng(0).standard_normal((8, 7, 6))
@@ -18,7 +18,7 @@ X = np.random.default_rng(0).standard_normal((8, 7, 6))
 def test_any_number_of_threads_gives_the_same_fit(monkeypatch):
     fits = []
     for threads in (1, 2, 3):
-        monkeypatch.setattr(_batch, "THREADS", threads)
+        monkeypatch.setattr(_threads, "THREADS", threads)
         fits.append(cp.fit(X, 3, starts=27))  # The last batch has idle lanes.
     for fit in fits[1:]:
         assert (fit.verdict, fit.error) == (fits[0].verdict, fits[0].error)
@@ -27,7 +27,7 @@ def test_any_number_of_threads_gives_the_same_fit(monkeypatch):
 
 @pytest.mark.parametrize(("orthogonal", "threads"), [((), 3), ((1,), 1)])
 def test_sweeps_that_take_an_svd_run_one_at_a_time(monkeypatch, orthogonal, threads):
-    monkeypatch.setattr(_batch, "THREADS", 3)
+    monkeypatch.setattr(_threads, "THREADS", 3)
     problem = prepare(as_tensor(X)).problem(Options(2, 8, orthogonal=orthogonal))
     assert _batch.batches_at_once(problem) == threads
 

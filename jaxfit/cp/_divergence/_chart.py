@@ -39,28 +39,20 @@ from jaxfit.cp._solvers._newton._region import Region, by_column, rows_of
 
 
 @pytree
-class Layout:
-    """Which terms form groups.
+class Nodes:
+    """Where each group's polynomials are evaluated, to give the terms of a CP model.
 
     Attributes:
         powers: For each mode, evaluates each group's polynomials at its nodes.
         weights: Turns a group's divided differences of 1, t, t², … into its nodes' weights.
         at_roots: The same for each root's own 1, t, t², …, in views that stay finite.
         heads: True for each group's constant coefficient; the others follow it.
-        loadings: For each mode, the columns that are loadings, and so obey its constraint.
-        anchors: Unit vectors, each within one mode, across the symmetries.
-        magnitudes: The norm of the group's leading rank-one term.
-        free_roots: Which roots may move.
     """
 
     powers: Float[np.ndarray, "modes rank nodes"]
     weights: Float[np.ndarray, "degrees rank nodes"]
     at_roots: Float[np.ndarray, "degrees rank nodes"]
     heads: Bool[np.ndarray, " rank"]
-    loadings: Bool[np.ndarray, "modes rank"]
-    anchors: Float[np.ndarray, "anchors rows rank"]
-    magnitudes: Float[np.ndarray, " rank"]
-    free_roots: Bool[np.ndarray, " rank"]
 
     def differences(self, roots: Float[Array, " rank"]) -> Float[Array, "degrees rank"]:
         """Opitz's formula: divided differences are powers of a bidiagonal matrix of the roots."""
@@ -73,10 +65,34 @@ class Layout:
 
     def node_weights(self, roots: Float[Array, " rank"]) -> Float[Array, " nodes"]:
         xp = namespace(roots)
-        weights = xp.tensordot(self.differences(roots), self.weights, 2)
+        weights = xp.einsum("dr,drn->n", self.differences(roots), self.weights)
         if not self.at_roots.any():
             return weights
-        return weights + xp.tensordot(xp.vander(roots, len(self.weights), True).T, self.at_roots, 2)
+        monomials = xp.vander(roots, len(self.weights), increasing=True)
+        return weights + xp.einsum("rd,drn->n", monomials, self.at_roots)
+
+    def lift(self, point: Model) -> Model:
+        """The CP model that a point stands for."""
+        *coefficients, roots = point.factors
+        first, *others = (f @ own for f, own in zip(coefficients, self.powers, strict=True))
+        return Model([first * self.node_weights(roots[0])[None], *others])
+
+
+@pytree
+class Layout(Nodes):
+    """With what a Newton step needs to know of the groups.
+
+    Attributes:
+        loadings: For each mode, the columns that are loadings, and so obey its constraint.
+        anchors: Unit vectors, each within one mode, across the symmetries.
+        magnitudes: The norm of the group's leading rank-one term.
+        free_roots: Which roots may move.
+    """
+
+    loadings: Bool[np.ndarray, "modes rank"]
+    anchors: Float[np.ndarray, "anchors rows rank"]
+    magnitudes: Float[np.ndarray, " rank"]
+    free_roots: Bool[np.ndarray, " rank"]
 
 
 class Chart(NamedTuple):
@@ -86,10 +102,7 @@ class Chart(NamedTuple):
     layout: Layout
 
     def lift(self, point: Model) -> Model:
-        """The CP model that a point stands for."""
-        *coefficients, roots = point.factors
-        first, *others = (f @ own for f, own in zip(coefficients, self.layout.powers, strict=True))
-        return Model([first * self.layout.node_weights(roots[0])[None], *others])
+        return self.layout.lift(point)
 
     def value(self, model: Model) -> Scalar:
         return self.problem.value(self.lift(model))

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from numpy.polynomial import chebyshev, polynomial
 
 from jaxfit.cp._arrays import Factor, nonzero
-from jaxfit.cp._divergence._chart import Layout
+from jaxfit.cp._divergence._chart import Layout, Nodes
 from jaxfit.cp._divergence._roles import Roles, lone_roles, roles_of
 from jaxfit.cp._divergence._roots import slopes, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
@@ -163,8 +163,8 @@ def moved_to(curves: Sequence[Curve], point: Model) -> list[Curve]:
     ]
 
 
-def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -> Layout:
-    """The arrays that describe `curves` to a `Chart`.
+def to_nodes(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -> Nodes:
+    """The arrays that turn the point of these `curves` into a CP model.
 
     For curves at their limit, `spreads` adds the first-order effect of parting the roots, whose
     half sum of squares is the spread: that many times the Taylor coefficient two orders up.
@@ -197,13 +197,16 @@ def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -
             powers[others, term, extra] = 1
             at_roots[:count, term, extra] = inverse
     heads = np.concatenate([np.arange(k) == 0 for k in counts])
-    is_curved = [[n in curve.roles.curved for curve in curves] for n in range(modes)]
+    return Nodes(powers, weights, at_roots, heads)
+
+
+def to_layout(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -> Layout:
+    """The arrays that describe `curves` to a `Chart`. The `spreads` are as for `to_nodes`."""
+    nodes, counts = to_nodes(curves, spreads), [len(curve.terms) for curve in curves]
+    is_curved = [[n in curve.roles.curved for curve in curves] for n in range(len(nodes.powers))]
     return Layout(
-        powers=powers,
-        weights=weights,
-        at_roots=at_roots,
-        heads=heads,
-        loadings=heads | ~np.repeat(is_curved, counts, axis=1),
+        **vars(nodes),
+        loadings=nodes.heads | ~np.repeat(is_curved, counts, axis=1),
         anchors=_side_by_side([_anchors(curve) for curve in curves]),
         magnitudes=np.repeat([curve.magnitude for curve in curves], counts),
         free_roots=np.repeat([len(c.terms) > 1 and not c.at_limit for c in curves], counts),
@@ -285,14 +288,15 @@ def _anchors(curve: Curve) -> Float[np.ndarray, "anchors rows terms"]:
         elif n not in roles.curved:
             add(n, unit_columns([coefficients])[0])
         else:  # Multiplying one mode by a polynomial, and dividing the carriers.
-            directions = np.linalg.qr(coefficients[:, :2]).Q
-            add(n, directions[:, :1])
+            add(n, unit_columns([coefficients[:, :1]])[0])
             if n == roles.dial and k > 1:  # Changing t. Held roots stop its shift already.
-                add(n, directions[:, -1:], int(curve.at_limit))
+                add(n, np.linalg.qr(coefficients[:, :2]).Q[:, -1:], int(curve.at_limit))
     return np.array(anchors)
 
 
 def _side_by_side(anchors: Sequence[np.ndarray]) -> Float[np.ndarray, "anchors rows rank"]:
-    most = max(map(len, anchors))
-    padded = (np.pad(own, ((0, most - len(own)), (0, 0), (0, 0))) for own in anchors)
-    return np.concatenate(list(padded), axis=-1)
+    columns = spans([own.shape[-1] for own in anchors])
+    joined = np.zeros((max(map(len, anchors)), anchors[0].shape[1], columns[-1].stop))
+    for own, span in zip(anchors, columns, strict=True):
+        joined[: len(own), :, span] = own
+    return joined

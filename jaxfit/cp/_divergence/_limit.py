@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfit.cp._divergence._chart import Chart
-from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_model, to_point
+from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_model, to_nodes, to_point
 from jaxfit.cp._divergence._finding import Block, Limit
 from jaxfit.cp._divergence._roots import half_range, tightest_roots
 from jaxfit.cp._problem._model import Model, spans
@@ -75,7 +75,7 @@ def law_at(problem: Problem, limit: Descent, confined: bool = False) -> Limit | 
         ways = (_partial_law if partial else _exact_law for partial in is_partial)
         laws = [way(problem, limit, n) for way, n in zip(ways, groups, strict=True)]
     else:
-        lifted = _lifted(problem, limit.curves)
+        lifted = _lifted(limit.curves)
         gradient = expand(problem, lifted).gradient
         laws = [_group_law(problem, limit, n, lifted, gradient) for n in groups]
     if not all(law.constant > 0 for law in laws):
@@ -125,7 +125,7 @@ def _group_law(problem: Problem, limit: Descent, n: int, lifted: Model, gradient
         reach = half_range(k) * curve.magnitude ** (1 / (k - 1))
         return _Law(1 / (k - 1), push * reach / (2 * distance))
     # The spread enters the first factor linearly, so this is ⟨∇f, K⟩: −2⟨E, K⟩ under squares.
-    parted = _lifted(problem, limit.curves, _spread_of(n, 1.0, limit.curves))
+    parted = _lifted(limit.curves, _spread_of(n, 1.0, limit.curves))
     slope = float(np.vdot(gradient.factors[0], parted.factors[0] - lifted.factors[0]))
     return _Law(2 / (k - 1), slope * _unit_spread(curve) / (2 * distance) if slope > noise else 0)
 
@@ -156,10 +156,8 @@ def _partial_law(problem: Problem, limit: Descent, n: int) -> _Law:
     return _Law(1 / (k - 1), constant if error > UNABSORBED * EXACT_GAP else 0)
 
 
-def _lifted(
-    problem: Problem, curves: Sequence[Curve], spreads: Sequence[float] | None = None
-) -> Model:
-    return Chart(problem, to_layout(curves, spreads)).lift(to_point(curves))
+def _lifted(curves: Sequence[Curve], spreads: Sequence[float] | None = None) -> Model:
+    return to_nodes(curves, spreads).lift(to_point(curves))
 
 
 def _spread_of(n: int, spread: float, curves: Sequence[Curve]) -> list[float]:
@@ -177,7 +175,9 @@ def _cost_of_signs(problem: Problem, curves: Sequence[Curve], n: int, gradient: 
 
     Where p is zero and v is not, p ± εv stays non-negative only if p rises by ε|v|.
     """
-    layout = to_layout(curves)
+    if not problem.constraints.nonnegative:
+        return 0.0
+    layout = to_nodes(curves)
     head = spans([len(curve.terms) for curve in curves])[n].start
     slope = 0.0
     for mode in problem.constraints.nonnegative:

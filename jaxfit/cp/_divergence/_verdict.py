@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from jaxfit.cp._divergence._chart_sweeps import can_sweep_chart, swept_curves
 from jaxfit.cp._divergence._curves import Curve, near_limit, to_curves, to_model, to_point
 from jaxfit.cp._divergence._finding import Finding, Verdict, blocks_of, lawless, no_worse, restated
 from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
@@ -34,6 +35,7 @@ _GAIN, _MOST_CYCLES = 1e-7, 3
 # for this many steps.
 _CANCELLED, _CRAWL = 5e-3, 3
 _NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
+_OPPOSED = 0.1  # Sweeps lose nothing by having a pair on a curve, so the least sign will do.
 _ALL_BUT_EXACT = 1e-10
 # Bounds are widened by these factors in turn, and a term lags if it has this share of the largest.
 _WIDENINGS, _LAGGING = (3, 10), 0.3
@@ -102,6 +104,38 @@ def decide_from(problem: Problem, model: Model, damping: float = FIRST_DAMPING) 
             return finding
     finding = polish_until_cancelled(problem, model, damping=damping)
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
+
+
+def decide_each(cases: Sequence[tuple[Problem, Model]]) -> list[Finding]:
+    """`decide_from` for many problems, whose opposed terms are first swept together."""
+    proposed = {n: curves for n, case in enumerate(cases) if (curves := _opposed_curves(*case))}
+    swept = swept_curves([(cases[n][0], curves) for n, curves in proposed.items()])
+    at_rest = dict(zip(proposed, swept, strict=True))
+    return [_decide_at_rest(*case, at_rest.get(n)) for n, case in enumerate(cases)]
+
+
+def _opposed_curves(problem: Problem, model: Model) -> list[Curve] | None:
+    """None if there is nothing for sweeps in the chart to do."""
+    if not (can_sweep_chart(problem) and _can_chart(problem, model)):
+        return None
+    groups = _groups(problem, model, _THRESHOLDS[0]) or _groups(problem, model, _OPPOSED, most=2)
+    if not groups:
+        return None
+    curves = _curves(problem, model, groups)
+    return None if any(curve.roles.finite for curve in curves) else curves
+
+
+def _decide_at_rest(problem: Problem, model: Model, curves: list[Curve] | None) -> Finding:
+    """From the `curves` that the model's sweeps came to rest on, or failing that from itself."""
+    if curves is None:
+        return decide_from(problem, model)
+    finding = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
+    if all(curve.at_limit for curve in curves):
+        finding = settle_limit(problem, finding, curves, _SHORTCUT_STEPS)
+    else:
+        free = [replace(curve, at_limit=False) for curve in curves]
+        finding, _ = _follow_roots(problem, finding, free, _SHORTCUT_STEPS)
+    return decide_from(problem, model) if finding.verdict == Verdict.UNDECIDED else finding
 
 
 def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
@@ -242,15 +276,15 @@ def _signed_modes(problem: Problem) -> list[int]:
     ]
 
 
-def _groups(problem: Problem, model: Model, threshold: float) -> list[list[int]]:
+def _groups(
+    problem: Problem, model: Model, threshold: float, most: int = MOST_TERMS
+) -> list[list[int]]:
     """Terms can share a curve only if their fixed columns are parallel."""
     model = on_present_levels(problem, model)
     units = unit_columns(model.factors[n] for n in problem.constraints.fixed)
     return [
         terms
-        for terms in cancelling_groups(
-            problem.views.congruence(model, model), threshold, MOST_TERMS
-        )
+        for terms in cancelling_groups(problem.views.congruence(model, model), threshold, most)
         if all(np.linalg.svdvals(unit[:, terms])[1:].sum() < EXACT for unit in units)
     ]
 

@@ -15,7 +15,7 @@ _OVERSAMPLING = 10
 def unit_columns(factors: Iterable[Any]) -> list[np.ndarray]:
     """Each factor with columns of length one. A zero column stays zero."""
     arrays = [np.asarray(factor) for factor in factors]
-    lengths = [np.linalg.norm(factor, axis=-2, keepdims=True) for factor in arrays]
+    lengths = [np.sqrt((factor**2).sum(axis=-2, keepdims=True)) for factor in arrays]
     return [a / np.where(n == 0, 1, n) for a, n in zip(arrays, lengths, strict=True)]
 
 

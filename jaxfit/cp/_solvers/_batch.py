@@ -1,8 +1,7 @@
 """Accelerated ALS on a batch of NumPy models, compiled once for all constraints."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,8 +19,9 @@ from jaxfit.cp._problem._kernel import LEAST_RANK, jit_quickly, padded_rank, sha
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._als import Motion, accelerated, at_rest
+from jaxfit.cp._solvers._lanes import in_lanes
 from jaxfit.cp._solvers._sweep import Packed, unpack
-from jaxfit.cp._solvers._threads import THREADS, side_by_side
+from jaxfit.cp._solvers._threads import side_by_side, spare_threads
 
 # Entries times rank, past which a sweep costs more than its overheads.
 SLIGHT = 1 << 16
@@ -40,47 +40,12 @@ def sweep_batch(
     observations, width = problem.observations, batch_width(problem, starts.rank)
     if observations.is_large and observations.mesh is None and len(starts.factors[0]) == 1:
         width = 1  # Idle lanes would cost more than a compilation.
-    return _in_batches(problem, starts, sweeps, width)
-
-
-def sweep_each(lanes: Sequence[tuple[Problem, Model]], sweeps: int) -> list[tuple[Model, float]]:
-    """Each start after sweeps on a problem of its own, and its value.
-
-    The problems share their ridge and their constraints. Those whose arrays have the same shapes
-    are batched together, as most draws of the same samples are.
-    """
-    alike, swept = defaultdict(list), {}
-    for n, (problem, _) in enumerate(lanes):
-        leaves, structure = jax.tree.flatten(_own_part(problem))
-        alike[structure, *map(np.shape, leaves)].append(n)
-    for group in alike.values():
-        problems, models = zip(*(lanes[n] for n in group), strict=True)
-        starts = Model(map(np.stack, zip(*(model.factors for model in models), strict=True)))
-        width = 1 if problems[0].observations.is_large else batch_width(problems[0], starts.rank)
-        moved, values = _in_batches(problems[0], starts, sweeps, width, problems)
-        for lane, n in enumerate(group):
-            swept[n] = Model(factor[lane] for factor in moved.factors), float(values[lane])
-    return [swept[n] for n in range(len(lanes))]
-
-
-def _in_batches(
-    problem: Problem, starts: Model, sweeps: int, width: int, each: Sequence[Problem] = ()
-) -> tuple[Model, Float[np.ndarray, " starts"]]:
-    """On one `problem`, or on problems like it, if `each` start has its own."""
-    count, packed, general = len(starts.factors[0]), _packed(problem, starts), _in_general(problem)
-    specialised = problem.observations.is_large or problem.costs.specialises
-    kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
-    sweep = _vectorised if problem.costs.long_formulas else _compiled
+    count, packed, sweep = len(starts.factors[0]), _packed(problem, starts), _sweeps_of(problem)
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
         # Idle lanes repeat the batch's own last start, so no batch depends on any other.
         lanes = np.minimum(np.arange(first, first + width), count - 1)
-        shared, parts = general, None
-        if each and width == 1:  # The fit's own sweep is compiled already, and copies no data.
-            shared = _in_general(each[first])
-        elif each:
-            parts = jax.tree.map(lambda *own: np.stack(own), *(_own_part(each[n]) for n in lanes))
-        return tuple(map(np.asarray, sweep(shared, kinds, packed[lanes], sweeps, parts)))
+        return tuple(map(np.asarray, sweep(packed[lanes], sweeps, None)))
 
     jobs = [partial(sweep_from, first) for first in range(0, count, width)]
     swept = side_by_side(jobs, batches_at_once(problem))
@@ -88,9 +53,33 @@ def _in_batches(
     return unpack(packed[:, :, : starts.rank], starts.shape), values
 
 
+def sweep_each(lanes: Sequence[tuple[Problem, Model]], sweeps: int) -> list[tuple[Model, float]]:
+    """Each start after sweeps on a problem of its own, and its value.
+
+    The problems share their ridge and their constraints.
+    """
+    first, like = lanes[0]
+    width = batch_width(first, like.rank)
+    if width == 1 or first.observations.is_large:
+        # The fit's own sweep is compiled already, and copies no data.
+        swept = [sweep_batch(problem, _alone(model), sweeps) for problem, model in lanes]
+        return [(Model(f[0] for f in m.factors), float(values[0])) for m, values in swept]
+
+    def run(batch: tuple[Packed, tuple[Any, ...]]) -> tuple[Packed, Array]:
+        starts, parts = batch
+        return sweep(starts, sweeps, parts)
+
+    sweep = _sweeps_of(first)
+    cases = [(_packed(problem, _alone(model))[0], _own_part(problem)) for problem, model in lanes]
+    return [
+        (unpack(packed[:, : model.rank], model.shape), float(value))
+        for (packed, value), (_, model) in zip(in_lanes(run, cases, width), lanes, strict=True)
+    ]
+
+
 def sweep_one(problem: Problem, model: Model, sweeps: int) -> Model:
     """`model` itself, if the sweeps leave the objective not finite."""
-    swept, values = sweep_batch(problem, Model(f[None] for f in model.factors), sweeps)
+    swept, values = sweep_batch(problem, _alone(model), sweeps)
     return Model(f[0] for f in swept.factors) if np.isfinite(values[0]) else model
 
 
@@ -122,7 +111,20 @@ def batches_at_once(problem: Problem) -> int:
     # once can wait for each other for ever.
     has_svd = np.any(problem.constraints.each("update") == Update.PROCRUSTES)
     shared = has_svd or problem.observations.mesh
-    return THREADS if problem.costs.threads and not shared else 1
+    return spare_threads() if problem.costs.threads and not shared else 1
+
+
+def _alone(model: Model) -> Model:
+    """A batch of one."""
+    return Model(factor[None] for factor in model.factors)
+
+
+def _sweeps_of(problem: Problem) -> Callable[..., tuple[Packed, Array]]:
+    """`_sweep` on this problem, as a function of its other arguments."""
+    specialised = problem.observations.is_large or problem.costs.specialises
+    kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
+    sweep = _vectorised if problem.costs.long_formulas else _compiled
+    return partial(sweep, _in_general(problem), kinds)
 
 
 def _in_general(problem: Problem) -> Problem:

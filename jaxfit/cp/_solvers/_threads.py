@@ -1,6 +1,7 @@
 """Running compiled functions side by side. XLA holds no Python lock as it compiles or runs."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -14,6 +15,13 @@ T = TypeVar("T")
 
 # Each thread holds a batch's work arrays, so their number is limited whatever the machine.
 THREADS = min(os.cpu_count() or 1, 4)
+
+_this_thread = threading.local()
+
+
+def spare_threads() -> int:
+    """How many jobs are worth running at once. Within a job, the other cores have their own."""
+    return 1 if getattr(_this_thread, "has_job", False) else THREADS
 
 
 def side_by_side(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
@@ -30,6 +38,7 @@ def as_they_end(jobs: Sequence[Callable[[], T]], threads: int) -> Iterator[T]:
     x64, device = config.jax_enable_x64, config.jax_default_device
 
     def run(job: Callable[[], T]) -> T:
+        _this_thread.has_job = True
         # A caller may have set these with a `with`, which holds for its own thread alone.
         with jax.enable_x64(x64), jax.default_device(device):
             return job()

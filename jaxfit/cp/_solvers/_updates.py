@@ -32,10 +32,10 @@ def update(
     if constraints.bound is not None:
         # Where the kinds are traced, an infinite bound stands for none, so one compilation serves.
         bounded = on_host(method) or jnp.isfinite(constraints.bound)
-        solved = (method == Update.SOLVE.value) & bounded
-        method = namespace(method).where(solved, Update.BY_COLUMNS.value, method)
+        is_held = (method == Update.SOLVE.value) & bounded
+        method = namespace(method).where(is_held, Update.BY_COLUMNS.value, method)
     methods = {
-        Update.SOLVE: lambda: _solve(rows, gram, rhs),
+        Update.SOLVE: lambda: solved(rows, gram, rhs),
         Update.BY_COLUMNS: lambda: by_columns(rows, gram, rhs, radius, floor.astype(rows.dtype)),
         Update.PROCRUSTES: lambda: _procrustes(rows, gram, rhs, radius),
         Update.KEEP: lambda: rows,
@@ -57,7 +57,8 @@ def _diagonal(gram: Grams) -> Float[Array, "rank levels_or_1"]:
     return gram.reshape(-1, gram.shape[-1])[:: len(gram) + 1]
 
 
-def _solve(rows: Rows, gram: Grams, rhs: Rows) -> Rows:
+def solved(rows: Rows, gram: Grams, rhs: Rows) -> Rows:
+    """The least of the quadratics, without constraints."""
     # Solving for the change lets a trace of damping cope with singular equations, without bias.
     damping = 64 * jnp.finfo(gram.dtype).eps * nonzero(gram) * identity_like(gram)
     return rows + times(small_inverse(gram + damping), rhs - times(gram, rows))

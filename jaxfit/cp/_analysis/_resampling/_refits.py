@@ -4,24 +4,22 @@ A fit batches many starts over one set of observations. Here each lane of a batc
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit.cp._divergence._finding import Finding
-from jaxfit.cp._divergence._verdict import decide_from
+from jaxfit.cp._divergence._verdict import decide_each, decide_from
 from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._search import _schedule as schedule
-from jaxfit.cp._search._starts import batched, fits_at_once, pick
+from jaxfit.cp._search._starts import batched, pick
 from jaxfit.cp._solvers._batch import sweep_batch, sweep_each
-from jaxfit.cp._solvers._threads import as_they_end, side_by_side
 
-_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 20  # Held at once.
+_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 20  # Held at once, by each thread.
 
 # A problem, and the starts to try on it.
 Case = tuple[Problem, Sequence[Model]]
@@ -70,42 +68,36 @@ class _Refit:
             and self.subspace.problem.likeness(best.model, start.model) < schedule.SAME_START
         ]
 
-    def finding(self) -> Finding:
-        """Where the best start leads. The evidence is that of any other fit."""
+    def best(self) -> Model:
+        """The best start, on the whole data."""
         if self.subspace.problem is self.problem:
-            return decide_from(self.problem, self.starts[0].model)
+            return self.starts[0].model
         models = self.subspace.widened(batched([start.model for start in self.starts]))
         models, values = sweep_batch(self.problem, models, schedule.WIDENING_SWEEPS)
-        best = pick(models, int(np.argmin(values)))
-        return decide_from(self.problem, best, schedule.SETTLED_DAMPING)
+        return pick(models, int(np.argmin(values)))
 
 
-def findings(cases: Iterable[Case]) -> Iterator[Finding]:
-    """For each case, where its best start leads."""
-    for chunk in _chunks(cases):
-        first, (start, *_) = chunk[0]
-        threads = fits_at_once(first, start.rank)
-        refits = side_by_side([partial(_Refit, *case) for case in chunk], threads)
-        while _sweep_round(refits):
-            for refit in refits:
-                refit.end_round()
-        yield from as_they_end([refit.finding for refit in refits], threads)
+def refits_at_once(problem: Problem) -> int:
+    """How many cases to give `findings` at a time."""
+    return max(1, min(_MOST_PROBLEMS, _MOST_ENTRIES // problem.observations.size))
 
 
-def _chunks(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    chunk: list[Case] = []
-    for case in cases:
-        chunk.append(case)
-        if len(chunk) >= min(_MOST_PROBLEMS, _MOST_ENTRIES / case[0].observations.size):
-            yield chunk
-            chunk = []
-    if chunk:
-        yield chunk
+def findings(cases: Sequence[Case]) -> list[Finding]:
+    """For each case, where its best start leads. The evidence is that of any other fit."""
+    refits = [_Refit(*case) for case in cases]
+    while _sweep_round(refits):
+        for refit in refits:
+            refit.end_round()
+    if refits[0].subspace.problem is refits[0].problem:
+        return decide_each([(refit.problem, refit.best()) for refit in refits])
+    return [decide_from(r.problem, r.best(), schedule.SETTLED_DAMPING) for r in refits]
 
 
 def _sweep_round(refits: Sequence[_Refit]) -> bool:
     """Whether any start was still moving, and so was swept."""
     lanes = [(refit.subspace.problem, start) for refit in refits for start in refit.moving()]
+    if not lanes:
+        return False
     swept = sweep_each([(problem, start.model) for problem, start in lanes], schedule.REFIT_SWEEPS)
     for (_, start), (model, value) in zip(lanes, swept, strict=True):
         start.model = model
@@ -113,4 +105,4 @@ def _sweep_round(refits: Sequence[_Refit]) -> bool:
             start.gain, start.value = start.value - value, value
         else:
             start.gain, start.value = 0.0, math.inf
-    return bool(lanes)
+    return True

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import tee
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from jaxfit.cp._analysis._deadline import Deadline
 from jaxfit.cp._analysis._fitted import Fitted, fitted
 from jaxfit.cp._analysis._resampling._aligned import Refit, partner_block, partner_terms
 from jaxfit.cp._analysis._resampling._draws import METHODS, Spread, draws, spread
-from jaxfit.cp._analysis._resampling._refits import Case, findings
+from jaxfit.cp._analysis._resampling._refits import Case, findings, refits_at_once
 from jaxfit.cp._analysis._resampling._resampling import BlockSpread, Resampling
 from jaxfit.cp._analysis._samples import check_independent, samples_of
 from jaxfit.cp._analysis._sensitivity import weight_units
@@ -30,7 +30,9 @@ from jaxfit.cp._problem._terms import unit_columns
 from jaxfit.cp._search._data import Data
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._starts import pick
+from jaxfit.cp._solvers._batch import batches_at_once
 from jaxfit.cp._solvers._driver import Status
+from jaxfit.cp._solvers._threads import as_they_end
 
 _LEAST_SAMPLES = 3
 _LEAST_REFITS = 39  # With fewer, even the least and the greatest cover less than 95%.
@@ -114,21 +116,35 @@ def check_resampling(study: Study, rank: int, n: int, method: str, count: int) -
 
 
 def _refits(fit: Fitted, n: int, drawn: np.ndarray, rng: np.random.Generator) -> Iterator[Refit]:
-    options, samples = fit.result.options, np.count_nonzero(fit.data.counts[n])
-    random = min(math.ceil(_RANDOM_STARTS / len(drawn)), max(options.starts - 1, 1))
-    parts = (fit.study.drawn(n, draw) for draw in drawn)
+    random = min(math.ceil(_RANDOM_STARTS / len(drawn)), max(fit.result.options.starts - 1, 1))
+    seeds = rng.integers(1 << 62, size=len(drawn)).tolist()
+    problem = fit.problem
+    size = refits_at_once(problem)
+    chunks = [np.s_[first : first + size] for first in range(0, len(drawn), size)]
+    jobs = [partial(_refitted, fit, n, drawn[own], seeds[own], random) for own in chunks]
+    for refits in as_they_end(jobs, batches_at_once(problem)):
+        yield from refits
+
+
+def _refitted(fit: Fitted, n: int, drawn: np.ndarray, seeds: list[int], random: int) -> list[Refit]:
+    """A few draws together, each from the fit and from so many `random` starts."""
+    parts = [fit.study.drawn(n, draw) for draw in drawn]
     # Each is loaded just as `fit` would load it, so that every option keeps its meaning.
-    each, again = tee((part, part.study.load(options)) for part in parts)
-    found = findings(_case(fit, n, part, data, random, rng) for part, data in again if data.norm)
-    for part, data in each:
+    loaded = [(part, part.study.load(fit.result.options)) for part in parts]
+    seeded = zip(loaded, seeds, strict=True)
+    cases = [_case(fit, n, part, data, random, seed) for (part, data), seed in seeded if data.norm]
+    found = iter(findings(cases) if cases else ())
+    samples, refits = np.count_nonzero(fit.data.counts[n]), []
+    for part, data in loaded:
         own = _drawn_model(fit.result, n, part)
         if data.norm:
             finding = part.study.lined_up(data.finding_at_levels(next(found)), data, own)
         else:  # A draw of blank samples alone is fitted exactly, by the zero model.
             nothing = Model(np.zeros_like(factor) for factor in own.factors)
             finding = Finding(nothing, 0, Status.FLAT, Verdict.OPTIMUM)
-        share = np.sum(part.levels >= 0) / samples
-        yield Refit(finding, n, part.levels, data.determined, data.norm / math.sqrt(share))
+        norm = data.norm / math.sqrt(np.sum(part.levels >= 0) / samples)
+        refits.append(Refit(finding, n, part.levels, data.determined, norm))
+    return refits
 
 
 def _drawn_model(result: Result, n: int, part: Part) -> Model:
@@ -136,9 +152,7 @@ def _drawn_model(result: Result, n: int, part: Part) -> Model:
     return Model(taken(f, part.levels) if m == n else f for m, f in enumerate(factors))
 
 
-def _case(
-    fit: Fitted, n: int, part: Part, data: Data, random: int, rng: np.random.Generator
-) -> Case:
+def _case(fit: Fitted, n: int, part: Part, data: Data, random: int, seed: int) -> Case:
     """The part's problem, with the fit itself and so many `random` models to start from."""
     options, fixed = fit.result.options, fit.result.options.fixed
     # A dead term stays dead in this start, and the random ones may find a use for it.
@@ -147,7 +161,6 @@ def _case(
         unit_columns([f])[0] if m in fixed else f * growth * (data.counts[m] > 0)[:, None]
         for m, f in enumerate(_drawn_model(fit.result, n, part).factors)
     ]
-    seed = int(rng.integers(1 << 62))
     fresh = part.study.starts(data, replace(options, starts=random + 1, seed=seed))
     for m in fixed:
         fresh.factors[m][:] = warm[m]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxfit.cp._divergence._chart import Chart
-from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_point
+from jaxfit.cp._divergence._curves import Curve, moved_to, to_layout, to_nodes, to_point
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._solvers._newton._factors import Factors
@@ -29,7 +29,7 @@ class Frame:
         """For `curves` whose groups come first, with the model that they stand for."""
         collapsed = [c.collapsed() if len(c.terms) > 1 else _as_columns(c) for c in curves]
         frame = cls(problem, collapsed)
-        return frame, Chart(problem, to_layout(collapsed)).lift(to_point(collapsed))
+        return frame, to_nodes(collapsed).lift(to_point(collapsed))
 
     def lone_terms(self, model: Model) -> dict[int, int]:
         """For each column of `model` that is a term of its own, that term's number."""
