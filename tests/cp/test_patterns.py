@@ -14,7 +14,7 @@ from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._families.dense._fibres import Fibres
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._search._options import Options
-from jaxfit.cp._solvers import _batch
+from jaxfit.cp._solvers import _threads
 
 
 def planted(shape, rank, seed=0):
@@ -91,9 +91,9 @@ def test_a_projection_and_threads_change_no_answer(monkeypatch):
     def spread():
         return cp.resample(x, result, count=3).weights.errors
 
-    monkeypatch.setattr(_batch, "THREADS", 2)
+    monkeypatch.setattr(_threads, "THREADS", 2)
     in_threads = spread()
-    monkeypatch.setattr(_batch, "THREADS", 1)
+    monkeypatch.setattr(_threads, "THREADS", 1)
     np.testing.assert_array_equal(spread(), in_threads)
     monkeypatch.setattr(Dense, "screening_subspace", lambda *_: None)
     whole = cp.fit(x, 4, nonnegative=True, starts=4)
