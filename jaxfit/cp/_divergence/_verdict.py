@@ -106,12 +106,16 @@ def decide_from(problem: Problem, model: Model, damping: float = FIRST_DAMPING) 
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
 
 
-def decide_each(cases: Sequence[tuple[Problem, Model]]) -> list[Finding]:
+def decide_each(cases: Sequence[tuple[Problem, Model]], damping: float) -> list[Finding]:
     """`decide_from` for many problems, whose opposed terms are first swept together."""
     proposed = {n: curves for n, case in enumerate(cases) if (curves := _opposed_curves(*case))}
     swept = swept_curves([(cases[n][0], curves) for n, curves in proposed.items()])
     at_rest = dict(zip(proposed, swept, strict=True))
-    return [_decide_at_rest(*case, at_rest.get(n)) for n, case in enumerate(cases)]
+    findings = []
+    for n, (problem, model) in enumerate(cases):
+        finding = _decide_at_rest(problem, model, curves) if (curves := at_rest.get(n)) else None
+        findings.append(finding or decide_from(problem, model, damping))
+    return findings
 
 
 def _opposed_curves(problem: Problem, model: Model) -> list[Curve] | None:
@@ -125,17 +129,15 @@ def _opposed_curves(problem: Problem, model: Model) -> list[Curve] | None:
     return None if any(curve.roles.finite for curve in curves) else curves
 
 
-def _decide_at_rest(problem: Problem, model: Model, curves: list[Curve] | None) -> Finding:
-    """From the `curves` that the model's sweeps came to rest on, or failing that from itself."""
-    if curves is None:
-        return decide_from(problem, model)
+def _decide_at_rest(problem: Problem, model: Model, curves: list[Curve]) -> Finding | None:
+    """The verdict on the `curves` that this model's sweeps came to rest on, if they have one."""
     finding = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
     if all(curve.at_limit for curve in curves):
         finding = settle_limit(problem, finding, curves, _SHORTCUT_STEPS)
     else:
         free = [replace(curve, at_limit=False) for curve in curves]
         finding, _ = _follow_roots(problem, finding, free, _SHORTCUT_STEPS)
-    return decide_from(problem, model) if finding.verdict == Verdict.UNDECIDED else finding
+    return None if finding.verdict == Verdict.UNDECIDED else finding
 
 
 def exact_limit(problem: Problem, exact: Finding) -> Finding | None:

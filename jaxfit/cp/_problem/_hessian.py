@@ -102,6 +102,15 @@ class Contracted(Hessian):
         curvature = self._curvature(n, m)[0] * self.factors[m].T[:, None, :]
         return self.factors[n], curvature, between(self.slopes, n, m).swapaxes(0, 1)
 
+    def gradient(self) -> Model:
+        """The objective's own, which is the slopes contracted with one more mode."""
+
+        def in_mode(n: int) -> Factor:
+            m = min(self._others(n), key=lambda m: self.shape[m])
+            return through(self.slopes, n, m, self.factors[m].T).T
+
+        return Model(in_mode(n) + 2 * self.ridge * f for n, f in enumerate(self.factors))
+
     def gauss_newton(self) -> "Contracted":
         """Without the slopes and the ridge: the Hessian for data that the model fits exactly."""
         part = copy.copy(self)

@@ -4,6 +4,10 @@ These numbers can cost time, or miss a better solution. They never change what c
 those that do are in `_tolerances`. Gains are shares of the objective.
 """
 
+from typing import NamedTuple
+
+from jaxfit.cp._solvers._newton._host import FIRST_DAMPING
+
 # Telling starts apart. A congruence here is the least over the terms of two models.
 
 # Starts this congruent have joined, and share one finish.
@@ -68,10 +72,29 @@ SUBSPACE_ROUNDS_AHEAD = 10
 
 # Refits to draws of the samples
 
-# The sweeps in a round, and the most rounds: on the whole data, and in a subspace.
-REFIT_SWEEPS, REFIT_ROUNDS, REFIT_ROUNDS_IN_SUBSPACE = 20, 5, 15
-# One start is the fit itself, so its rivals need a better reason to go on than in a search.
-REFIT_ROUNDS_AHEAD = 10
+
+class RefitPace(NamedTuple):
+    """How the starts of a refit are swept.
+
+    Attributes:
+        sweeps: In each of up to so many `rounds`.
+        least_gain: A start that gains less in a round is swept no further.
+        rounds_ahead: As ROUNDS_AHEAD. One start is the fit itself, so its rivals need a better
+            reason to go on than in a search.
+        damping: That of Newton's first step.
+    """
+
+    sweeps: int
+    rounds: int
+    least_gain: float
+    rounds_ahead: int
+    damping: float
+
+
+# On the whole data, Newton's method needs only its proof from a start that has stopped.
+REFIT_PACE = RefitPace(20, 5, STOPPED, 10, FIRST_DAMPING)
+# From a subspace it takes three steps, however well the subspace's own minimum was found.
+REFIT_PACE_IN_SUBSPACE = RefitPace(40, 8, 1e-4, 5, SETTLED_DAMPING)
 
 # Fits to parts of the data
 

@@ -25,6 +25,8 @@ from jaxfit.cp._solvers._threads import side_by_side, spare_threads
 
 # Entries times rank, past which a sweep costs more than its overheads.
 SLIGHT = 1 << 16
+# Past this, starts that each have their own data are swept as fast alone, and no lane is idle.
+_SHARES_LITTLE = 1 << 17
 # Sweeps end early once a start gains less than this share of its objective. Near an exact fit
 # the gain is lost in rounding while the model still improves, so there they go on.
 _STOPPED, _NEARLY_EXACT = 1e-11, 1e-4
@@ -40,6 +42,12 @@ def sweep_batch(
     observations, width = problem.observations, batch_width(problem, starts.rank)
     if observations.is_large and observations.mesh is None and len(starts.factors[0]) == 1:
         width = 1  # Idle lanes would cost more than a compilation.
+    return _in_batches(problem, starts, sweeps, width)
+
+
+def _in_batches(
+    problem: Problem, starts: Model, sweeps: int, width: int
+) -> tuple[Model, Float[np.ndarray, " starts"]]:
     count, packed, sweep = len(starts.factors[0]), _packed(problem, starts), _sweeps_of(problem)
 
     def sweep_from(first: int) -> tuple[np.ndarray, ...]:
@@ -59,10 +67,9 @@ def sweep_each(lanes: Sequence[tuple[Problem, Model]], sweeps: int) -> list[tupl
     The problems share their ridge and their constraints.
     """
     first, like = lanes[0]
-    width = batch_width(first, like.rank)
-    if width == 1 or first.observations.is_large:
-        # The fit's own sweep is compiled already, and copies no data.
-        swept = [sweep_batch(problem, _alone(model), sweeps) for problem, model in lanes]
+    observations, width = first.observations, batch_width(first, like.rank)
+    if width == 1 or observations.is_large or observations.size * like.rank > _SHARES_LITTLE:
+        swept = [_in_batches(problem, _alone(model), sweeps, 1) for problem, model in lanes]
         return [(Model(f[0] for f in m.factors), float(values[0])) for m, values in swept]
 
     def run(batch: tuple[Packed, tuple[Any, ...]]) -> tuple[Packed, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit.cp._divergence._finding import Finding
-from jaxfit.cp._divergence._verdict import decide_each, decide_from
+from jaxfit.cp._divergence._verdict import decide_each
 from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
@@ -19,7 +19,7 @@ from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._starts import batched, pick
 from jaxfit.cp._solvers._batch import sweep_batch, sweep_each
 
-_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 20  # Held at once, by each thread.
+_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 18  # Held at once, by each thread.
 
 # A problem, and the starts to try on it.
 Case = tuple[Problem, Sequence[Model]]
@@ -43,19 +43,13 @@ class _Refit:
         if not problem.is_squares:  # Or else the first sweep brings them inside the constraints.
             models = [problem.project(model) for model in models]
         self.starts = [_Start(self.subspace.narrowed(model)) for model in models]
-        # On the whole data, Newton's method needs only one step and the proof from a start that
-        # has stopped. A subspace's own minimum is not worth finding so well.
-        self.rounds = schedule.REFIT_ROUNDS_IN_SUBSPACE if subspace else schedule.REFIT_ROUNDS
-        self.least_gain = schedule.SETTLED if subspace else schedule.STOPPED
+        self.pace = schedule.REFIT_PACE_IN_SUBSPACE if subspace else schedule.REFIT_PACE
 
     def moving(self) -> list[_Start]:
-        if not self.rounds:
-            return []
-        return [start for start in self.starts if start.gain >= self.least_gain * start.value]
+        return [start for start in self.starts if start.gain >= self.pace.least_gain * start.value]
 
     def end_round(self) -> None:
         """Keep the best start, and then those that could still overtake it by another way."""
-        self.rounds = max(self.rounds - 1, 0)
         best, *others = sorted(self.starts, key=lambda start: start.value)
         if not math.isfinite(best.value):
             raise InputError(
@@ -64,7 +58,7 @@ class _Refit:
         self.starts = [best] + [
             start
             for start in others
-            if start.value - schedule.REFIT_ROUNDS_AHEAD * start.gain < best.value
+            if start.value - self.pace.rounds_ahead * start.gain < best.value
             and self.subspace.problem.likeness(best.model, start.model) < schedule.SAME_START
         ]
 
@@ -85,24 +79,27 @@ def refits_at_once(problem: Problem) -> int:
 def findings(cases: Sequence[Case]) -> list[Finding]:
     """For each case, where its best start leads. The evidence is that of any other fit."""
     refits = [_Refit(*case) for case in cases]
-    while _sweep_round(refits):
+    found: dict[_Refit, Finding] = {}
+    for pace in {refit.pace for refit in refits}:
+        own = [refit for refit in refits if refit.pace is pace]
+        _sweep_rounds(own, pace)
+        decided = decide_each([(refit.problem, refit.best()) for refit in own], pace.damping)
+        found |= zip(own, decided, strict=True)
+    return [found[refit] for refit in refits]
+
+
+def _sweep_rounds(refits: Sequence[_Refit], pace: schedule.RefitPace) -> None:
+    """Until the rounds run out, or no start is moving."""
+    for _ in range(pace.rounds):
+        lanes = [(refit.subspace.problem, start) for refit in refits for start in refit.moving()]
+        if not lanes:
+            return
+        swept = sweep_each([(problem, start.model) for problem, start in lanes], pace.sweeps)
+        for (_, start), (model, value) in zip(lanes, swept, strict=True):
+            start.model = model
+            if math.isfinite(value):
+                start.gain, start.value = start.value - value, value
+            else:
+                start.gain, start.value = 0.0, math.inf
         for refit in refits:
             refit.end_round()
-    if refits[0].subspace.problem is refits[0].problem:
-        return decide_each([(refit.problem, refit.best()) for refit in refits])
-    return [decide_from(r.problem, r.best(), schedule.SETTLED_DAMPING) for r in refits]
-
-
-def _sweep_round(refits: Sequence[_Refit]) -> bool:
-    """Whether any start was still moving, and so was swept."""
-    lanes = [(refit.subspace.problem, start) for refit in refits for start in refit.moving()]
-    if not lanes:
-        return False
-    swept = sweep_each([(problem, start.model) for problem, start in lanes], schedule.REFIT_SWEEPS)
-    for (_, start), (model, value) in zip(lanes, swept, strict=True):
-        start.model = model
-        if math.isfinite(value):
-            start.gain, start.value = start.value - value, value
-        else:
-            start.gain, start.value = 0.0, math.inf
-    return True

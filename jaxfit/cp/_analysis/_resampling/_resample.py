@@ -133,7 +133,7 @@ def _refitted(fit: Fitted, n: int, drawn: np.ndarray, seeds: list[int], random: 
     loaded = [(part, part.study.load(fit.result.options)) for part in parts]
     seeded = zip(loaded, seeds, strict=True)
     cases = [_case(fit, n, part, data, random, seed) for (part, data), seed in seeded if data.norm]
-    found = iter(findings(cases) if cases else ())
+    found = iter(findings(cases))
     samples, refits = np.count_nonzero(fit.data.counts[n]), []
     for part, data in loaded:
         own = _drawn_model(fit.result, n, part)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import jax.numpy as jnp
 from jaxtyping import Float
 
 from jaxfit.cp._arrays import Array, Blocks, Factor, Scalar
@@ -55,12 +54,7 @@ def _by_residual(
 
 def slope_pairs(observations: "Dense", model: Model) -> Pairs:
     """The pair contractions of twice the residual."""
+    if observations.is_large:  # No array of the data's size is made.
+        return observations.pairs_by_difference(model).slopes
     rows = [factor.T for factor in model.factors]
-    if not observations.is_large:
-        return pair_contractions(2 * (model.reconstruct() - observations.x), rows)
-    # The model's own contractions come from its Gram matrices, so no residual is formed.
-    grams = [row @ row.T for row in rows]
-    return {
-        (n, m): 2 * (jnp.einsum("rs,si,sj->rij", product_except(grams, n, m), rows[n], rows[m]) - x)
-        for (n, m), x in pair_contractions(observations.x, rows).items()
-    }
+    return pair_contractions(2 * (model.reconstruct() - observations.x), rows)

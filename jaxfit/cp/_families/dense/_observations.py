@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxfit.cp._arrays import Array, Factor, Scalar, nonzero, on_host
 from jaxfit.cp._families.dense._complete import expand_complete
+from jaxfit.cp._families.dense._difference import Differences, expand_by_difference
 from jaxfit.cp._families.dense._principal import principal_core
 from jaxfit.cp._families.dense._projected import Unfolding, projected, worth_projecting
 from jaxfit.cp._families.dense._tucker import onto_columns
@@ -38,6 +39,7 @@ from jaxfit.cp._problem._contract import (
     tree_cost,
 )
 from jaxfit.cp._problem._hessian import Expansion
+from jaxfit.cp._problem._kernel import TINY
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
@@ -104,10 +106,14 @@ class Dense(EntryObservations):
     def expansion(self, problem: Problem, model: Model) -> Expansion | None:
         if not (problem.is_squares and can_hold_pairs(problem, model, model.rank)):
             return None
+        if self.weights is not None and self.weights.size == self.size:
+            return None
+        is_worth_it = self.size > TINY and on_host(model.factors[0])
+        if is_worth_it and (quick := expand_by_difference(problem, model)) is not None:
+            return quick
         if self.weights is None:
             return expand_complete(problem, model)
-        # The curvatures are then far smaller than autodiff allows for.
-        return expand_by_entries(problem, model) if self.weights.size < self.size else None
+        return expand_by_entries(problem, model)  # Its curvatures are as small as the weights.
 
     def can_precondition(self, problem: Problem, rank: int) -> bool:
         return can_compress(problem, rank)
@@ -216,6 +222,13 @@ class Dense(EntryObservations):
         products = [pair_products(row) for row in rows]
         slope = lax.optimization_barrier(slope)  # Or else each contraction would make it anew.
         return self._pairs(slope, rows), self._pairs(curvature, products)
+
+    def pairs_by_difference(self, model: Model) -> Differences:
+        """Under least squares."""
+        rows = [factor.T for factor in model.factors]
+        weights = jnp.ones([1] * len(rows), self.x.dtype) if self.weights is None else self.weights
+        curvatures = self._pairs(2 * weights, [pair_products(row) for row in rows])
+        return Differences.of(self._pairs(self._weighted, rows), curvatures, rows)
 
     def normal_equations(
         self, rows: Sequence[Rows], mode: Array, memo: list[Tree]

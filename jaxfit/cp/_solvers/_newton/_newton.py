@@ -79,13 +79,14 @@ class Newton(Solver):
         length = local.relative_length(step.change)
         is_short = step.definite & (length <= SHORT_STEP)
         gains_nothing = step.definite & (abs(step.predicts) <= local.rounding + NO_FALL)
+        proved = proving & is_short & gains_nothing & step.solved
 
         # A step is taken unless the objective rises. A proof's must be short, having no damping.
         tried = step.definite & (~proving | (gives_step & (length < _STRAIGHT)))
         trial, trial_value = state.model, state.value
         if not on_host(tried) or tried:
             trial = _stepped(landscape, local, step.change, length, trial.shape)
-            trial_value = landscape.value(trial)
+            trial_value = state.value if on_host(proved) and proved else landscape.value(trial)
         moved = tried & (trial_value <= state.value + local.rounding)
         model, value = choose(moved, (trial, trial_value), (state.model, state.value))
 
@@ -95,7 +96,6 @@ class Newton(Solver):
         gain_ratio = (state.value - trial_value) / step.predicts
         damping = xp.where(proving, damping, _next_damping(step, gain_ratio, moved, gains_nothing))
 
-        proved = proving & is_short & gains_nothing & step.solved
         status = xp.where(rests > PATIENCE, _unproved(step, length), 0)
         status = xp.where(proved, Status.CONVERGED.value, status)
         if not local.hessian.smooth:  # At a kink, no ending is evidence of anything.
