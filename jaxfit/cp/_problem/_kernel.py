@@ -28,20 +28,22 @@ LEAST_RANK = 4  # Lower ranks are padded to this.
 
 
 def jit_quickly(
-    function: Callable[..., T], vectorised: bool = False, **options: Any
+    function: Callable[..., T], short_loops: bool = False, **options: Any
 ) -> Callable[..., T]:
     """`jax.jit`, for a function that is never called inside a trace.
 
-    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast,
-    unless long formulas for each entry must be `vectorised`. Its library of kernels is kept to
-    matrix products, since it takes ten times too long over a sum of a few thousand numbers.
+    In JAX 0.10 the older CPU emitters compile these in two thirds of the time. They run as fast.
+    Its library of kernels is kept to matrix products, since it takes ten times too long over a sum
+    of a few thousand numbers. `short_loops` are not divided among the cores.
     """
     quick = {
-        "xla_cpu_use_fusion_emitters": vectorised,
+        "xla_cpu_use_fusion_emitters": False,
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         # LLVM's higher levels add a third to the time of compiling, and nothing to the speed.
         "xla_backend_optimization_level": 1,
     }
+    if short_loops:
+        quick["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
     known = jax.__version__.startswith("0.10.")
     return takes_losses(jax.jit(function, compiler_options=quick if known else None, **options))
 
@@ -59,17 +61,20 @@ class Kernel(Generic[T]):
             return shard(observations.mesh, function(observations, loss, ridge, *models))
 
         padded.__name__ = function.__name__
-        self._inlined, self._compiled = function, jit_quickly(padded)
+        self._inlined = function
+        self._compiled = {short: jit_quickly(padded, short) for short in (False, True)}
 
     def __call__(self, observations: Observations, loss: Loss, ridge: Scalar, *models: Model) -> T:
         if not on_host(models[0].factors[0]):
             return self._inlined(observations, loss, ridge, *models)
         # The chart adds terms, and on tiny data eight leaves room for those of a pair or two.
         rank = padded_rank(models[0].rank, least=8 if observations.size <= TINY else LEAST_RANK)
-        if observations.costs(loss).slow_steps:  # A spare term would outweigh a compilation.
+        costs = observations.costs(loss)
+        if costs.slow_steps:  # A spare term would outweigh a compilation.
             rank = models[0].rank
         rows = (pad(model, observations.shape, rank) for model in models)
-        return jax.tree.map(np.asarray, self._compiled(observations, loss, ridge, *rows))
+        compiled = self._compiled[costs.short_loops]
+        return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
 
 
 def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:

@@ -53,7 +53,8 @@ class Costs(NamedTuple):
     """What is slow and what is quick on some data. It steers the work, and never a verdict.
 
     Attributes:
-        long_formulas: Most of a sweep goes on a long formula for each entry.
+        short_loops: A pass is many loops over arrays that fit one core's cache, and that would
+            take longer if they were handed between cores.
         slow_steps: A Newton step costs as much as hundreds of sweeps.
         cheap_sweeps: A sweep of one more start costs next to nothing.
         largest_core: The most entries that a compressed tensor can have, and still save time.
@@ -63,7 +64,7 @@ class Costs(NamedTuple):
             serve other constraints.
     """
 
-    long_formulas: bool = False
+    short_loops: bool = False
     slow_steps: bool = False
     cheap_sweeps: bool = False
     largest_core: float = 0

@@ -130,7 +130,7 @@ def _sweeps_of(problem: Problem) -> Callable[..., tuple[Packed, Array]]:
     """`_sweep` on this problem, as a function of its other arguments."""
     specialised = problem.observations.is_large or problem.costs.specialises
     kinds = tuple(problem.constraints.codes.tolist()) if specialised else None
-    sweep = _vectorised if problem.costs.long_formulas else _compiled
+    sweep = _compiled[problem.costs.short_loops]
     return partial(sweep, _in_general(problem), kinds)
 
 
@@ -205,5 +205,4 @@ def _until_stopped(problem: Problem, start: Packed, sweeps: int) -> Motion:
     return lax.while_loop(lambda carry: carry[1] > 0, step, first)[0]
 
 
-_compiled = jit_quickly(_sweep, static_argnums=1)
-_vectorised = jit_quickly(_sweep, vectorised=True, static_argnums=1)
+_compiled = {short: jit_quickly(_sweep, short, static_argnums=1) for short in (False, True)}

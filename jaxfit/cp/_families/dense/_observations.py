@@ -56,7 +56,7 @@ from jaxfit.cp._problem._problem import Problem
 # Where a loss has little curvature, a row's quadratic asks no entry to move by more than this many
 # times the model's root mean square.
 _REACH = 3
-_FEW = 4096
+_FEW, _IN_CACHE = 4096, 1 << 16
 _WORTH_A_COPY = 500  # Numbers saved for each term in a sweep.
 
 
@@ -94,7 +94,7 @@ class Dense(EntryObservations):
         # Reweighted, the sweeps of binary data are hundreds of cheap ones, mostly exponentials.
         is_logistic = loss.has_majorant and unscaled(loss).linked
         return Costs(
-            long_formulas=is_logistic,
+            short_loops=is_logistic and self.size <= _IN_CACHE,
             specialises=is_logistic,
             cheap_sweeps=loss.least_squares or loss.has_majorant,
             largest_core=self.size / 8 if self.is_large and self.is_complete else 0,

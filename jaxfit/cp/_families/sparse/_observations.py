@@ -87,6 +87,7 @@ class Sparse(EntryObservations):
     def costs(self, loss: Loss) -> Costs:
         large = self.is_large
         return Costs(
+            short_loops=True,
             slow_steps=large,
             largest_core=_LARGEST_CORE if large else 0,
             threads=True,
