@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 # Up to this many entries, a call costs more than its arithmetic, so coarse padding is free.
 TINY = 1 << 14
+TINY_UNDER_A_LOSS = 1 << 12  # The same, where each entry has arithmetic of its own.
 LEAST_RANK = 4  # Lower ranks are padded to this.
 
 
@@ -77,9 +78,9 @@ class Kernel(Generic[T]):
         return jax.tree.map(np.asarray, compiled(observations, loss, ridge, *rows))
 
 
-def padded_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def padded_shape(shape: Sequence[int], tiny: int = TINY) -> tuple[int, ...]:
     coarse = tuple(_round_up(levels, max(8, _octave(levels) // 4)) for levels in shape)
-    if math.prod(coarse) <= TINY:
+    if math.prod(coarse) <= tiny:
         return coarse
     # Here each level costs time, and a mode of a few levels is seldom the one that loses some.
     fine = tuple(

@@ -15,7 +15,7 @@ from jaxfit.cp._families.dense._fibres import Fibres, Listing
 from jaxfit.cp._families.dense._observations import Dense
 from jaxfit.cp._families.dense._weights import check_weights
 from jaxfit.cp._problem._contract import slice_sums
-from jaxfit.cp._problem._kernel import TINY, padded_shape
+from jaxfit.cp._problem._kernel import TINY, TINY_UNDER_A_LOSS, padded_shape
 from jaxfit.cp._problem._losses import as_loss
 from jaxfit.cp._problem._losses._deviance import Scaled, as_deviance
 from jaxfit.cp._problem._losses._refusals import check_entries, check_noise
@@ -57,7 +57,7 @@ def prepare(
     unweighted = unweighted and noise is None
     # On tiny data a pattern saves less than the compilation that it would need for itself.
     patterned = not (plain or unweighted) and values.size > TINY
-    shape = shape or padded_shape(values.shape)
+    shape = shape or padded_shape(values.shape, TINY if loss.least_squares else TINY_UNDER_A_LOSS)
     listing = Listing.of(observed, shape) if patterned and observed is not None else None
     # The levels along which weights may be taken as constant, in each mode that has such.
     present = {n: (c > 0) | fixed for n, c in enumerate(counts) if patterned and loss.least_squares}

@@ -39,7 +39,7 @@ from jaxfit.cp._problem._contract import (
     tree_cost,
 )
 from jaxfit.cp._problem._hessian import Expansion
-from jaxfit.cp._problem._kernel import TINY
+from jaxfit.cp._problem._kernel import TINY, TINY_UNDER_A_LOSS
 from jaxfit.cp._problem._losses import Loss
 from jaxfit.cp._problem._losses._deviance import unscaled
 from jaxfit.cp._problem._model import Model
@@ -56,7 +56,7 @@ from jaxfit.cp._problem._problem import Problem
 # Where a loss has little curvature, a row's quadratic asks no entry to move by more than this many
 # times the model's root mean square.
 _REACH = 3
-_FEW, _IN_CACHE = 4096, 1 << 16
+_IN_CACHE = 1 << 16
 _WORTH_A_COPY = 500  # Numbers saved for each term in a sweep.
 
 
@@ -100,7 +100,7 @@ class Dense(EntryObservations):
             largest_core=self.size / 8 if self.is_large and self.is_complete else 0,
             threads=not self.is_large,
             # Under another loss the time goes on each entry's own arithmetic, which is not shared.
-            batches=loss.least_squares or self.size <= _FEW,
+            batches=loss.least_squares or self.size <= TINY_UNDER_A_LOSS,
         )
 
     def expansion(self, problem: Problem, model: Model) -> Expansion | None:
