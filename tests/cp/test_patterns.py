@@ -2,17 +2,21 @@
 
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 
 from checks.compare import patterns
+from checks.compare._cases import difference, log_cosh
 from jaxfit import cp
 from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._divergence._unobserved import _tiles
 from jaxfit.cp._families.dense import _study
 from jaxfit.cp._families.dense._data import prepare
+from jaxfit.cp._families.dense._difference import expand_by_difference
 from jaxfit.cp._families.dense._fibres import Fibres
 from jaxfit.cp._families.dense._observations import Dense
+from jaxfit.cp._problem._losses import as_loss
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers import _threads
 
@@ -105,3 +109,22 @@ def test_a_projection_and_threads_change_no_answer(monkeypatch):
 def test_the_factored_border_is_the_one_written_out():
     for comparison in patterns.factored_border():
         assert comparison.difference < comparison.tolerance, comparison.name
+
+
+def test_a_fit_that_is_nearly_exact_has_its_residual_formed():
+    rng, shape = np.random.default_rng(0), (30, 32, 24)
+    truth = [rng.random((n, 2)) for n in shape]
+    data = prepare(as_tensor(with_scatter(cp.Model(truth).reconstruct())))
+    problem = data.problem(Options(2, 1))
+    near, far = (cp.Model([truth[0] * (1 + miss) / data.norm, *truth[1:]]) for miss in (1e-5, 0.1))
+    assert expand_by_difference(problem, near) is None
+    assert expand_by_difference(problem, far) is not None
+
+
+def test_missing_visits_under_a_loss_are_swept_as_the_full_array_is():
+    x, rng = patterns.gappy((64, 32, 12), [0], 0.7), np.random.default_rng(0)
+    listed, full = (observations(x, loss=log_cosh, plain=plain) for plain in (False, True))
+    model = cp.Model(3 * rng.standard_normal((n, 2)) for n in full.shape)
+    quadratics = jax.jit(lambda held: held.row_quadratics(as_loss(log_cosh), model, 1))
+    assert isinstance(listed, Fibres)
+    assert difference(quadratics(listed), quadratics(full)) < 1e-12

@@ -172,7 +172,9 @@ class Dense(EntryObservations):
         if loss.has_majorant:
             weights = loss.majorant(self.x, m) / 2 * (1 if self.weights is None else self.weights)
         else:
-            reach = _REACH * nonzero(jnp.sqrt(jnp.mean(m**2)))
+            # Over the whole grid, so that it is the same however few of the entries are held.
+            squares = jnp.sum(product_except([row @ row.T for row in rows]))
+            reach = _REACH * nonzero(jnp.sqrt(jnp.abs(squares) / math.prod(self.shape)))
             weights = jnp.maximum(jnp.abs(curvature), jnp.abs(slope) / reach) / 2
         # Newton's step is a weighted least-squares fit to this working response.
         response, products = weights * m - slope / 2, [pair_products(row) for row in rows]
