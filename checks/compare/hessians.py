@@ -16,6 +16,7 @@ from checks.compare.gradients import compiled_sweep, swept
 from jaxfit import cp
 from jaxfit.cp._divergence._unobserved._landscape import ScaledHessian
 from jaxfit.cp._families.dense._complete import expand_complete
+from jaxfit.cp._families.dense._difference import expand_by_difference
 from jaxfit.cp._problem._autodiff import expand_by_entries, expand_by_products
 from jaxfit.cp._problem._blocks import stack_blocks
 from jaxfit.cp._problem._hessian import Expansion, Hessian
@@ -28,6 +29,7 @@ def comparisons() -> Iterator[Comparison]:
     for case in cases(ridges=[0.3]):
         if case.mask is None:
             yield hessian("by Gram matrices", case, expand_complete)
+            yield hessian("by difference", case, expand_by_difference)
         else:
             yield hessian("by entries", case, expand_by_entries)
     case, gappy = (draw(SHAPES[0], masked, ridge=0.3) for masked in (False, True))

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from checks.compare import Comparison
-from checks.compare._cases import SHAPES, difference, draw, worst
+from checks.compare._cases import SHAPES, Case, difference, draw, worst
 from checks.reference import limit as reference
 from jaxfit import cp
-from jaxfit.cp._divergence import _chart, _curves, _limit
+from jaxfit.cp._divergence import _chart, _chart_sweeps, _curves, _limit
 from jaxfit.cp._problem._model import stack, unstack
 
 
@@ -20,6 +20,7 @@ def comparisons() -> Iterator[Comparison]:
     for count in (2, 3):
         yield from chart_coordinates(count)
     yield chart_hessian()
+    yield from chart_sweeps()
     yield from closed_forms()
     yield from planted()
 
@@ -65,6 +66,32 @@ def chart_hessian() -> Comparison:
     return Comparison("chart's gradient and Hessian = autodiff", measured, 1e-11)
 
 
+def chart_sweeps(count: int = 16) -> Iterator[Comparison]:
+    """A pair's roots meet if the residual resists their parting, and else they stay apart."""
+    rng = np.random.default_rng(0)
+    ends = [rng.standard_normal((2, n)) for n in SHAPES[0]]
+    # The difference quotient of a line of rank-one terms, which is near the edge of rank 2.
+    factors = [np.stack([at + 0.05 * way, at - 0.05 * way], axis=1) for at, way in ends]
+    factors[0] *= np.array([[10, -10]])
+    model = cp.Model(factors)
+    start = _curves.to_curves(model, [[0, 1]], signed=[0, 1, 2])
+    noisy = np.asarray(model.reconstruct()) + 0.1 * rng.standard_normal((count, *SHAPES[0]))
+    cases = [(Case("", x, model, 0.0).problem(), start) for x in noisy]
+
+    slopes, met = [], []
+    for (problem, _), swept in zip(cases, _chart_sweeps.swept_curves(cases), strict=True):
+        if swept is None:
+            slopes.append(math.inf)
+            continue
+        curves = swept.curves
+        met.append(curves[0].at_limit)
+        chart = _chart.Chart(problem, _curves.to_layout(curves))
+        *of_coefficients, of_roots = _chart_gradient(chart, _curves.to_point(curves)).factors
+        slopes.extend([*of_coefficients, of_roots * (not met[-1])])
+    yield Comparison("jax.grad in the chart, where its sweeps come to rest", worst(slopes), 1e-7)
+    yield Comparison("share of those sweeps that end in the commoner way", _commoner(met), 0.9)
+
+
 def closed_forms() -> Iterator[Comparison]:
     for n in (2, 3):
         tensors = np.random.default_rng(0).standard_normal((40 if n == 2 else 8, n, n, 2))
@@ -90,6 +117,14 @@ def _grouped(count: int) -> tuple[cp.Model, list[_curves.Curve]]:
     rng = np.random.default_rng(count)
     model = cp.Model(1 + 0.3 * rng.standard_normal((n, count)) for n in SHAPES[0])
     return model, _curves.to_curves(model, [range(count)], signed=[0, 1, 2])
+
+
+def _chart_gradient(chart: _chart.Chart, point: cp.Model) -> cp.Model:
+    return jax.grad(chart.value)(jax.device_put(point))
+
+
+def _commoner(flags: list[bool]) -> float:
+    return max(flags.count(True), flags.count(False)) / max(len(flags), 1)
 
 
 def _derivative(f: Callable[..., jax.Array]) -> Callable[..., jax.Array]:

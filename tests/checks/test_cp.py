@@ -11,10 +11,10 @@ from checks.compare import Comparison, constraints, gradients, hessians, limits,
 from checks.compare._cases import SHAPES, draw
 from checks.reference import cp as reference
 from jaxfit import cp
-from jaxfit.cp._divergence import _chart, _curves, _limit
+from jaxfit.cp._divergence import _chart, _chart_sweeps, _curves, _limit
 from jaxfit.cp._divergence._unobserved._landscape import ScaledHessian
-from jaxfit.cp._families.dense import _complete, _tucker
-from jaxfit.cp._families.sparse import _observations as listed
+from jaxfit.cp._families.dense import _complete, _difference, _tucker
+from jaxfit.cp._families.sparse import _runs
 from jaxfit.cp._problem import _hessian
 from jaxfit.cp._problem._autodiff import expand_by_entries
 from jaxfit.cp._solvers import _updates
@@ -78,6 +78,12 @@ def test_a_wrong_hessian_is_caught(monkeypatch, part, fault):
     assert not hessians.hessian("planted", case, _complete.expand_complete).passed
 
 
+def test_wrong_derivatives_by_difference_are_caught(monkeypatch):
+    plant(monkeypatch, _difference, "_differences", 2.0)
+    case = draw(SHAPES[0], masked=False, ridge=0.3)
+    assert not hessians.hessian("planted", case, _difference.expand_by_difference).passed
+
+
 @pytest.mark.parametrize("method", ["product", "coupling"])
 def test_a_wrong_hessian_in_scaled_loadings_is_caught(monkeypatch, method):
     plant(monkeypatch, ScaledHessian, method, 2.0)
@@ -85,7 +91,7 @@ def test_a_wrong_hessian_in_scaled_loadings_is_caught(monkeypatch, method):
 
 
 def test_a_wrong_sparse_contraction_is_caught(monkeypatch):
-    plant(monkeypatch, listed._Chunk, "rows", 2.0)
+    plant(monkeypatch, _runs.Runs, "rows", 2.0)
     assert not any(row.passed for row in sparse.rows(sparse.counts()))
 
 
@@ -107,6 +113,14 @@ def test_a_wrong_chart_is_caught(monkeypatch, fault):
     assert not all(row.passed for row in limits.chart_coordinates(2))
     plant(monkeypatch, _chart, "_weight_derivatives", fault)
     assert not limits.chart_hessian().passed
+
+
+def test_wrong_sweeps_in_the_chart_are_caught(monkeypatch):
+    right = _chart_sweeps._lift
+    monkeypatch.setattr(
+        _chart_sweeps, "_lift", lambda curves: right(curves)._replace(bends=-right(curves).bends)
+    )
+    assert not all(row.passed for row in limits.chart_sweeps())
 
 
 @faults

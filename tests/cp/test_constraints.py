@@ -7,7 +7,7 @@ from checks.compare.constraints import optimality
 from checks.reference.limit import limit_term, plant
 from jaxfit import InputError, cp
 from jaxfit._labelled._tensor import as_tensor
-from jaxfit.cp._divergence._verdict import must_have_optimum
+from jaxfit.cp._divergence._judge import must_have_optimum
 from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search._options import Options
 

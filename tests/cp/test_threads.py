@@ -10,6 +10,7 @@ from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._search import _starts
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._solvers import _batch, _threads
+from jaxfit.cp._solvers._lanes import in_lanes
 from jaxfit.cp._solvers._threads import side_by_side
 
 X = np.random.default_rng(0).standard_normal((8, 7, 6))
@@ -52,3 +53,23 @@ def test_newton_compiles_for_the_precision_and_device_of_the_caller(monkeypatch)
     with jax.enable_x64(False), jax.default_device(device):
         _starts.compile_kernels(problem, starts)
     assert seen == [(False, device)] * 3
+
+
+def test_each_case_gets_its_own_lane_back_whatever_the_shapes_and_width():
+    rng = np.random.default_rng(0)
+    for width in (1, 3, 8):
+        cases = [{"x": rng.random(size)} for size in rng.integers(1, 4, 11)]
+        seen = []
+
+        def run(batch, seen=seen):
+            seen.append(len(batch["x"]))
+            return batch["x"].sum(axis=1)
+
+        assert in_lanes(run, cases, width) == [case["x"].sum() for case in cases]
+        assert set(seen) == {width}
+
+
+def test_a_job_in_a_thread_starts_no_more_threads(monkeypatch):
+    monkeypatch.setattr(_threads, "THREADS", 3)
+    assert side_by_side([_threads.spare_threads] * 2, 2) == [1, 1]
+    assert _threads.spare_threads() == 3

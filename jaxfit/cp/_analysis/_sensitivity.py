@@ -11,7 +11,7 @@ from jaxfit._errors import InputError
 from jaxfit.cp._analysis._fitted import Fitted, require_squares
 from jaxfit.cp._arrays import namespace
 from jaxfit.cp._divergence._finding import Verdict
-from jaxfit.cp._divergence._verdict import polish
+from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._present._listed import listed
 from jaxfit.cp._present._terms import Terms, column_lengths
 from jaxfit.cp._problem._model import Model

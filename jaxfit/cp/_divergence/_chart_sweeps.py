@@ -65,6 +65,13 @@ class _Motion(NamedTuple):
     change: Scalar
 
 
+class Swept(NamedTuple):
+    """`curves` that are not `at_rest` are most often drawing another term into a group."""
+
+    curves: list[Curve]
+    at_rest: bool
+
+
 def can_sweep_chart(problem: Problem) -> bool:
     """Under least squares without constraints or smooth modes, where sweeps are cheap."""
     observations = problem.observations
@@ -73,11 +80,11 @@ def can_sweep_chart(problem: Problem) -> bool:
     return is_free and is_small and problem.costs.cheap_sweeps
 
 
-def swept_curves(cases: Sequence[tuple[Problem, Sequence[Curve]]]) -> list[list[Curve] | None]:
+def swept_curves(cases: Sequence[tuple[Problem, Sequence[Curve]]]) -> list[Swept | None]:
     """Each problem's curves after sweeps, with the groups that have no spread left at their limit.
 
-    The terms of a group must cancel in every view. None stands for curves that did not come to
-    rest, as when another term is being drawn into a group.
+    The terms of a group must cancel in every view. None stands for curves that were not swept,
+    or that overflowed.
     """
     if len(cases) < _LEAST_CASES:
         return [None] * len(cases)
@@ -91,7 +98,9 @@ def swept_curves(cases: Sequence[tuple[Problem, Sequence[Curve]]]) -> list[list[
             motions[n] = motion
         moving = [n for n in moving if motions[n].change > _STILL]
     return [
-        _curves_at(motion.point, *case) if motion.change < _NEARLY_STILL else None
+        Swept(_curves_at(motion.point, *case), bool(motion.change < _NEARLY_STILL))
+        if np.isfinite(motion.point).all()
+        else None
         for motion, case in zip(motions, cases, strict=True)
     ]
 

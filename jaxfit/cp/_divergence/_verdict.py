@@ -3,16 +3,29 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from jaxfit.cp._divergence._chart_sweeps import can_sweep_chart, swept_curves
-from jaxfit.cp._divergence._curves import Curve, near_limit, to_curves, to_model, to_point
+from jaxfit.cp._divergence._curves import Curve, near_limit, to_model, to_point
 from jaxfit.cp._divergence._finding import Finding, Verdict, blocks_of, lawless, no_worse, restated
+from jaxfit.cp._divergence._grouping import (
+    FIRST_STEPS,
+    GAIN,
+    LIMIT_STEPS,
+    SHORTCUT_STEPS,
+    STEPS,
+    THRESHOLDS,
+    at_limit,
+    can_use_chart,
+    clustered,
+    curves_of,
+    groups_of,
+    in_chart,
+    settle_limit,
+    unproved_at,
+)
 from jaxfit.cp._divergence._judge import judge, must_have_optimum, polish
 from jaxfit.cp._divergence._limit import Descent, descend, law_at
-from jaxfit.cp._divergence._roots import MOST_TERMS
 from jaxfit.cp._divergence._rotations import examine_rotations
 from jaxfit.cp._divergence._sensitivity import on_present_levels
 from jaxfit.cp._divergence._separation._evidence import examine_separation
@@ -20,32 +33,22 @@ from jaxfit.cp._divergence._unobserved._evidence import examine_growth, follow_g
 from jaxfit.cp._divergence._unobserved._frame import Frame
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
-from jaxfit.cp._problem._terms import cancelling_groups, unit_columns
 from jaxfit.cp._solvers._driver import State, Status
 from jaxfit.cp._solvers._newton._factors import Factors
 from jaxfit.cp._solvers._newton._host import FIRST_DAMPING, minimise
 from jaxfit.cp._solvers._newton._newton import is_ready_for_proof
-from jaxfit.cp._tolerances import EXACT, ROOTS_MET, ROOTS_NEAR
+from jaxfit.cp._tolerances import ROOTS_MET, ROOTS_NEAR
 
-# These congruences only propose groups, one threshold a round. The verdict never rests on them.
-_THRESHOLDS = (0.85, 0.6, 0.9, 0.4, 0.98, 0.75)
-# Groups can take long to gather, so the rounds go on while each gains this share of the objective.
-_GAIN, _MOST_CYCLES = 1e-7, 3
+_MOST_CYCLES = 3  # Through all the thresholds.
 # The chart is the quicker way on below this independence, or when two terms have stood opposed
 # for this many steps.
 _CANCELLED, _CRAWL = 5e-3, 3
-_NEARLY_CANCELLED, _SHORTCUT_STEPS = 0.97, 8  # A limit that is this near takes about four steps.
-_OPPOSED = 0.1  # Sweeps lose nothing by having a pair on a curve, so the least sign will do.
-_ALL_BUT_EXACT = 1e-10
+_NEARLY_CANCELLED = 0.97  # Terms that are this opposed go straight to their limit model.
 # Bounds are widened by these factors in turn, and a term lags if it has this share of the largest.
 _WIDENINGS, _LAGGING = (3, 10), 0.3
 _LAGGING_STEPS = 1000  # The term that lagged is large, so the valley is long. It is seldom met.
 _ROOTS_CLOSE = 0.3  # Terms with roots this close have a congruence of about −0.9.
-_WILD = 1e3  # A curve with coefficients this large joins terms that do not belong together.
-# The chart outruns the factors, so it goes on while it gains, unless a large group makes it slow.
-_MOST_RUNS, _CHEAP_GROUP = 3, 4
-_STEPS, _LIMIT_STEPS = 40, 60
-_FIRST_STEPS, _FIRST_ROUNDS = 15, 2
+_FIRST_ROUNDS = 2  # So many rounds have only FIRST_STEPS.
 
 # Each takes a finding that is undecided, and returns it or one that is no worse. With a limit, the
 # `value` is the limit's and the `model` is a finite one on the way there. A new kind of limit also
@@ -80,7 +83,7 @@ def polish_until_cancelled(
         is_near = after.memory.length < last_step
         return is_near or (may_diverge and cancelled(landscape, before, after))  # type: ignore
 
-    return judge(problem, minimise(Factors(problem), model, _STEPS, stop, damping))
+    return judge(problem, minimise(Factors(problem), model, STEPS, stop, damping))
 
 
 def decide(problem: Problem, finding: Finding) -> Finding:
@@ -97,47 +100,13 @@ def decide_from(problem: Problem, model: Model, damping: float = FIRST_DAMPING) 
 
     With no rivals to compare, terms that already cancel can go straight to their limit model.
     """
-    groups = _groups(problem, model, _NEARLY_CANCELLED)
-    if groups and _can_chart(problem, model):
-        start = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
-        if (finding := _at_limit(problem, start, groups, _SHORTCUT_STEPS)).limit:
+    groups = groups_of(problem, model, _NEARLY_CANCELLED)
+    if groups and can_use_chart(problem, model):
+        start = unproved_at(problem, model)
+        if (finding := at_limit(problem, start, groups, SHORTCUT_STEPS)).limit:
             return finding
     finding = polish_until_cancelled(problem, model, damping=damping)
     return decide(problem, finding) if finding.verdict == Verdict.UNDECIDED else finding
-
-
-def decide_each(cases: Sequence[tuple[Problem, Model]], damping: float) -> list[Finding]:
-    """`decide_from` for many problems, whose opposed terms are first swept together."""
-    proposed = {n: curves for n, case in enumerate(cases) if (curves := _opposed_curves(*case))}
-    swept = swept_curves([(cases[n][0], curves) for n, curves in proposed.items()])
-    at_rest = dict(zip(proposed, swept, strict=True))
-    findings = []
-    for n, (problem, model) in enumerate(cases):
-        finding = _decide_at_rest(problem, model, curves) if (curves := at_rest.get(n)) else None
-        findings.append(finding or decide_from(problem, model, damping))
-    return findings
-
-
-def _opposed_curves(problem: Problem, model: Model) -> list[Curve] | None:
-    """None if there is nothing for sweeps in the chart to do."""
-    if not (can_sweep_chart(problem) and _can_chart(problem, model)):
-        return None
-    groups = _groups(problem, model, _THRESHOLDS[0]) or _groups(problem, model, _OPPOSED, most=2)
-    if not groups:
-        return None
-    curves = _curves(problem, model, groups)
-    return None if any(curve.roles.finite for curve in curves) else curves
-
-
-def _decide_at_rest(problem: Problem, model: Model, curves: list[Curve]) -> Finding | None:
-    """The verdict on the `curves` that this model's sweeps came to rest on, if they have one."""
-    finding = Finding(model, float(problem.value(model)), Status.OUT_OF_STEPS)
-    if all(curve.at_limit for curve in curves):
-        finding = settle_limit(problem, finding, curves, _SHORTCUT_STEPS)
-    else:
-        free = [replace(curve, at_limit=False) for curve in curves]
-        finding, _ = _follow_roots(problem, finding, free, _SHORTCUT_STEPS)
-    return None if finding.verdict == Verdict.UNDECIDED else finding
 
 
 def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
@@ -145,16 +114,16 @@ def exact_limit(problem: Problem, exact: Finding) -> Finding | None:
 
     Such terms were still growing when the error fell below rounding.
     """
-    groups = _groups(problem, exact.model, _THRESHOLDS[0])
-    if not groups or not _can_chart(problem, exact.model):
+    groups = groups_of(problem, exact.model, THRESHOLDS[0])
+    if not groups or not can_use_chart(problem, exact.model):
         return None
     problem = problem.unhurried()
-    curves = _curves(problem, exact.model, groups)
+    curves = curves_of(problem, exact.model, groups)
     # Large terms on one curve need not all diverge: only those whose roots are close can.
-    near = _clustered(curves, _ROOTS_CLOSE)
+    near = clustered(curves, _ROOTS_CLOSE)
     if not near:
         return None
-    collapsed = [curve.collapsed() for curve in _curves(problem, exact.model, near)]
+    collapsed = [curve.collapsed() for curve in curves_of(problem, exact.model, near)]
     # If collapsing costs half the digits, the fit rests on the gap between the roots. A limit that
     # fits too is then another solution, as there are many at a rank above the data's.
     if not descend(problem, collapsed, steps=0).value < problem.resolution:
@@ -178,12 +147,12 @@ def smaller_limit(problem: Problem, limit: Finding, start: Model) -> Finding:
     model = start
     for growth in _WIDENINGS:
         bounded = problem.bounded(growth * float(np.max(problem.sizes(start))))
-        model = minimise(Factors(bounded), model, _LIMIT_STEPS, is_ready_for_proof).model
+        model = minimise(Factors(bounded), model, LIMIT_STEPS, is_ready_for_proof).model
     sizes = problem.sizes(model)
     leaders = [[r for r in terms if sizes[r] > _LAGGING * sizes[terms].max()] for terms in groups]
     if leaders == groups or any(len(terms) == 1 for terms in leaders):
         return limit
-    collapsed = [curve.collapsed() for curve in _curves(problem, model, leaders)]
+    collapsed = [curve.collapsed() for curve in curves_of(problem, model, leaders)]
     lower = descend(problem, collapsed, _LAGGING_STEPS)
     if no_worse(limit.value, lower.value):
         return limit
@@ -194,26 +163,26 @@ def smaller_limit(problem: Problem, limit: Finding, start: Model) -> Finding:
 
 def follow_groups(problem: Problem, finding: Finding, rounds: int | None = None) -> Finding:
     """Alternate between the chart and the factors until one gives evidence, or both are stuck."""
-    can_chart = _can_chart(problem, finding.model)
+    can_chart = can_use_chart(problem, finding.model)
     tried = []  # The groupings that have been followed since the objective last fell.
-    for count, threshold in enumerate((_THRESHOLDS * _MOST_CYCLES)[:rounds], start=1):
-        groups = _groups(problem, finding.model, threshold) if can_chart else []
+    for count, threshold in enumerate((THRESHOLDS * _MOST_CYCLES)[:rounds], start=1):
+        groups = groups_of(problem, finding.model, threshold) if can_chart else []
         is_at_rest = finding.status in (Status.FLAT, Status.STALLED)
         if is_at_rest and (not groups or groups in tried):
             continue
         tried.append(groups)
         # While groups are still gathering, it is quicker to regroup than to go on with the old.
-        steps = _FIRST_STEPS if count <= _FIRST_ROUNDS else _STEPS
-        charted = _in_chart(problem, finding, groups, steps) if groups else finding
+        steps = FIRST_STEPS if count <= _FIRST_ROUNDS else STEPS
+        charted = in_chart(problem, finding, groups, steps) if groups else finding
         if not charted.is_open:
             return charted
         onward = polish(problem, charted.model, steps)
-        gaining = onward.value < finding.value * (1 - _GAIN)
+        gaining = onward.value < finding.value * (1 - GAIN)
         if no_worse(onward.value, finding.value):
             finding = onward
         if gaining:
             tried.clear()
-        has_tried_all = count >= len(_THRESHOLDS)
+        has_tried_all = count >= len(THRESHOLDS)
         if not finding.is_open or (has_tried_all and not gaining):
             break
     return finding
@@ -224,11 +193,11 @@ def _cancelling_and_growing(problem: Problem, finding: Finding) -> Finding:
 
     Neither kind of limit can be proved while the other's terms are still on their way.
     """
-    model, groups = finding.model, _groups(problem, finding.model, _THRESHOLDS[0])
-    is_possible = _can_chart(problem, model) and may_grow(problem, model)
+    model, groups = finding.model, groups_of(problem, finding.model, THRESHOLDS[0])
+    is_possible = can_use_chart(problem, model) and may_grow(problem, model)
     if not (groups and is_possible) or problem.constraints.fixed:
         return finding
-    frame, lifted = Frame.at_limit(problem, _curves(problem, model, groups))
+    frame, lifted = Frame.at_limit(problem, curves_of(problem, model, groups))
     if not 0 < len(frame.lone_terms(lifted)) < model.rank:
         return finding
 
@@ -262,103 +231,6 @@ def _cancelling_and_growing(problem: Problem, finding: Finding) -> Finding:
 def _rescaled(problem: Problem, curves: Sequence[Curve]) -> list[Curve]:
     """With each lone term's columns back at unit length, as the chart expects them."""
     lone = [curve for curve in curves if len(curve.terms) == 1]
-    units = _curves(problem, Model(to_point(lone).factors[:-1]), [])
+    units = curves_of(problem, Model(to_point(lone).factors[:-1]), [])
     groups = [curve for curve in curves if len(curve.terms) > 1]
     return groups + [replace(new, terms=old.terms) for new, old in zip(units, lone, strict=True)]
-
-
-def _can_chart(problem: Problem, model: Model) -> bool:
-    charted = all(kind.charted for kind in problem.constraints.kinds)
-    return charted and not must_have_optimum(problem, model) and bool(_signed_modes(problem))
-
-
-def _signed_modes(problem: Problem) -> list[int]:
-    return [
-        n for n, kind in enumerate(problem.constraints.kinds) if kind.movable and kind.floor < 0
-    ]
-
-
-def _groups(
-    problem: Problem, model: Model, threshold: float, most: int = MOST_TERMS
-) -> list[list[int]]:
-    """Terms can share a curve only if their fixed columns are parallel."""
-    model = on_present_levels(problem, model)
-    units = unit_columns(model.factors[n] for n in problem.constraints.fixed)
-    return [
-        terms
-        for terms in cancelling_groups(problem.views.congruence(model, model), threshold, most)
-        if all(np.linalg.svdvals(unit[:, terms])[1:].sum() < EXACT for unit in units)
-    ]
-
-
-def _curves(problem: Problem, model: Model, groups: list[list[int]]) -> list[Curve]:
-    seen = on_present_levels(problem, model)
-    given = {n: model.factors[n] for n in problem.constraints.fixed}
-    return to_curves(seen, groups, _signed_modes(problem), given, problem.views)
-
-
-def _in_chart(problem: Problem, finding: Finding, groups: list[list[int]], steps: int) -> Finding:
-    """Let the groups' roots move. If some meet, test the limit model of exactly those terms."""
-    curves = _curves(problem, finding.model, groups)
-    curved = set().union(*(curve.roles.curved for curve in curves if len(curve.terms) > 1))
-    # The signs of a non-negative mode are not simple bounds on a moving curve.
-    if curved.isdisjoint(problem.constraints.nonnegative):
-        finding, groups = _follow_roots(problem, finding, curves, steps)
-    return _at_limit(problem, finding, groups) if groups else finding
-
-
-def _at_limit(
-    problem: Problem, finding: Finding, groups: list[list[int]], steps: int = _LIMIT_STEPS
-) -> Finding:
-    curves = _curves(problem, finding.model, groups)
-    return settle_limit(problem, finding, [curve.collapsed() for curve in curves], steps)
-
-
-def settle_limit(
-    problem: Problem, finding: Finding, curves: list[Curve], steps: int = _LIMIT_STEPS
-) -> Finding:
-    """The verdict on these collapsed curves if they are no worse than `finding`, or else that."""
-    limit = descend(problem, curves, steps)
-    # Where the chart has proved this same minimum, the limit is known not to diverge in its turn.
-    confined = finding.status == Status.CONVERGED and no_worse(finding.value, limit.value)
-    law = law_at(problem, limit, confined) if no_worse(limit.value, finding.value) else None
-    if law is None:
-        return finding
-    model = to_model([curve.separated(ROOTS_MET) for curve in limit.curves])
-    approach = partial(near_limit, limit.curves, problem.constraints.nonnegative)
-    return Finding(
-        model, limit.value, limit.status, Verdict.NO_OPTIMUM, law, limit.curves, approach=approach
-    )
-
-
-def _follow_roots(
-    problem: Problem, finding: Finding, curves: list[Curve], steps: int
-) -> tuple[Finding, list[list[int]]]:
-    """The minimum with the groups' roots free to move, and the sets of terms whose roots meet."""
-    if any(np.abs(mode).max() > _WILD for curve in curves for mode in curve.coefficients):
-        return finding, []
-    value, status = finding.value, finding.status
-    is_patient = steps == _STEPS and max(len(curve.terms) for curve in curves) <= _CHEAP_GROUP
-    for _ in range(_MOST_RUNS if is_patient else 1):
-        before = value
-        curves, value, status = descend(problem, curves, steps)
-        gaining = _ALL_BUT_EXACT < value < before * (1 - _GAIN)
-        if status != Status.OUT_OF_STEPS or not gaining:
-            break
-    if not no_worse(value, finding.value):
-        return finding, []
-
-    gap = ROOTS_MET if status == Status.CONVERGED else ROOTS_NEAR
-    met = _clustered(curves, gap)
-    model = to_model([curve.separated(gap) for curve in curves])
-    # A proved minimum whose roots stay apart is a finite model, however large its terms are.
-    verdict = Verdict.OPTIMUM if status == Status.CONVERGED and not met else Verdict.UNDECIDED
-    if status == Status.ABANDONED or (status == Status.OUT_OF_STEPS and value > _ALL_BUT_EXACT):
-        met = []  # Something else is still moving, so these groups are not the whole story.
-    return Finding(model, value, status, verdict), met
-
-
-def _clustered(curves: Sequence[Curve], gap: float) -> list[list[int]]:
-    """The sets of two or more terms whose roots are no more than `gap` apart."""
-    runs = ((curve, run) for curve in curves for run in curve.clusters(gap))
-    return [[curve.terms[i] for i in run] for curve, run in runs if len(run) > 1]

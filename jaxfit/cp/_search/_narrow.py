@@ -16,9 +16,10 @@ from jaxfit.cp._arrays import Factor
 from jaxfit.cp._divergence._chart import Chart
 from jaxfit.cp._divergence._curves import Curve, to_layout, to_point
 from jaxfit.cp._divergence._finding import Finding
+from jaxfit.cp._divergence._grouping import settle_limit
 from jaxfit.cp._divergence._judge import polish
 from jaxfit.cp._divergence._limit import Descent, descend
-from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled, settle_limit
+from jaxfit.cp._divergence._verdict import follow_groups, polish_until_cancelled
 from jaxfit.cp._problem._compress import Compressed, can_compress, without_missing
 from jaxfit.cp._problem._model import Model, unstack
 from jaxfit.cp._problem._problem import Problem

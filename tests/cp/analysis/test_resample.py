@@ -9,6 +9,8 @@ from checks.compare import resampling as checks
 from jaxfit import InputError, cp
 from jaxfit.cp._analysis._resampling import _resample
 from jaxfit.cp._analysis._resampling._draws import draws, spread
+from jaxfit.cp._divergence import _together
+from jaxfit.cp._divergence._chart_sweeps import swept_curves
 
 SHAPE = (8, 6, 5)
 
@@ -103,6 +105,30 @@ def test_a_limit_has_intervals_for_its_block_and_none_for_its_terms():
     sizes = [abs(refit.limit.blocks[0].core[0, 1, 0]) for refit in refits]
     assert own.core.errors[0, 1, 0] == pytest.approx(np.sqrt(8) * np.std(sizes), rel=1e-4)
     assert "sum of terms 0 and 1  8 of 8" in str(found)
+
+
+def test_sweeps_in_the_chart_change_no_verdict_and_no_interval(monkeypatch):
+    rng = np.random.default_rng(0)
+    # Scores on a pattern and its derivative: near the edge, so that draws fall on both sides.
+    (a, da), (b, db), (c, dc) = (rng.standard_normal((2, n)) for n in SHAPE)
+    x = sum(np.einsum("i,j,k", *term) for term in [(da, b, c), (a, db, c), (a, b, dc)])
+    x += 0.1 * rng.standard_normal(SHAPE)
+    result, ends = cp.fit(x, 2, starts=2), []
+
+    def noted(cases):
+        ends.extend(swept := swept_curves(cases))
+        return swept
+
+    monkeypatch.setattr(_together, "swept_curves", noted)
+    quick = cp.resample(x, result, count=24)
+    assert sum(end.at_rest for end in ends) > 16
+    monkeypatch.setattr(_together, "swept_curves", lambda cases: [None] * len(cases))
+    plain = cp.resample(x, result, count=24)
+    assert quick.verdicts == plain.verdicts
+    assert set(quick.verdicts) == {"optimum", "no_optimum"}
+    (ours,), (theirs,) = quick.blocks, plain.blocks
+    np.testing.assert_allclose(ours.core.errors, theirs.core.errors, atol=1e-5)
+    np.testing.assert_allclose(ours.bases[1].errors, theirs.bases[1].errors, atol=1e-5)
 
 
 def test_a_draw_of_blanks_alone_loses_every_term():

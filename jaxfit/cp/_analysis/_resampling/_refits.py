@@ -1,6 +1,7 @@
-"""Many problems of one shape, each fitted from a few starts, with their sweeps under `vmap`.
+"""Many problems of one shape, each fitted from a few starts.
 
-A fit batches many starts over one set of observations. Here each lane of a batch has its own.
+A fit batches many starts over one set of observations. Here, on small data, each lane of a batch
+has its own. Larger data are swept one at a time, in a subspace where they have one.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from jaxfit._errors import InputError
 from jaxfit.cp._divergence._finding import Finding
-from jaxfit.cp._divergence._verdict import decide_each
+from jaxfit.cp._divergence._together import decide_each
 from jaxfit.cp._problem._compress import Subspace
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem

@@ -63,7 +63,7 @@ class Newton(Solver):
         return State(model, landscape.value(model), memory)
 
     def step(self, problem: Problem | Landscape, state: State) -> State:
-        """A damped step, or after a negligible one, an attempt at the proof.
+        """A damped step, or where there seems nothing left to gain, an attempt at the proof.
 
         After a proof that fails, damped steps resume. The run ends without a proof when several
         steps have gained nothing and the damping will go no lower.
