@@ -29,7 +29,7 @@ def comparisons() -> Iterator[Comparison]:
     for case in cases(ridges=[0.3]):
         if case.mask is None:
             yield hessian("by Gram matrices", case, expand_complete)
-            yield hessian("by difference", case, expand_by_difference)
+            yield hessian("by difference", case, _by_difference)
         else:
             yield hessian("by entries", case, expand_by_entries)
     case, gappy = (draw(SHAPES[0], masked, ridge=0.3) for masked in (False, True))
@@ -109,6 +109,12 @@ def sweep_value(case: Case) -> Comparison:
     model, value = swept(case, compiled_sweep())
     measured = difference(value, jax.jit(cp.objective)(model, case.x, None, case.ridge))
     return Comparison("a sweep's value from its normal equations = objective", measured, 1e-13)
+
+
+def _by_difference(problem: cp.Problem, model: cp.Model) -> Expansion:
+    expansion = expand_by_difference(problem, model)
+    assert expansion is not None  # No case's model is near its fit.
+    return expansion
 
 
 def _in_slabs(problem: Any, slab: int) -> cp.Problem:

@@ -63,14 +63,14 @@ def test_principal_slices_are_close_unless_a_term_lies_in_the_noise(monkeypatch,
 
 def test_an_easy_fit_sweeps_only_the_principal_slices_and_ends_where_it_would_have(monkeypatch):
     x, _ = _planted(2)
-    whole, rows, sweep = cp.parafac2(x, 2), set(), _batch._compiled
+    whole, rows, sweep = cp.parafac2(x, 2), set(), _batch._compiled[False]
 
     def spy(problem, *others):
         rows.add(problem.observations.x.shape[1])
         return sweep(problem, *others)
 
     monkeypatch.setattr(_principal, "_LEAST_SIZE", 0)
-    monkeypatch.setattr(_batch, "_compiled", spy)
+    monkeypatch.setitem(_batch._compiled, False, spy)
     screened = cp.parafac2(x, 2)
     assert rows == {8}
     assert (screened.verdict, screened.error) == ("optimum", pytest.approx(whole.error, rel=1e-9))
