@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,9 @@ from experiments.speed._measure import (
     peak_megabytes,
     seconds,
     typical_seconds,
+    with_release,
 )
 from jaxfit import cp
-from jaxfit.cp._families.sparse._study import SparseStudy
-from jaxfit.cp._search._options import Options
-from jaxfit.cp._solvers._batch import sweep_batch
 
 _METHODS = {
     "poisson": ("cp_apr mu", "cp_apr pdnr", "gcp_opt"),
@@ -75,7 +74,8 @@ def sparse_scale(settings: Settings) -> Iterator[Row]:
     for loss in ("squares", "poisson"):
         few, many = (alone(_sweep_seconds, shape, n, loss) for n in (count, 10 * count))
         sweeps = {"sweep ms": 1e3 * few, "with 10× ms": 1e3 * many, "ratio": many / few}
-        yield {"loss": loss, **alone(_whole_fit, shape, count, loss), **sweeps}
+        fit = with_release(partial(_whole_fit, shape, count, loss), settings)
+        yield {"loss": loss, **fit, **sweeps}
 
 
 def events(shape: tuple[int, ...], count: int, rank: int) -> coo_array:
@@ -191,12 +191,18 @@ def _whole_fit(shape: tuple[int, ...], count: int, loss: str) -> Row:
         "non-zeros": x.nnz,
         "starts": 2,
         "verdict": verdict,
+        "error": results[0].error,
         "cold s": spent,
         "peak MB": peak_megabytes(),
     }
 
 
 def _sweep_seconds(shape: tuple[int, ...], count: int, loss: str) -> float:
+    # Not at the top, since the other jobs also run in a release that lacks these.
+    from jaxfit.cp._families.sparse._study import SparseStudy
+    from jaxfit.cp._search._options import Options
+    from jaxfit.cp._solvers._batch import sweep_batch
+
     options = Options(5, 1, nonnegative=(0, 1, 2) if loss == "poisson" else ())
     problem = SparseStudy.of(events(shape, count, 5)).load(options).problem(options)
     start = cp.Model(draw_starts(shape, 5, 1))

@@ -37,6 +37,19 @@ def alone(job: Callable[..., Any], *arguments: Any, checkout: Path | None = None
         return pool.submit(job, *arguments).result()
 
 
+def with_release(job: Callable[[], Row], settings: Settings) -> Row:
+    """A job's row, `beside` that of the release if there is one."""
+    ours = alone(job)
+    return beside(ours, alone(job, checkout=settings.release)) if settings.release else ours
+
+
+def beside(ours: Row, theirs: Row) -> Row:
+    """With how many times as long the release took."""
+    times = [key for key in ours if key.endswith(" s")]
+    ratios = {f"speed-up, {key[:-2]}": theirs[key] / ours[key] for key in times}
+    return ours | {f"release's {key}": theirs[key] for key in theirs if key != "case"} | ratios
+
+
 def new_process(checkout: Path | None = None) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _configure, (checkout,))
 

@@ -19,10 +19,12 @@ from experiments.speed._measure import (
     Settings,
     Stage,
     alone,
+    beside,
     compile_log,
     compile_seconds,
     peak_megabytes,
     typical_seconds,
+    with_release,
 )
 from jaxfit import cp, data
 
@@ -45,7 +47,7 @@ def study(settings: Settings) -> Iterator[Row]:
         yield from ours
         return
     theirs = alone(job, 4 if settings.quick else _RELEASE_REFITS, checkout=settings.release)
-    yield from map(_beside, ours, theirs)
+    yield from map(beside, ours, theirs)
 
 
 def bootstrap(settings: Settings) -> Iterator[Row]:
@@ -57,8 +59,7 @@ def bootstrap(settings: Settings) -> Iterator[Row]:
         job = partial(
             _bootstrap, TV.load(settings.data), options, 10 if settings.quick else _REFITS
         )
-        ours = alone(job)
-        yield _beside(ours, alone(job, checkout=settings.release)) if settings.release else ours
+        yield with_release(job, settings)
 
 
 def visits(settings: Settings) -> Iterator[Row]:
@@ -68,10 +69,7 @@ def visits(settings: Settings) -> Iterator[Row]:
         return
     x = np.log1p(data.read(path).values)
     x = (x - x.mean(axis=1, keepdims=True))[: 40 if settings.quick else None]
-    ours = alone(_fit_with_gaps, x)
-    if settings.release:
-        ours = _beside(ours, alone(_fit_with_gaps, x, checkout=settings.release))
-    yield ours
+    yield with_release(partial(_fit_with_gaps, x), settings)
     yield from alone(_sweeps, x)
 
 
@@ -82,13 +80,6 @@ def _at_hand(settings: Settings, name: str) -> Path | None:
 def port_survey(path: Path) -> np.ndarray:
     steps: Any = {"rayleigh": 15, "raman": (15, 15), "zero_below": True, "scale": "sample"}
     return data.preprocess(data.read(path), exclude={"sample": _OUTLIERS}, **steps).tensor.values
-
-
-def _beside(ours: Row, theirs: Row) -> Row:
-    """With how many times as long the release took."""
-    times = [key for key in ours if key.endswith(" s")]
-    ratios = {f"speed-up, {key[:-2]}": theirs[key] / ours[key] for key in times}
-    return ours | {f"release's {key}": theirs[key] for key in theirs if key != "case"} | ratios
 
 
 def _timed(call: Callable[[], Any], log: list[Stage]) -> tuple[Any, Row]:
