@@ -109,8 +109,11 @@ def factored_border() -> Iterator[Comparison]:
     # Most rows share a root. Some have an entry at its limit, and some are missing.
     roots = np.tile(np.tril(rng.standard_normal((rank, rank))), (shape[0], 1, 1))
     roots[::7, :, 1] = roots[::11] = 0
+    # Some kept entries are at their limits too, and so are all those of the second term.
+    moving = np.flatnonzero((rng.random(size) < 0.8) & (np.arange(size) * rank // size != 1))
     grams = (
-        np.tril(each.eliminated_from(np.zeros((size, size)), roots)) for each in (factored, written)
+        np.tril(each.eliminated_from(np.zeros((len(moving), len(moving))), roots, moving))
+        for each in (factored, written)
     )
     yield Comparison("factored border's Gram matrix = written out", difference(*grams), 1e-13)
 

@@ -150,6 +150,8 @@ def _pyttb_run(case: Case, method: str, cap: float) -> Row:
         x = pyttb.tensor(x)
     else:
         x = pyttb.sptensor(np.column_stack(x.coords).astype(int), x.data[:, None], x.shape)
+    if isinstance(x, pyttb.sptensor):  # Where Numba is installed, pyttb compiles its sums.
+        pyttb.cp_als(x, case.rank, maxiters=1, printitn=0)
     found, began = [], time.perf_counter()
     for start in each_start(_starts(case)):
         if (left := cap - (time.perf_counter() - began)) <= 0:

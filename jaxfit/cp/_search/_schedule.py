@@ -93,8 +93,10 @@ class RefitPace(NamedTuple):
 
 # On the whole data, Newton's method needs only its proof from a start that has stopped.
 REFIT_PACE = RefitPace(20, 5, STOPPED, 10, FIRST_DAMPING)
-# From a subspace it takes three steps, however well the subspace's own minimum was found.
+# From a subspace it takes three steps, however well the subspace's own minimum was found, and
+# however many sweeps on the whole data follow the first.
 REFIT_PACE_IN_SUBSPACE = RefitPace(40, 8, 1e-4, 5, SETTLED_DAMPING)
+REFIT_WIDENING_SWEEPS = 1
 
 # Fits to parts of the data
 

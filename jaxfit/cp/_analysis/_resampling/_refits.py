@@ -68,7 +68,7 @@ class _Refit:
         if self.subspace.problem is self.problem:
             return self.starts[0].model
         models = self.subspace.widened(batched([start.model for start in self.starts]))
-        models, values = sweep_batch(self.problem, models, schedule.WIDENING_SWEEPS)
+        models, values = sweep_batch(self.problem, models, schedule.REFIT_WIDENING_SWEEPS)
         return pick(models, int(np.argmin(values)))
 
 

@@ -8,17 +8,19 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxfit.cp._arrays import Array, add_gram, namespace
 from jaxfit.cp._problem._hessian import Hessian
+from jaxfit.cp._problem._model import spans
 
 # Multiplications in a Gram matrix, below which the factored form costs more in calls than it saves.
 _LEAST_WORK = 2e7
 
 Long: TypeAlias = Float[Array, "batch long*rank"]
 Kept: TypeAlias = Float[Array, "batch kept"]
-Square: TypeAlias = Float[Array, "kept kept"]
+Moving: TypeAlias = Int[np.ndarray, " moving"] | slice  # Some of the kept entries, in order.
+Square: TypeAlias = Float[Array, "moving moving"]
 Roots: TypeAlias = Float[Array, "long rank rank"]
 
 
@@ -33,12 +35,15 @@ class Border(NamedTuple):
     def to_long(self, kept: Kept) -> Long:
         return kept @ self._matrix.T
 
-    def eliminated_from(self, matrix: Square, roots: Roots) -> Square:
+    def eliminated_from(self, matrix: Square, roots: Roots, moving: Moving) -> Square:
         """`matrix` less the Gram matrix of the border, each of whose rows is multiplied by a root.
 
         As for `add_gram`, only the lower triangle is right, and a NumPy matrix is changed in place.
         """
-        return add_gram(matrix, (roots @ self.entries).reshape(-1, len(matrix)), -1)
+        whitened = roots @ self.entries[..., moving]
+        return add_gram(
+            matrix, whitened.reshape(whitened.shape[0] * roots.shape[1], len(matrix)), -1
+        )
 
     @property
     def _matrix(self) -> Float[Array, "long*rank kept"]:
@@ -65,34 +70,34 @@ class FactoredBorder(NamedTuple):
         sloped = self.slopes.swapaxes(0, 1) @ moves.transpose(1, 2, 0)
         return (curved + sloped.T).reshape(len(kept), self.factor.size)
 
-    def eliminated_from(self, matrix: Square, roots: Roots) -> Square:
+    def eliminated_from(self, matrix: Square, roots: Roots, moving: Moving) -> Square:
         """Rows share one root unless they have an entry at a limit. Those are written out."""
         root = roots[np.argmax(np.count_nonzero(roots, axis=(1, 2)))]
         usual = np.all(roots == root, axis=(1, 2))
         unusual = ~usual & roots.any(axis=(1, 2))
         if unusual.any():
-            matrix = self._written_out(unusual).eliminated_from(matrix, roots[unusual])
+            matrix = self._written_out(unusual).eliminated_from(matrix, roots[unusual], moving)
 
-        factor, slopes = self.factor[usual], self.slopes[usual]
-        count, rank, rows = slopes.shape
-        whitened = np.tensordot(root, self.curvature, 1)
-        inverse, solved = root.T @ root, np.tensordot(root.T, whitened, 1)
-        gram, mixed = factor.T @ factor, np.tensordot(factor.T, slopes, 1)
-        # The rows of term s, against the columns of the terms up to s. There are three parts: the
+        rank, _, rows = self.curvature.shape
+        terms = np.repeat(np.arange(rank), rows)[moving]  # Of each entry.
+        factor = self.factor[usual]
+        slopes = self.slopes.reshape(len(usual), -1)[usual][:, moving]
+        whitened = root @ self.curvature.reshape(rank, -1)[:, moving]
+        inverse, solved = root.T @ root, root.T @ whitened
+        gram, mixed = factor.T @ factor, factor.T @ slopes
+        # The entries of term s, against those of the terms up to s. There are three parts: the
         # curvature with the whole border, the slopes with the curvature, and the slopes twice.
-        for s in range(rank):
-            up_to = slice(s + 1)
-            left = np.concatenate([whitened[:, s], mixed[:, s], slopes[:, s]])
+        for s, own in enumerate(spans(np.bincount(terms).tolist())):
+            up_to, t = slice(own.stop), terms[: own.stop]
+            left = np.concatenate([whitened[:, own], mixed[:, own], slopes[:, own]])
             right = np.concatenate(
                 [
-                    whitened[:, up_to] * gram[s, up_to, None]
-                    + root[:, up_to, None] * mixed[s, up_to],
-                    np.eye(rank)[:, up_to, None] * solved[s, up_to],
-                    slopes[:, up_to] * inverse[s, up_to, None],
+                    whitened[:, up_to] * gram[s, t] + root[:, t] * mixed[s, up_to],
+                    np.eye(rank)[:, t] * solved[s, up_to],
+                    slopes[:, up_to] * inverse[s, t],
                 ]
             )
-            product = left.T @ right.reshape(2 * rank + count, -1)
-            matrix[s * rows : (s + 1) * rows, : (s + 1) * rows] -= product
+            matrix[own, up_to] -= left.T @ right
         return matrix
 
     def _written_out(self, rows: np.ndarray) -> Border:

@@ -21,7 +21,7 @@ from jaxfit.cp._arrays import (
     on_host,
 )
 from jaxfit.cp._problem._blocks import add_diagonal
-from jaxfit.cp._solvers._newton._border import Kept
+from jaxfit.cp._solvers._newton._border import Kept, Moving, Square
 from jaxfit.cp._solvers._newton._landscape import Local
 from jaxfit.cp._solvers._newton._region import Face
 
@@ -41,10 +41,13 @@ def factorise(local: Local, face: Face, added: Float[Array, "rows rank rank"]) -
     blocks, rows, rank = arrow.blocks + added, np.arange(len(arrow.kept)), free.shape[1]
     matrix = arrow.rest.reshape(rank, len(rows), rank, len(rows)).copy()
     matrix = add_at(matrix, np.s_[:, rows, :, rows], blocks[arrow.kept]).reshape(arrow.rest.shape)
+    moving = _moving(arrow.split(free)[1])
+    if not isinstance(moving, slice):
+        matrix = matrix.take(moving, 0).take(moving, 1)
     if arrow.long.stop:
-        return _eliminate(local, blocks, matrix, free, normals)
-    symmetries = arrow.split(local.symmetries)[1]
-    solve, definite = _on_face(local, add_gram(matrix, symmetries, 1), free, normals)
+        return _eliminate(local, blocks, matrix, moving, free, normals)
+    symmetries = arrow.split(local.symmetries)[1][:, moving]
+    solve, definite = _on_face(local, add_gram(matrix, symmetries, 1), moving, free, normals)
 
     def solve_all(rhs: Steps) -> Steps:
         nothing, kept = arrow.split(rhs)
@@ -66,8 +69,13 @@ def inverse_root(blocks: Float[Array, "*batch n n"]) -> tuple[Float[Array, "*bat
     return xp.linalg.inv(xp.where(definite, lower, identity)), definite
 
 
+def _moving(free: Bool[Array, " kept"]) -> Moving:
+    """On the host, what does not move is left out, and the matrix is that much smaller."""
+    return np.flatnonzero(free) if on_host(free) and not free.all() else slice(None)
+
+
 def _eliminate(
-    local: Local, blocks: Array, matrix: Array, free: Array, normals: Steps
+    local: Local, blocks: Array, matrix: Square, moving: Moving, free: Array, normals: Steps
 ) -> Factorisation:
     """Take the Schur complement of the long mode.
 
@@ -90,8 +98,8 @@ def _eliminate(
     ties = whiten(ties_long)
     tie_root, ties_definite = inverse_root(xp.diag(slack) + ties @ ties.T)
     pull = tie_root @ (ties_kept - onto_kept(ties))
-    reduced = add_gram(arrow.border.eliminated_from(matrix, root), pull, 1)
-    solve, definite = _on_face(local, reduced, free, normals * ~involved)
+    reduced = add_gram(arrow.border.eliminated_from(matrix, root, moving), pull[:, moving], 1)
+    solve, definite = _on_face(local, reduced, moving, free, normals * ~involved)
 
     def solve_all(rhs: Steps) -> Steps:
         long, kept = arrow.split(rhs)
@@ -106,17 +114,16 @@ def _eliminate(
 
 
 def _on_face(
-    local: Local, matrix: Float[Array, "kept kept"], free: Array, normals: Steps
+    local: Local, matrix: Square, moving: Moving, free: Array, normals: Steps
 ) -> tuple[Callable[[Kept], Kept], Flag]:
     """Factorise the matrix along the face, made invertible by a plain stiffness across it."""
-    xp, entries = namespace(matrix), np.arange(len(matrix))
+    xp = namespace(matrix)
     free, scale, normals = (local.arrow.split(a)[1] for a in (free, local.scale, normals))
-    if on_host(free):  # What does not move is left out, and the matrix is that much smaller.
-        entries = entries[free]
-        matrix = matrix if free.all() else matrix.take(entries, 0).take(entries, 1)
-        scale, normals = scale[free], normals[normals.any(axis=1)][:, free]
+    if on_host(free):
+        scale, normals = scale[moving], normals[normals.any(axis=1)][:, moving]
     else:
-        matrix = add_at(matrix * (free[:, None] & free[None]), (entries, entries), 1.0 * ~free)
+        diagonal = np.diag_indices(len(matrix))
+        matrix = add_at(matrix * (free[:, None] & free[None]), diagonal, 1.0 * ~free)
     if len(normals):
         images = normals @ (xp.tril(matrix) + xp.tril(matrix, -1).T)
         across = images @ normals.T + xp.diag(normals**2 @ scale)
@@ -125,8 +132,8 @@ def _on_face(
     lower, definite = cho_factor(matrix)
 
     def solve(rhs: Kept) -> Kept:
-        moving = (rhs * free[None])[:, entries]
-        steps = cho_solve(lower, (moving - moving @ normals.T @ normals).T).T
-        return add_at(np.zeros_like(rhs), np.s_[:, entries], steps) if on_host(free) else steps
+        forces = (rhs * free[None])[:, moving]
+        steps = cho_solve(lower, (forces - forces @ normals.T @ normals).T).T
+        return add_at(np.zeros_like(rhs), np.s_[:, moving], steps) if on_host(free) else steps
 
     return solve, definite
