@@ -20,7 +20,7 @@ from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._starts import batched, pick
 from jaxfit.cp._solvers._batch import sweep_batch, sweep_each
 
-_MOST_PROBLEMS, _MOST_ENTRIES = 40, 5 << 18  # Held at once, by each thread.
+_MOST_PROBLEMS, _MOST_ENTRIES = 50, 5 << 18  # Held at once, by each thread.
 
 # A problem, and the starts to try on it.
 Case = tuple[Problem, Sequence[Model]]
