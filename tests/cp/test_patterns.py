@@ -88,6 +88,16 @@ def test_a_projection_keeps_the_objective_if_few_entries_must_be_filled_in(hidde
         assert subspace.problem.value(model) == pytest.approx(problem.value(model), rel=0.01)
 
 
+@pytest.mark.parametrize(("outlying", "projects"), [(False, True), (True, False)])
+def test_a_projection_does_not_rest_on_guesses_for_an_outlying_sample(outlying, projects):
+    rng, x = np.random.default_rng(1), planted((64, 56, 40), 4)
+    x[:4] += 5 * outlying * rng.standard_normal((4, 56, 1)) * rng.standard_normal((4, 1, 40))
+    x = with_scatter(x)
+    x[:4][rng.random(x[:4].shape) < 0.1] = np.nan
+    problem = prepare(as_tensor(x)).problem(Options(4, 1, nonnegative=(0, 1, 2)))
+    assert (problem.observations.screening_subspace(problem, 4) is not None) == projects
+
+
 def test_a_projection_and_threads_change_no_answer(monkeypatch):
     x = with_scatter(planted((64, 56, 40), 4))
     result = cp.fit(x, 4, nonnegative=True, starts=4)

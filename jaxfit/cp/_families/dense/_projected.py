@@ -41,6 +41,8 @@ _LEAST_WORK = 1 << 19  # Entries times rank. Below it the compilation costs more
 # Gaps that the other levels do not share are filled in, if they are no more than this share of the
 # mode's entries, and of any one level's.
 _MOST_FILLED, _MOST_FILLED_IN_A_LEVEL = 0.25, 0.5
+# Past this share of the squares, guesses can turn the order of the starts around.
+_MOST_GUESSED = 0.01
 _POWER_STEPS, _FILLING_STEPS = 3, 10
 
 Unfolded = Float[np.ndarray, "levels cells"]
@@ -149,6 +151,8 @@ def projected(problem: Problem, rank: int, unfoldings: Iterable[Unfolding]) -> S
         basis, x = leading_components(x, own.weights, own.where, _components(rank))
         core = basis @ x
     weights, squares = None, np.einsum("lc,lc->c", x, x)
+    if own.where is not None and _guessed(x, own.where, basis) > _MOST_GUESSED * squares.sum():
+        return None
     if own.weights is not None:
         # The entries that were filled in count too, so the weights fall to keep the values' scale.
         row = own.weights * (1 - own.share)
@@ -156,6 +160,21 @@ def projected(problem: Problem, rank: int, unfoldings: Iterable[Unfolding]) -> S
     energy = np.sum(squares)
     small = Projected(*jax.device_put((folded(core), basis, weights, energy)), along=along)
     return Subspace(replace(problem, observations=small, energy=energy), bases=None)
+
+
+def _guessed(
+    x: Unfolded, gaps: Bool[np.ndarray, "levels cells"], basis: Float[np.ndarray, "count levels"]
+) -> float:
+    """The squares at stake in the entries that are still much as they were first filled in.
+
+    A step of filling in keeps as much of an entry as its level has leverage. So an outlying sample,
+    which has a component to itself, learns nothing from the others.
+    """
+    leverages = np.sum(basis**2, axis=0)
+    filled = np.einsum("lc,lc,lc->l", x, x, gaps)
+    # The guess or the truth may be the larger, and the truth is like the level's other entries.
+    typical = np.einsum("lc,lc->l", x, x) * np.mean(gaps, axis=1)
+    return float(leverages**_FILLING_STEPS @ np.maximum(filled, typical))
 
 
 def _components(rank: int) -> int:
