@@ -11,12 +11,14 @@ Any projection and any angles will do, so the search for them only steers.
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxfit.cp._problem._hessian import Contracted
+from jaxfit.cp._problem._hessian import Contracted, Hessian
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._problem._problem import Problem
 from jaxfit.cp._problem._terms import unit_columns
@@ -40,7 +42,8 @@ def has_separated_pencil(problem: Problem, model: Model, value: float) -> bool:
     if model.rank < 2 or np.min(model.sizes) <= _NEAR_ENOUGH * error:
         return False
     long = [n for n, levels in enumerate(model.shape) if levels >= model.rank]
-    return any(_passes(problem, model, n, m, error) for n, m in combinations(long, 2))
+    hessian = cache(lambda: expand(problem, model).hessian)  # A pass over the data, if needed.
+    return any(_passes(hessian, model, n, m, error) for n, m in combinations(long, 2))
 
 
 def margin(matrices: Float[np.ndarray, "rank rank rank"]) -> float:
@@ -52,7 +55,7 @@ def margin(matrices: Float[np.ndarray, "rank rank rank"]) -> float:
     return float(np.linalg.svd(matrices, compute_uv=False).min())
 
 
-def _passes(problem: Problem, model: Model, n: int, m: int, error: float) -> bool:
+def _passes(expanded: Callable[[], Hessian], model: Model, n: int, m: int, error: float) -> bool:
     (left, own_left), (right, own_right) = (np.linalg.qr(model.factors[k]) for k in (n, m))
     others = [factor for k, factor in enumerate(model.factors) if k not in (n, m)]
     lengths = np.prod([np.linalg.norm(factor, axis=0) for factor in others], axis=0)
@@ -68,7 +71,7 @@ def _passes(problem: Problem, model: Model, n: int, m: int, error: float) -> boo
     own = margin(matrices)
     if not _NEAR_ENOUGH * error < own <= 2 * error:  # A better model is within 2e of this one.
         return own > 2 * error
-    hessian = expand(problem, model).hessian
+    hessian = expanded()
     if not isinstance(hessian, Contracted):
         return False
     mixes = directions @ (axes / np.sqrt(cosines)).T / lengths[None]
@@ -93,7 +96,8 @@ def _best_directions(
         gaps = np.diff(roots, append=roots[:, :1] + np.pi)
         angles = roots[..., None] + gaps[..., None] * _BETWEEN_ROOTS
         units = np.stack([np.cos(angles), np.sin(angles)], axis=-1) @ planes.mT[:, None]
-        least = np.linalg.svd(_slices(left, right, units @ rest), compute_uv=False)[..., -1]
+        slices = _slices(left, right, units @ rest)
+        least = np.linalg.eigvalsh(slices.mT @ slices)[..., 0]  # In half the time of an SVD.
         best = np.argmax(least.max(axis=2).min(axis=1))
         plane = planes[best]
         directions = units[best, np.arange(len(left)), least[best].argmax(axis=1)]

@@ -24,6 +24,7 @@ from jaxfit.cp._tolerances import (
 )
 
 _STRAIGHT = 1e-5  # A step this short cannot leave the floor of a valley by more than rounding.
+_STILL = 1e-11
 
 
 class _Memory(NamedTuple):
@@ -72,9 +73,10 @@ class Newton(Solver):
         damping, is_due, attempted, rests, _ = state.memory
         local = landscape.local(state.model, state.value)
         # A factorised proof gives a Newton step too, so the first need not wait for a negligible
-        # one. Conjugate gradients solve for a probe as well, and their step is only measured.
+        # one. Conjugate gradients solve for a probe as well, and their step is only measured, so
+        # they wait unless the point needs no more digits.
         gives_step = self._factorises(local, np.True_)
-        proving = is_due | (gives_step & ~attempted & _is_level(local))
+        proving = is_due | (~attempted & (_is_level(local) if gives_step else _is_still(local)))
         step = newton_step(local, damping, proving, self._factorises(local, proving))
         length = local.relative_length(step.change)
         is_short = step.definite & (length <= SHORT_STEP)
@@ -118,9 +120,16 @@ def _landscape(problem: Problem | Landscape) -> Landscape:
 
 def _is_level(local: Local) -> Flag:
     """Whether no entry that may move could gain more than rounding by a step of its own."""
-    face = local.region.first_face(local.gradient)
-    slopes = local.region.project(face, local.gradient)
-    return (slopes**2 / local.scale).sum() <= local.rounding
+    return (_free_slopes(local) ** 2 / local.scale).sum() <= local.rounding
+
+
+def _is_still(local: Local) -> Flag:
+    """Whether such steps would change only the last few digits."""
+    return local.relative_length(_free_slopes(local) / local.scale) <= _STILL
+
+
+def _free_slopes(local: Local) -> Stacked:
+    return local.region.project(local.region.first_face(local.gradient), local.gradient)
 
 
 def _stepped(
