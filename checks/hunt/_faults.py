@@ -65,7 +65,7 @@ def against_truth(trial: Trial, result: cp.Result) -> Iterator[str]:
 def against_data(trial: Trial, result: cp.Result) -> Iterator[str]:
     """What holds of any result, whatever the data."""
     measured = _error(trial, result, result.reconstruct())
-    if not math.isclose(measured, result.error, rel_tol=1e-6, abs_tol=_NIL):
+    if not math.isclose(measured, result.error, rel_tol=1e-6, abs_tol=_unresolved(trial, result)):
         yield f"the error is given as {result.error:.9g}, and is {measured:.9g}"
     if any(result.factors[n].min() < 0 for n in result.options.nonnegative):
         yield "a negative loading"
@@ -147,3 +147,10 @@ def _reached(result: cp.Result) -> float:
 
 def _nil(trial: Trial) -> float:
     return 1e-12 if trial.loss in ("squares", "huber") and not trial.is_sparse else _NIL
+
+
+def _unresolved(trial: Trial, result: cp.Result) -> float:
+    """A sparse fit's squared error is a difference of sums as large as its terms' squares."""
+    if not trial.is_sparse:
+        return _NIL
+    return max(_NIL, math.sqrt(np.finfo(float).eps) * float(np.sum(result.sizes)))
