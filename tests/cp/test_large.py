@@ -9,11 +9,12 @@ from jaxfit import cp
 from jaxfit._labelled._tensor import as_tensor
 from jaxfit.cp._families.dense._data import prepare
 from jaxfit.cp._families.dense._principal import principal_core
+from jaxfit.cp._search import _screen
 from jaxfit.cp._search._options import Options
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._screen import screen
 from jaxfit.cp._search._starts import draw_starts, pick
-from jaxfit.cp._solvers._batch import sweep_one
+from jaxfit.cp._solvers._batch import sweep_batch, sweep_one
 
 SMALL, LARGE = (6, 5, 4), (110, 120, 90)
 
@@ -54,6 +55,22 @@ def test_screening_on_the_core_gives_the_whole_tensors_values():
     measured = [float(problem.value(pick(starts, n))) for n in range(8)]
     assert values == pytest.approx(measured, abs=1e-12)
     assert (lowest <= values).all()
+
+
+def test_a_lone_start_is_screened_on_the_core_unless_it_was_given(monkeypatch):
+    x, shapes = of_rank_three((1, 1, 1), noise=5), []
+
+    def recorded(problem, starts, sweeps):
+        shapes.append(problem.observations.shape)
+        return sweep_batch(problem, starts, sweeps)
+
+    monkeypatch.setattr(_screen, "sweep_batch", recorded)
+    drawn = cp.fit(x, 3, starts=1)
+    assert shapes[0] == (9, 9, 9)
+    shapes.clear()
+    given = cp.fit(x, 3, init=drawn, starts=1)
+    assert (9, 9, 9) not in shapes
+    assert (drawn.verdict, given.error) == ("optimum", pytest.approx(drawn.error, rel=1e-10))
 
 
 @pytest.mark.parametrize("asked", [{"nonnegative": (0,)}, {"fixed": (1,)}])

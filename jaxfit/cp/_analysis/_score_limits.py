@@ -22,7 +22,7 @@ from jaxfit.cp._present._scale import balanced_model
 from jaxfit.cp._problem._losses._deviance import null_deviance
 from jaxfit.cp._problem._model import Model
 from jaxfit.cp._search._progress import Progress
-from jaxfit.cp._search._screen import screen
+from jaxfit.cp._search._screen import screen_whole
 from jaxfit.cp._search._starts import batched, pick
 
 _LEVEL = 0.95  # The usual warning limit of a control chart.
@@ -156,7 +156,7 @@ def _refit_without(original: Fitted, n: int, fold: Int[np.ndarray, " tested"]) -
     factors = list(balanced_model(result).factors)
     factors[n] = taken(factors[n], part.levels) * (original.data.norm / data.norm)
     start = batched([data.to_solver(Model(factors))])
-    start, _, _ = screen(data.screening_problem(options), start, Progress())
+    start, _, _ = screen_whole(data.screening_problem(options), start, Progress())
     model = data.to_user(polish_until_cancelled(data.problem(options), pick(start, 0)).model)
     sizes = np.asarray(data.views.sizes(model))
     if not sizes.any():

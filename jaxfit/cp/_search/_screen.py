@@ -36,11 +36,14 @@ def screen(
     A start that has joined a better one is swept no further, and ends where that one does.
     `rounds_in_subspace` replaces the usual schedule there.
     """
-    # A lone start is one that the user gave, and has no rivals to be told from.
-    if len(starts.factors[0]) > 1:
-        subspace = problem.observations.screening_subspace(problem, starts.rank)
-        if subspace is not None:
-            return _screen_in(subspace, problem, starts, progress, rounds_in_subspace)
+    subspace = problem.observations.screening_subspace(problem, starts.rank)
+    if subspace is None:
+        return screen_whole(problem, starts, progress)
+    return _screen_in(subspace, problem, starts, progress, rounds_in_subspace)
+
+
+def screen_whole(problem: Problem, starts: Model, progress: Progress) -> Screened:
+    """With no subspace, as suits one given start: it has no rivals, and may be near its end."""
     race = _Race(problem, starts)
     race.run(progress)
     if problem.costs.slow_steps:

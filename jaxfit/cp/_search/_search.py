@@ -17,7 +17,7 @@ from jaxfit.cp._search import _schedule as schedule
 from jaxfit.cp._search._narrow import finish
 from jaxfit.cp._search._progress import Progress
 from jaxfit.cp._search._regrow import has_spare_term, is_crawling, regrown
-from jaxfit.cp._search._screen import screen
+from jaxfit.cp._search._screen import screen, screen_whole
 from jaxfit.cp._search._starts import pick, work
 from jaxfit.cp._solvers._driver import Status
 from jaxfit.cp._tolerances import EXACT
@@ -45,8 +45,8 @@ def search(
 ) -> Search:
     """Screen the starts, run Newton from the distinct promising ones, and settle the contenders.
 
-    With `regrow`, a spare term of the best solution is tried elsewhere. Batches are taken from
-    `more` until several starts agree.
+    With `regrow`, a spare term of the best solution is tried elsewhere. Without it, a lone start is
+    taken as given. Batches are taken from `more` until several starts agree.
     """
     runs = _Runs(problem, progress)
     for batch in chain([starts], more):
@@ -127,7 +127,8 @@ class _Runs:
 
     def enter(self, batch: Model, regrow: bool) -> None:
         """Run Newton from each distinct start that could still win."""
-        starts, values, lowest = screen(self.problem, batch, self.progress)
+        screening = screen if regrow or len(batch.factors[0]) > 1 else screen_whole
+        starts, values, lowest = screening(self.problem, batch, self.progress)
         led_to, earlier = np.full(len(values), -1), len(self.all)
         self.screened.append((starts, led_to))
         for n, run in enumerate(self.all):
